@@ -1,0 +1,63 @@
+// The buffers, and which trial, episode and step an invocation is working on.
+//
+// A lane is one copy of the network's state. Each trial has one, and in a frozen phase several replicas, which run
+// different episodes over the trial's one set of weights.
+
+@group(0) @binding(0) var<uniform> dispatch: Dispatch;
+// Potentials, traces, coefficients, and the spikes in flight.
+@group(0) @binding(1) var<storage, read_write> state: array<u32>;
+@group(0) @binding(2) var<storage, read_write> weights: array<u32>;
+// Sums and counters to which many invocations add.
+@group(0) @binding(3) var<storage, read_write> tallies: array<atomic<u32>>;
+// What changes with time in this submission: scheduled coefficients, images and input spikes.
+@group(0) @binding(4) var<storage, read> script: array<u32>;
+@group(0) @binding(5) var<storage, read_write> output: array<atomic<u32>>;
+
+// `size` words for each lane.
+struct Region { start: u32, size: u32 }
+
+var<private> lane: u32;
+var<private> trial: u32;
+// Counted within the submission.
+var<private> episode: u32;
+var<private> step_number: u32;
+var<private> drawn_source: u32;
+var<private> results: array<u32, 2>;
+
+// Returns whether the lane has work.
+fn enter(my_lane: u32, first_replica_episode: u32) -> bool {
+    zero = dispatch.zero;
+    lane = my_lane;
+    trial = my_lane % TRIALS;
+    episode = first_replica_episode + my_lane / TRIALS;
+    step_number = dispatch.first_step;
+    return my_lane % TRIALS < dispatch.trials
+        && my_lane / TRIALS < dispatch.replicas
+        && first_replica_episode + my_lane / TRIALS < dispatch.end_episode;
+}
+
+// Neighbouring invocations get neighbouring words, whether they are a trial's neurons or many trials.
+fn address(region: Region, lanes: u32, own_lane: u32, element: u32) -> u32 {
+    let within = select(own_lane * region.size + element, element * lanes + own_lane, TRIALS_ADJACENT);
+    return region.start * lanes + within;
+}
+
+fn state_at(region: Region, element: u32) -> u32 { return address(region, LANES, lane, element); }
+fn weight_at(region: Region, element: u32) -> u32 { return address(region, TRIALS, trial, element); }
+
+// The step's place among all those of the submission.
+fn tick() -> u32 { return episode * dispatch.span_steps + step_number - dispatch.span_first_step; }
+
+fn episode_word(index: u32) -> u32 { return script[EPISODES_AT + episode * EPISODE_WORDS + index]; }
+
+// The host checks this count, since a device can drop work without an error.
+fn count_step() {
+    if trial == 0u { atomicAdd(&output[STEPS_DONE], 1u); }
+}
+
+// Some drivers cap the loop iterations of an invocation, and past the cap run each loop once, in silence.
+fn check_loops() {
+    var turns = 0u;
+    for (var bit = dispatch.two; bit != 0u; bit >>= 1u) { turns += 1u; }
+    if turns != 2u { atomicStore(&output[LOOPS_CUT], 1u); }
+}

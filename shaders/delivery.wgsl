@@ -1,0 +1,107 @@
+// Sums what arrives at each target. Spikes add up as 64-bit integers, so their order cannot matter.
+
+// A projection's synapses onto a run of targets. `column` counts from the first of them.
+struct Synapses {
+    source: Source,
+    delay: u32,
+    first_target: u32,
+    columns: u32,
+    // There is no synapse from a neuron to itself.
+    lateral: bool,
+    matrix: Region,
+    // How many invocations split one target's spikes between them.
+    shares: u32,
+    // The power of two that turns a weight into a whole number.
+    scale: Region,
+    // Two words for each target.
+    sums: Region,
+    received: Region,
+}
+
+// The low and the high word.
+alias Wide = vec2<u32>;
+
+fn wide_add(a: Wide, b: Wide) -> Wide {
+    let low = a.x + b.x;
+    return Wide(low, a.y + b.y + u32(low < a.x));
+}
+
+// `count` times the rounded weight. A count has 15 bits and a weight 31, so the weight goes in two halves.
+fn weighted(synapses: Synapses, synapse: u32, count: f32) -> Wide {
+    let rounded = i32(round(weight(synapses.matrix, synapse) * real(load(synapses.scale, 0u))));
+    let high = (rounded >> 16u) * i32(count);
+    let low = (rounded & 0xffff) * i32(count);
+    return wide_add(Wide(u32(high) << 16u, u32(high >> 16u)), Wide(u32(low), 0u));
+}
+
+// Converts in pieces that f32 holds exactly, since devices round a conversion differently.
+fn receive_sum(synapses: Synapses, neuron: u32, sum: Wide) {
+    let piece = guard(0x1p24f);
+    let high = guard(f32(i32(sum.y) >> 16u));
+    let middle = guard(f32(i32(((sum.y << 8u) | (sum.x >> 24u)) & 0xffffffu)));
+    let low = guard(f32(i32(sum.x & 0xffffffu)));
+    let quantum = real(0x7f000000u - load(synapses.scale, 0u));
+    store(synapses.received, neuron, bits(mul(add(mul(add(mul(high, piece), middle), piece), low), quantum)));
+}
+
+// Neighbouring columns read neighbouring words of each row that fired.
+fn sum_of_share(synapses: Synapses, column: u32, share: u32) -> Wide {
+    var sum = Wide();
+    let spikes = listed_count(synapses.source, synapses.delay);
+    for (var position = share; position < spikes; position += synapses.shares) {
+        let row = listed_neuron(synapses.source, synapses.delay, position);
+        let count = arrival(synapses.source, synapses.delay, row);
+        sum = wide_add(sum, weighted(synapses, row * synapses.columns + column, count));
+    }
+    return sum;
+}
+
+fn add_to_sum(synapses: Synapses, column: u32, more: Wide) {
+    let at = 2u * (synapses.first_target + column);
+    let before = add_to_tally(synapses.sums, at, more.x);
+    let high = wide_add(Wide(before, 0u), more).y;
+    if high != 0u { add_to_tally(synapses.sums, at + 1u, high); }
+}
+
+// All of one target's spikes.
+fn deliver_spikes(synapses: Synapses, column: u32) {
+    receive_sum(synapses, synapses.first_target + column, sum_of_share(synapses, column, 0u));
+}
+
+// One share of one target's spikes. `collect` follows.
+fn deliver_share(synapses: Synapses, element: u32) {
+    let sum = sum_of_share(synapses, element % synapses.columns, element / synapses.columns);
+    if any(sum != Wide()) { add_to_sum(synapses, element % synapses.columns, sum); }
+}
+
+// One synapse. `collect` follows.
+fn deliver_synapse(synapses: Synapses, row: u32, column: u32, count: f32) {
+    add_to_sum(synapses, column, weighted(synapses, row * synapses.columns + column, count));
+}
+
+fn collect(synapses: Synapses, neuron: u32) {
+    receive_sum(synapses, neuron, Wide(tally(synapses.sums, 2u * neuron), tally(synapses.sums, 2u * neuron + 1u)));
+    clear_tally(synapses.sums, 2u * neuron);
+    clear_tally(synapses.sums, 2u * neuron + 1u);
+}
+
+fn deliver_spikes_one_to_one(synapses: Synapses, column: u32) {
+    let neuron = synapses.first_target + column;
+    receive_sum(synapses, neuron, weighted(synapses, column, arrival(synapses.source, synapses.delay, neuron)));
+}
+
+// Analog values are not whole numbers, so they add in the order of their sources.
+fn deliver_values(synapses: Synapses, column: u32) {
+    var sum = guard(0.0);
+    for (var row = 0u; row < synapses.source.size; row++) {
+        let x = arrival(synapses.source, synapses.delay, row);
+        sum = add(sum, mul(x, weight(synapses.matrix, row * synapses.columns + column)));
+    }
+    store(synapses.received, synapses.first_target + column, bits(sum));
+}
+
+fn deliver_values_one_to_one(synapses: Synapses, column: u32) {
+    let neuron = synapses.first_target + column;
+    let x = arrival(synapses.source, synapses.delay, neuron);
+    store(synapses.received, neuron, bits(mul(x, weight(synapses.matrix, column))));
+}

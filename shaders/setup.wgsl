@@ -1,0 +1,23 @@
+// Work outside the steps: drawing weights, and making and merging the replicas of a frozen phase.
+
+// Returns the target to run the tape for. `store_draw` follows it.
+fn aim_draw(synapses: Synapses, synapse: u32) -> u32 {
+    drawn_source = synapse / synapses.columns;
+    return synapses.first_target + synapse % synapses.columns;
+}
+
+fn store_draw(synapses: Synapses, synapse: u32) { set_weight(synapses.matrix, synapse, real(results[0])); }
+
+// A replica starts as a copy of its trial, but with nothing tallied.
+fn fork(field: Region, is_tally: bool, element: u32) {
+    if lane != trial { store(field, element, select(state[address(field, LANES, trial, element)], 0u, is_tally)); }
+}
+
+fn join(field: Region, element: u32) {
+    if lane != trial { return; }
+    var sum = 0u;
+    for (var replica = 0u; replica < dispatch.replicas; replica++) {
+        sum += state[address(field, LANES, replica * TRIALS + trial, element)];
+    }
+    store(field, element, sum);
+}

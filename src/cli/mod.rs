@@ -1,0 +1,136 @@
+//! The commands and their arguments.
+
+mod progress;
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::{Args, Parser};
+use spikelet::{Engine, Model, Options, OutputFolder, Schedule, Simulation};
+
+use self::progress::Bar;
+
+/// Simulates spiking neural networks on any GPU or on the CPU, with the same bits on both
+#[derive(Parser)]
+#[command(name = "spikelet", version)]
+pub enum Command {
+    /// Run a model and save its results
+    Run {
+        #[command(flatten)]
+        job: Job,
+        /// auto, gpu, cpu or reference
+        #[arg(long, default_value = "auto")]
+        engine: Engine,
+        /// An empty or new folder for the results [default: a new one under runs/]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+    /// Run a model on every engine, and name the first step, neuron and variable that differ
+    Verify {
+        #[command(flatten)]
+        job: Job,
+    },
+    /// List the adapters, their limits, and whether each passes the self-test
+    Devices,
+}
+
+#[derive(Args)]
+pub struct Job {
+    /// The model file
+    #[arg(value_name = "MODEL.toml")]
+    model: PathBuf,
+    /// Replace a key of the file, as in populations.out.size=1600
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Threads of the cpu engine [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Part of the name of the adapter to use
+    #[arg(long, value_name = "NAME")]
+    adapter: Option<String>,
+    /// plain, workgroup or thread for gpu; neurons, slices or trials for cpu [default: the likely fastest]
+    #[arg(long, value_name = "NAME")]
+    schedule: Option<Schedule>,
+}
+
+impl Job {
+    fn load(&self, engine: Engine) -> Result<(Model, Options)> {
+        let mut options = Options::from(engine);
+        (options.threads, options.adapter, options.schedule) = (self.threads, self.adapter.clone(), self.schedule);
+        Ok((Model::load_with(&self.model, &self.set)?, options))
+    }
+}
+
+impl Command {
+    pub fn execute(self) -> Result<()> {
+        match self {
+            Self::Run { job, engine, out } => run(&job, engine, out),
+            Self::Verify { job } => verify(&job),
+            Self::Devices => devices(),
+        }
+    }
+}
+
+fn run(job: &Job, engine: Engine, out: Option<PathBuf>) -> Result<()> {
+    let (model, options) = job.load(engine)?;
+    let simulation = Simulation::new(&model, &options)?;
+    let name = job.model.file_stem().unwrap_or_default().to_string_lossy();
+    let folder = out.map_or_else(|| OutputFolder::numbered("runs", &name), OutputFolder::claim)?;
+    let mut out = stdout();
+    writeln!(out, "engine    {}", simulation.backend())?;
+    if simulation.backend().bits_may_differ {
+        eprintln!("warning: this device fails the self-test, so its bits may differ from those of other engines");
+    }
+    let results = Bar::during(|bar| simulation.run_with(|progress| bar.show(progress)))?;
+    results.save(&folder)?;
+
+    let summary = &results.summary;
+    for (population, rate) in &summary.rates_hz {
+        writeln!(out, "rate      {population}: {rate:.2} Hz")?;
+    }
+    for (phase, accuracy) in summary.phases.iter().filter_map(|phase| Some((&phase.name, phase.accuracy?))) {
+        writeln!(out, "accuracy  {phase}: {:.2}%", 100.0 * accuracy)?;
+    }
+    writeln!(out, "time      {:.3} s to build, {:.3} s to run", summary.build_seconds, summary.loop_seconds)?;
+    writeln!(out, "digest    {}", summary.digest)?;
+    Ok(writeln!(out, "results   {}", folder.path().display())?)
+}
+
+fn verify(job: &Job) -> Result<()> {
+    let (model, options) = job.load(Engine::Auto)?;
+    let checks = Bar::during(|bar| spikelet::verify(&model, &options, |progress| bar.show(progress)))?;
+    for check in &checks {
+        writeln!(stdout(), "{}: {}", check.backend, check.outcome)?;
+    }
+    if checks.iter().all(|check| check.backend.engine != Engine::Gpu) {
+        writeln!(stdout(), "gpu: not checked, because no adapter was found")?;
+    }
+    ensure!(checks.iter().all(|check| check.outcome.passed()), "the engines do not agree");
+    Ok(())
+}
+
+fn devices() -> Result<()> {
+    let (adapters, mut out) = (spikelet::adapters(), stdout());
+    if adapters.is_empty() {
+        writeln!(out, "No GPU adapter was found. The cpu engine needs none.")?;
+    }
+    for adapter in adapters {
+        let verdict = match spikelet::self_test(&adapter.name) {
+            Ok(true) => "passed".into(),
+            Ok(false) => "FAILED, so its bits may differ from the CPU's".into(),
+            Err(error) => format!("could not run: {error}"),
+        };
+        writeln!(out, "{}", adapter.name)?;
+        writeln!(out, "  kind       {}", if adapter.software { "software" } else { "hardware" })?;
+        writeln!(out, "  driver     {}", adapter.driver)?;
+        writeln!(
+            out,
+            "  limits     {} storage buffers of {} MiB",
+            adapter.storage_buffers,
+            adapter.binding_limit >> 20
+        )?;
+        writeln!(out, "  self-test  {verdict}")?;
+    }
+    Ok(())
+}

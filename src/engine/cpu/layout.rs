@@ -1,0 +1,187 @@
+//! How trials are packed, populations sliced and fields placed in a slice's arena.
+//!
+//! A group's elements are its rows. A row has one word for each trial of the pack, side by side, so the same code
+//! fills SIMD lanes with the neurons of a large network or with the trials of a small one.
+
+use std::ops::Range;
+
+use super::vector::WIDTH;
+use crate::engine::Schedule;
+use crate::error::Result;
+use crate::model::WinnerTakeAll;
+use crate::plan::{Drive, FieldId, GroupId, GroupKind, Plan, Slot, TRIAL};
+
+/// A network with more synapses, or neurons, fills the lanes well by itself.
+const SMALL_NETWORK: usize = 2048;
+const MAX_LANES: usize = 256;
+/// Slices start at a whole word of recorded spikes.
+const SLICE_ALIGN: usize = 32;
+/// Threads take about as long to meet as to do this much work.
+pub const WORTH_A_MEETING: usize = 200_000;
+
+/// Part of an arena. The vector for position `k` of a group is `start + (k & mask)`, so a short buffer repeats.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Buffer {
+    pub start: usize,
+    pub vectors: usize,
+    pub mask: usize,
+}
+
+impl Buffer {
+    pub fn range(self) -> Range<usize> {
+        self.start..self.start + self.vectors
+    }
+}
+
+/// Hands out the vectors of an arena.
+#[derive(Default)]
+pub struct Allocator {
+    pub vectors: usize,
+}
+
+impl Allocator {
+    pub fn whole(&mut self, vectors: usize) -> Buffer {
+        let start = self.vectors;
+        // An odd pitch keeps equal positions of different buffers out of one cache set.
+        self.vectors += vectors | 1;
+        Buffer { start, vectors, mask: usize::MAX }
+    }
+
+    /// `vectors` is a power of two.
+    pub fn repeating(&mut self, vectors: usize) -> Buffer {
+        Buffer { mask: vectors - 1, ..self.whole(vectors) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    size: usize,
+    sliced: bool,
+    /// The rows that a slice has room for.
+    pub rows: usize,
+    /// 1 where all trials of the pack share the group.
+    pub lanes: usize,
+    pub vectors: usize,
+}
+
+impl Shape {
+    /// The elements that a slice holds. Every slice has its own copy of a group that is not sliced.
+    pub fn elements(&self, slice: usize) -> Range<usize> {
+        if !self.sliced {
+            0..self.size
+        } else {
+            self.size.min(slice * self.rows)..self.size.min((slice + 1) * self.rows)
+        }
+    }
+}
+
+pub struct Layout {
+    pub schedule: Schedule,
+    /// Trials in a pack: 1, or a power of two that fills whole vectors.
+    pub lanes: usize,
+    pub slices: usize,
+    /// Steps that a slice can run without the spikes of the others.
+    pub window: u32,
+    pub shapes: Vec<Shape>,
+    pub fields: Vec<Buffer>,
+    /// For each group.
+    pub indices: Vec<Buffer>,
+    /// For each group.
+    pub results: Vec<[Buffer; 2]>,
+    /// For each input.
+    pub pixels: Vec<Buffer>,
+    pub timed: Vec<Buffer>,
+    pub step: Buffer,
+    pub source: Buffer,
+}
+
+impl Layout {
+    pub fn new(plan: &Plan, forced: Option<Schedule>, threads: usize, arena: &mut Allocator) -> Result<Self> {
+        let from_neurons = plan.projections.iter().filter(|projection| projection.source >= plan.inputs.len());
+        let window = from_neurons.map(|projection| projection.delay).min().unwrap_or(u32::MAX);
+        let sliceable = window > 0 && plan.populations.iter().all(|p| p.competition == WinnerTakeAll::Off);
+        let schedule = forced.unwrap_or_else(|| choose(plan, threads, if sliceable { window } else { 0 }));
+        let (lanes, slices) = match schedule {
+            Schedule::Trials => (plan.trials.div_ceil(threads).next_power_of_two().clamp(WIDTH, MAX_LANES), 1),
+            Schedule::Slices if sliceable => (1, threads.div_ceil(plan.trials).max(2)),
+            Schedule::Slices => {
+                return Err(schedule.refuse("winner-take-all, or a spike with no delay, ties its neurons together"));
+            }
+            _ => (1, 1),
+        };
+
+        let shapes: Vec<Shape> = (0..plan.groups.len()).map(|group| shape(plan, group, lanes, slices)).collect();
+        let mut place = |group: GroupId| match group {
+            TRIAL => arena.repeating(shapes[group].vectors),
+            _ => arena.whole(shapes[group].vectors),
+        };
+        Ok(Self {
+            schedule,
+            lanes,
+            slices,
+            window: if slices > 1 { window } else { u32::MAX },
+            fields: plan.fields.iter().map(|field| place(field.group)).collect(),
+            indices: (0..shapes.len()).map(&mut place).collect(),
+            results: (0..shapes.len()).map(|group| [place(group), place(group)]).collect(),
+            pixels: plan.sources[..plan.inputs.len()].iter().map(|input| place(input.group)).collect(),
+            timed: (0..plan.timed_words()).map(|_| arena.repeating(1)).collect(),
+            step: arena.repeating(1),
+            source: arena.repeating(1),
+            shapes,
+        })
+    }
+
+    pub fn buffer(&self, slot: Slot, group: GroupId) -> Buffer {
+        match slot {
+            Slot::Field(field) => self.fields[field],
+            Slot::Timed(index) => self.timed[index],
+            Slot::Pixel(input) => self.pixels[input],
+            Slot::Index => self.indices[group],
+            Slot::Step => self.step,
+            Slot::Source => self.source,
+            Slot::Result(index) => self.results[group][index],
+        }
+    }
+
+    pub fn range(&self, field: FieldId) -> Range<usize> {
+        self.fields[field].range()
+    }
+}
+
+pub fn suits_packing(plan: &Plan) -> bool {
+    let neurons: usize = plan.sources.iter().map(|source| source.size).sum();
+    plan.trials >= WIDTH / 2 && plan.synapses() + 8 * neurons <= SMALL_NETWORK
+}
+
+fn choose(plan: &Plan, threads: usize, window: u32) -> Schedule {
+    if suits_packing(plan) {
+        Schedule::Trials
+    } else if plan.trials < threads
+        && plan.work_per_step() * window.min(plan.phases[0].steps) as usize >= WORTH_A_MEETING
+    {
+        Schedule::Slices
+    } else {
+        Schedule::Neurons
+    }
+}
+
+fn shape(plan: &Plan, group: GroupId, lanes: usize, slices: usize) -> Shape {
+    let size = plan.groups[group].size;
+    let sliced = slices > 1 && plan.groups[group].kind == GroupKind::Population;
+    let rows = if sliced { size.div_ceil(slices).next_multiple_of(SLICE_ALIGN) } else { size };
+    let lanes = if same_in_every_trial(plan, group) { 1 } else { lanes };
+    Shape { size, sliced, rows, lanes, vectors: (rows * lanes).div_ceil(WIDTH) }
+}
+
+fn same_in_every_trial(plan: &Plan, group: GroupId) -> bool {
+    match plan.groups[group].kind {
+        GroupKind::Trial | GroupKind::Population => false,
+        GroupKind::Input(input) => matches!(plan.inputs[input], Drive::Spikes(_) | Drive::Values(_)),
+        GroupKind::Arrivals(projection) => {
+            let projection = &plan.projections[projection];
+            let mut loads = projection.rule.iter().flat_map(|rule| rule.source.kernel.tape.loads());
+            same_in_every_trial(plan, plan.sources[projection.source].group)
+                && !loads.any(|slot| matches!(slot, Slot::Field(field) if plan.fields[field].group == TRIAL))
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A slice's part of a projection's weights.
+
+use std::ops::Range;
+
+use super::layout::Shape;
+use super::vector::{self, Vector};
+use crate::model::Connect;
+use crate::plan::Projection;
+
+/// A row for each source, laid out like a field of the slice's targets.
+pub struct Matrix {
+    vectors: Vec<Vector>,
+    pub rows: usize,
+    /// Vectors in a row.
+    pub width: usize,
+    /// Vectors from one row to the next. It is odd, which spreads a column over the cache's sets.
+    pitch: usize,
+    pub lanes: usize,
+    pub targets: Range<usize>,
+    lateral: bool,
+}
+
+impl Matrix {
+    pub fn new(projection: &Projection, shape: Shape, slice: usize) -> Self {
+        let (rows, pitch) = (projection.rows(), shape.vectors | 1);
+        Self {
+            vectors: vec![Vector::ZERO; rows * pitch],
+            rows,
+            width: shape.vectors,
+            pitch,
+            lanes: shape.lanes,
+            targets: shape.elements(slice),
+            lateral: projection.connect == Connect::Others,
+        }
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &[Vector] {
+        &self.vectors[row * self.pitch..][..self.width]
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, row: usize) -> &mut [Vector] {
+        &mut self.vectors[row * self.pitch..][..self.width]
+    }
+
+    /// `N` vectors of a row.
+    #[inline(always)]
+    pub fn tile<const N: usize>(&self, row: usize, first: usize) -> &[Vector] {
+        &self.vectors[row * self.pitch + first..][..N]
+    }
+
+    /// After a whole row was changed, empties the place where a lateral projection has no synapse.
+    #[inline(always)]
+    pub fn cut_self(&mut self, row: usize) {
+        if self.lateral && self.targets.contains(&row) {
+            let (lanes, local) = (self.lanes, row - self.targets.start);
+            vector::words_mut(self.row_mut(row))[local * lanes..][..lanes].fill(0);
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Runs tapes with SIMD: each instruction sweeps a block of vectors that stays in the first-level cache.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use fearless_simd::{Level, Simd, dispatch};
+
+use super::layout::{Allocator, Buffer, Layout};
+use super::vector::Vector;
+use crate::equations::{Node, Op, Value};
+use crate::plan::Kernel;
+
+const BLOCK: usize = 32;
+
+#[derive(Clone, Copy)]
+enum Code {
+    Single(Op),
+    /// `a * b + c`, each rounded by itself.
+    MulAdd,
+    /// `rotate_left(a, b) ^ c`.
+    RotateXor,
+}
+
+struct Instruction {
+    code: Code,
+    result: Buffer,
+    operands: [Buffer; 3],
+}
+
+pub struct Program {
+    /// What is the same for all elements, computed once.
+    prologue: Vec<Instruction>,
+    body: Vec<Instruction>,
+    /// The size of its group.
+    pub vectors: usize,
+    /// No instruction reaches past this many vectors of the arena.
+    extent: usize,
+}
+
+/// The constants and temporaries that all programs of an engine share.
+#[derive(Default)]
+pub struct Workspace {
+    pub arena: Allocator,
+    pub constants: HashMap<u32, Buffer>,
+    temporaries: Vec<Buffer>,
+}
+
+/// A node after pairing; `None` for a leaf, and for the first of a pair.
+type Step = Option<(Code, [Value; 3])>;
+
+impl Program {
+    pub fn new(kernel: &Kernel, layout: &Layout, space: &mut Workspace) -> Self {
+        let tape = &kernel.tape;
+        let mut places = place_invariants(kernel, layout, space);
+        let is_invariant: Vec<bool> = places.iter().map(|place| place.is_some_and(|p| p.mask != usize::MAX)).collect();
+        let steps = pair(kernel, &is_invariant);
+        let mut last_use = vec![0; steps.len()];
+        for (index, (_, operands)) in steps.iter().enumerate().filter_map(|(index, step)| Some((index, (*step)?))) {
+            operands.iter().for_each(|operand| last_use[operand.0] = index);
+        }
+        tape.stores.iter().for_each(|(_, value)| last_use[value.0] = usize::MAX);
+
+        let (mut prologue, mut body, mut copies) = (Vec::new(), Vec::new(), Vec::new());
+        let mut free = space.temporaries.clone();
+        let mut temporary = |free: &mut Vec<Buffer>| {
+            free.pop().unwrap_or_else(|| {
+                space.temporaries.push(space.arena.repeating(BLOCK));
+                space.temporaries[space.temporaries.len() - 1]
+            })
+        };
+        let copy = |result, from| Instruction { code: Code::Single(Op::Or), result, operands: [from; 3] };
+        let mut is_temporary = vec![false; steps.len()];
+        for (index, step) in steps.iter().enumerate() {
+            if let (Node::Load(slot), Some(place), usize::MAX) = (tape.nodes[index], places[index], last_use[index])
+                && tape.stores.iter().any(|(stored, _)| *stored == slot)
+            {
+                // Its old value is stored elsewhere, so it must outlive its own store.
+                let saved = *places[index].insert(temporary(&mut free));
+                body.push(copy(saved, place));
+            }
+            let Some((code, values)) = *step else { continue };
+            let operands = values.map(|value| places[value.0].expect("operands come before their use"));
+            if let Some(result) = places[index] {
+                prologue.push(Instruction { code, result, operands });
+                continue;
+            }
+            for (value, place) in values.iter().zip(operands) {
+                if last_use[value.0] == index && std::mem::take(&mut is_temporary[value.0]) {
+                    free.push(place);
+                }
+            }
+            let is_still_read =
+                |slot| (0..steps.len()).any(|n| tape.nodes[n] == Node::Load(slot) && last_use[n] > index);
+            let home = tape.stores.iter().find(|&&(slot, value)| value.0 == index && !is_still_read(slot));
+            is_temporary[index] = home.is_none();
+            let result = home.map_or_else(|| temporary(&mut free), |(slot, _)| layout.buffer(*slot, kernel.group));
+            places[index] = Some(result);
+            body.push(Instruction { code, result, operands });
+        }
+        for &(slot, value) in &tape.stores {
+            let (home, place) = (layout.buffer(slot, kernel.group), places[value.0].expect("stored values are placed"));
+            copies.extend((home != place).then(|| copy(home, place)));
+        }
+        body.append(&mut copies);
+
+        let vectors = layout.shapes[kernel.group].vectors;
+        let reach = |list: &[Instruction], vectors: &dyn Fn(&Instruction) -> usize| {
+            let end = |i: &Instruction| {
+                i.operands.iter().chain([&i.result]).map(|b| b.start + b.mask.min(vectors(i) - 1) + 1).max()
+            };
+            list.iter().filter_map(end).max().unwrap_or(0)
+        };
+        let extent = reach(&prologue, &|instruction| instruction.result.vectors).max(reach(&body, &|_| vectors));
+        Self { prologue, body, vectors, extent }
+    }
+
+    pub fn run(&self, level: Level, arena: &mut [Vector]) {
+        self.run_on(level, arena, std::slice::from_ref(&(0..self.vectors)));
+    }
+
+    /// Runs on some of the group's vectors only.
+    pub fn run_on(&self, level: Level, arena: &mut [Vector], ranges: &[Range<usize>]) {
+        dispatch!(level, simd => self.execute(simd, arena, ranges));
+    }
+
+    #[inline(always)]
+    fn execute<S: Simd>(&self, _: S, arena: &mut [Vector], ranges: &[Range<usize>]) {
+        assert!(arena.len() >= self.extent && ranges.iter().all(|range| range.end <= self.vectors));
+        let arena = arena.as_mut_ptr();
+        for instruction in &self.prologue {
+            // SAFETY: `extent` covers every buffer of the prologue at these positions, and the arena is that long.
+            unsafe { instruction.sweep(arena, 0..instruction.result.vectors) };
+        }
+        for range in ranges {
+            for start in range.clone().step_by(BLOCK) {
+                for instruction in &self.body {
+                    // SAFETY: `extent` covers every buffer of the body at positions below `self.vectors`.
+                    unsafe { instruction.sweep(arena, start..range.end.min(start + BLOCK)) };
+                }
+            }
+        }
+    }
+}
+
+/// The buffers of the leaves, and new ones for the nodes that are the same in every row.
+fn place_invariants(kernel: &Kernel, layout: &Layout, space: &mut Workspace) -> Vec<Option<Buffer>> {
+    let mut places: Vec<Option<Buffer>> = Vec::new();
+    for node in &kernel.tape.nodes {
+        places.push(match *node {
+            Node::Constant(bits) => Some(*space.constants.entry(bits).or_insert_with(|| space.arena.repeating(1))),
+            Node::Load(slot) => Some(layout.buffer(slot, kernel.group)),
+            Node::Apply(_, operands) => {
+                let masks = operands.iter().map(|operand| places[operand.0].map_or(usize::MAX, |place| place.mask));
+                masks.max().and_then(|mask| mask.checked_add(1)).map(|vectors| space.arena.repeating(vectors))
+            }
+        });
+    }
+    places
+}
+
+/// Joins an operation to the one that alone uses it, which saves a pass through memory.
+fn pair(kernel: &Kernel, is_invariant: &[bool]) -> Vec<Step> {
+    let nodes = &kernel.tape.nodes;
+    let mut uses = vec![0; nodes.len()];
+    for node in nodes {
+        if let Node::Apply(op, operands) = node {
+            operands[..if *op == Op::Select { 3 } else { 2 }].iter().for_each(|operand| uses[operand.0] += 1);
+        }
+    }
+    kernel.tape.stores.iter().for_each(|(_, value)| uses[value.0] += 1);
+    let mut steps: Vec<Step> = Vec::new();
+    for node in nodes {
+        let Node::Apply(op, operands @ [x, y, _]) = *node else {
+            steps.push(None);
+            continue;
+        };
+        let paired = [(x, y), (y, x)].into_iter().find_map(|(inner, other)| {
+            let (code, [a, b, _]) = match (op, nodes[inner.0]) {
+                (Op::Add, Node::Apply(Op::Mul, operands)) => (Code::MulAdd, operands),
+                (Op::Xor, Node::Apply(Op::RotateLeft, operands)) => (Code::RotateXor, operands),
+                _ => return None,
+            };
+            (uses[inner.0] == 1 && !is_invariant[inner.0]).then(|| {
+                steps[inner.0] = None;
+                (code, [a, b, other])
+            })
+        });
+        steps.push(paired.or(Some((Code::Single(op), operands))));
+    }
+    steps
+}
+
+impl Instruction {
+    /// # Safety
+    /// Each of the instruction's buffers lies within `arena` at all these positions.
+    #[inline(always)]
+    unsafe fn sweep(&self, arena: *mut Vector, positions: Range<usize>) {
+        let [a, b, c] = self.operands;
+        // Byte offsets spare the loop its shifts.
+        let pointer = |buffer: Buffer| (arena.wrapping_add(buffer.start), buffer.mask << 6);
+        let [result, a, b, c] = [pointer(self.result), pointer(a), pointer(b), pointer(c)];
+        macro_rules! sweep {
+            (|$a:ident, $b:ident, $c:ident| $word:expr) => {{
+                let (mut offset, end) = (positions.start << 6, positions.end << 6);
+                while offset < end {
+                    let at = |(start, mask): (*mut Vector, usize)| start.wrapping_byte_add(offset & mask);
+                    // SAFETY: the caller vouches for the bounds, and vectors are copied, so they may overlap.
+                    let (x, y, z) = unsafe { (*at(a), *at(b), *at(c)) };
+                    let vector = Vector::from_fn(
+                        #[inline(always)]
+                        |lane| {
+                            let ($a, $b, $c) = (x.0[lane], y.0[lane], z.0[lane]);
+                            $word
+                        },
+                    );
+                    // SAFETY: as above.
+                    unsafe { *at(result) = vector };
+                    offset += size_of::<Vector>();
+                }
+            }};
+        }
+        macro_rules! each_op {
+            ($($op:ident)*) => {
+                match self.code {
+                    $(Code::Single(Op::$op) => sweep!(|a, b, c| Op::$op.apply(a, b, c)),)*
+                    Code::MulAdd => sweep!(|a, b, c| Op::Add.apply(Op::Mul.apply(a, b, 0), c, 0)),
+                    Code::RotateXor => sweep!(|a, b, c| Op::RotateLeft.apply(a, b, 0) ^ c),
+                }
+            };
+        }
+        each_op!(Add Sub Mul Min Max Less LessEqual Select IntAdd IntSub IntMul IntLess And Or Xor ShiftLeft ShiftRight RotateLeft);
+    }
+}

@@ -1,0 +1,284 @@
+//! One slice of a pack of trials, and its step.
+
+use std::ops::Range;
+
+use super::Shared;
+use super::delivery::deliver;
+use super::learning::Synapses;
+use super::poisson::Generator;
+use super::spikes::{Ring, Spikes};
+use super::vector::{self, Vector, WIDTH};
+use crate::engine::Span;
+use crate::equations::{ONE, TRUE};
+use crate::model::WinnerTakeAll;
+use crate::plan::{Drive, Episode, InitialWeights, Population, ProbeKind};
+
+/// A slice's weights, which episodes that run side by side share.
+pub enum Weights<'a> {
+    Learning(&'a mut [Synapses]),
+    Frozen(&'a [Synapses]),
+}
+
+/// Everything of a slice but its weights.
+#[derive(Clone)]
+pub struct Slice {
+    pub number: usize,
+    pub arena: Vec<Vector>,
+    /// For each source. A population's latest steps hold this slice's spikes only, until the slices exchange them.
+    pub sent: Vec<Ring>,
+    /// For each probe, its rows in the order of time, each with all lanes.
+    pub log: Vec<Vec<u32>>,
+    generators: Vec<Generator>,
+    /// For each projection, whether `received` is known to be all zero.
+    silent: Vec<bool>,
+    rivals: Spikes,
+    firing: Vec<Range<usize>>,
+}
+
+impl Slice {
+    pub fn new(shared: &Shared, number: usize) -> Self {
+        let (plan, layout) = (&shared.plan, &shared.layout);
+        let mut arena = vec![Vector::ZERO; shared.workspace.arena.vectors];
+        for (bits, buffer) in &shared.workspace.constants {
+            arena[buffer.start] = Vector::splat(*bits);
+        }
+        for (shape, buffer) in layout.shapes.iter().zip(&layout.indices) {
+            let rows = vector::words_mut(&mut arena[buffer.range()]).chunks_mut(shape.lanes);
+            rows.zip(shape.elements(number).start as u32..).for_each(|(row, index)| row.fill(index));
+        }
+        Self {
+            number,
+            arena,
+            sent: plan.sources.iter().map(|s| Ring::new(s.max_delay, layout.shapes[s.group].lanes)).collect(),
+            log: vec![Vec::new(); plan.probes.len()],
+            generators: vec![Generator::default(); plan.inputs.len()],
+            silent: vec![true; plan.projections.len()],
+            rivals: Spikes::new(layout.lanes),
+            firing: Vec::new(),
+        }
+    }
+
+    pub fn draw_weights(&mut self, shared: &Shared, synapses: &mut [Synapses]) {
+        for ((projection, programs), synapses) in
+            shared.plan.projections.iter().zip(&shared.programs.projections).zip(synapses)
+        {
+            let (InitialWeights::Drawn(kernel), Some(program)) = (&projection.weights, &programs.draw) else {
+                continue;
+            };
+            for row in 0..projection.rows() {
+                self.arena[shared.layout.source.start] = Vector::splat(row as u32);
+                program.run(shared.level, &mut self.arena);
+                synapses
+                    .matrix
+                    .row_mut(row)
+                    .copy_from_slice(&self.arena[shared.layout.results[kernel.group][0].range()]);
+            }
+        }
+    }
+
+    pub fn run(&mut self, shared: &Shared, span: &Span, weights: &mut Weights) {
+        for episode in span.episodes {
+            for (buffer, word) in shared.layout.timed.iter().zip(&episode.timed) {
+                self.arena[buffer.start] = Vector::splat(*word);
+            }
+            if span.begin {
+                self.reset(shared, span.phase, episode);
+            }
+            for step in span.steps.clone() {
+                self.arena[shared.layout.step.start] = Vector::splat(step);
+                self.send_inputs(shared, span.phase, episode.sample, step);
+                for &population in shared.plan.levels.iter().flatten() {
+                    self.receive(shared, population, step, weights);
+                    self.integrate_and_fire(shared, population, step, matches!(weights, Weights::Frozen(_)));
+                }
+                if let Weights::Learning(synapses) = weights {
+                    self.learn(shared, step, synapses);
+                }
+                self.observe(shared, span.phase, Some(step));
+            }
+            if span.end {
+                if let Weights::Learning(synapses) = weights {
+                    self.normalise(shared, synapses);
+                }
+                self.observe(shared, span.phase, None);
+            }
+        }
+    }
+
+    fn reset(&mut self, shared: &Shared, phase: usize, episode: &Episode) {
+        let (plan, layout) = (&shared.plan, &shared.layout);
+        for (input, buffer) in layout.pixels.iter().enumerate() {
+            let Some(images) = plan.images(input, phase) else { continue };
+            let rows = vector::words_mut(&mut self.arena[buffer.range()]).chunks_mut(layout.lanes);
+            rows.zip(images.pixels(episode.sample)).for_each(|(row, pixel)| row.fill(pixel));
+        }
+        shared.programs.resets.iter().for_each(|program| program.run(shared.level, &mut self.arena));
+        for (drive, generator) in plan.inputs.iter().zip(&mut self.generators) {
+            if let Drive::Poisson(poisson) = drive {
+                generator.gather(shared, poisson, &mut self.arena);
+            }
+        }
+    }
+
+    fn send_inputs(&mut self, shared: &Shared, phase: usize, sample: u32, step: u32) {
+        let layout = &shared.layout;
+        for (input, (drive, draw)) in shared.plan.inputs.iter().zip(&shared.programs.draws).enumerate() {
+            let (source, sent) = (&shared.plan.sources[input], self.sent[input].at_mut(step));
+            match (drive, draw) {
+                (Drive::Spikes(tables), _) => {
+                    let events = tables[phase].at(sample, step);
+                    sent.clear();
+                    sent.rows.extend(events.iter().map(|event| event.neuron));
+                    sent.values.extend(events.iter().map(|event| event.count.to_bits()));
+                }
+                (Drive::Values(frames), _) => sent.set(bytemuck::cast_slice(frames[phase].at(step))),
+                (Drive::Fed(field), _) => {
+                    let indices = &self.arena[layout.indices[source.group].range()];
+                    sent.collect(shared.level, &self.arena[layout.range(*field)], indices, u32::MAX);
+                    if !source.analog {
+                        self.arena[layout.range(*field)].fill(Vector::ZERO);
+                    }
+                }
+                (Drive::Poisson(poisson), draw) => {
+                    let draw = draw.as_ref().expect("a Poisson input has a program");
+                    self.generators[input].send(shared, (poisson, draw), &mut self.arena, step, sent);
+                }
+            }
+        }
+    }
+
+    fn receive(&mut self, shared: &Shared, population: usize, step: u32, weights: &mut Weights) {
+        for &index in &shared.plan.populations[population].incoming {
+            let projection = &shared.plan.projections[index];
+            let arrived = self.sent[projection.source].at(step, projection.delay);
+            if !arrived.is_empty() {
+                let matrix = match weights {
+                    Weights::Frozen(synapses) => &synapses[index].matrix,
+                    Weights::Learning(synapses) => {
+                        let Synapses { matrix, backlog } = &mut synapses[index];
+                        if let Some(backlog) = backlog {
+                            backlog.replay(shared.level, matrix, arrived.rows.iter().map(|row| *row as usize));
+                        }
+                        &*matrix
+                    }
+                };
+                deliver(shared, projection, arrived, matrix, &mut self.arena);
+            } else if !self.silent[index] {
+                self.arena[shared.layout.range(projection.received)].fill(Vector::ZERO);
+            }
+            self.silent[index] = arrived.is_empty();
+        }
+    }
+
+    fn integrate_and_fire(&mut self, shared: &Shared, index: usize, step: u32, frozen: bool) {
+        let (layout, level, population) = (&shared.layout, shared.level, &shared.plan.populations[index]);
+        let [integrate, fire] = &shared.programs.populations[index][usize::from(frozen)];
+        let group = shared.plan.sources[population.source].group;
+        let neurons = layout.shapes[group].elements(self.number);
+        integrate.run(level, &mut self.arena);
+        // The words past the last neuron are only padding.
+        let padding =
+            &mut vector::words_mut(&mut self.arena[layout.range(population.crossed)])[neurons.len() * layout.lanes..];
+        if !padding.is_empty() {
+            padding.fill(0);
+        }
+
+        let (crossed, indices) = (layout.range(population.crossed), layout.indices[group].range());
+        let sent = self.sent[population.source].at_mut(step);
+        let crossers = if population.competition == WinnerTakeAll::Off {
+            sent.collect(level, &self.arena[crossed], &self.arena[indices], ONE);
+            &*sent
+        } else {
+            self.rivals.collect(level, &self.arena[crossed], &self.arena[indices.clone()], ONE);
+            compete(shared, population, &self.rivals, &mut self.arena);
+            sent.collect(level, &self.arena[layout.range(population.fired)], &self.arena[indices], ONE);
+            &self.rivals
+        };
+        if crossers.is_empty() {
+            return;
+        }
+        // Starting an instruction costs as much as a few vectors, so scattered spikes pay only when they are rare.
+        if population.competition == WinnerTakeAll::ResetAll
+            || crossers.rows.len() * layout.lanes.max(4 * WIDTH) >= fire.vectors * WIDTH
+        {
+            return fire.run(level, &mut self.arena);
+        }
+        let words = |row: &u32| (*row as usize - neurons.start) * layout.lanes;
+        self.firing.clear();
+        self.firing
+            .extend(crossers.rows.iter().map(|row| words(row) / WIDTH..(words(row) + layout.lanes).div_ceil(WIDTH)));
+        self.firing.dedup();
+        fire.run_on(level, &mut self.arena, &self.firing);
+    }
+
+    fn learn(&mut self, shared: &Shared, step: u32, synapses: &mut [Synapses]) {
+        let (plan, layout) = (&shared.plan, &shared.layout);
+        for (index, projection, rule) in plan.rules() {
+            let arrived = self.sent[projection.source].at(step, projection.delay);
+            let fired = self.sent[plan.populations[projection.target].source].at(step, 0);
+            let lanes = layout.shapes[rule.source.kernel.group].lanes;
+            arrived.scatter(vector::words_mut(&mut self.arena[layout.range(rule.arrived)]), lanes);
+            shared.programs.projections[index]
+                .factors
+                .iter()
+                .for_each(|program| program.run(shared.level, &mut self.arena));
+            if !arrived.is_empty() {
+                self.arena[layout.range(rule.arrived)].fill(Vector::ZERO);
+            }
+            if !(arrived.is_empty() && fired.is_empty()) {
+                synapses[index].learn(shared, (projection, rule), &self.arena, arrived, fired);
+            }
+        }
+    }
+
+    fn normalise(&mut self, shared: &Shared, synapses: &mut [Synapses]) {
+        for (index, _, rule) in shared.plan.rules() {
+            if let Some(how) = rule.normalization.as_ref().zip(shared.programs.projections[index].normalise.as_ref()) {
+                synapses[index].normalise(shared, rule, how, &mut self.arena);
+            }
+        }
+    }
+
+    /// Logs the probes of a step, or with `None` those of the episode's end.
+    fn observe(&mut self, shared: &Shared, phase: usize, step: Option<u32>) {
+        let (plan, layout) = (&shared.plan, &shared.layout);
+        for &index in
+            plan.phases[phase].probes.iter().filter(|&&index| plan.probes[index].every_step() == step.is_some())
+        {
+            let (probe, log) = (&plan.probes[index], &mut self.log[index]);
+            let neurons = layout.shapes[plan.fields[probe.field].group].elements(self.number);
+            let (start, length) = (log.len(), probe.words(neurons.len()) * layout.lanes);
+            let Some(step) = step.filter(|_| probe.kind == ProbeKind::Spikes) else {
+                log.extend(&vector::words(&self.arena[layout.range(probe.field)])[..length]);
+                continue;
+            };
+            log.resize(start + length, 0);
+            for (neuron, values) in self.sent[plan.populations[probe.population].source].at(step, 0).iter() {
+                let words = log[start + (neuron - neurons.start) / 32 * layout.lanes..].iter_mut();
+                words.zip(values).for_each(|(word, value)| *word |= u32::from(*value != 0) << (neuron % 32));
+            }
+        }
+    }
+}
+
+/// Lets the highest of the `rivals` in each lane fire.
+fn compete(shared: &Shared, population: &Population, rivals: &Spikes, arena: &mut [Vector]) {
+    let layout = &shared.layout;
+    let [v, fired, crossed] = arena
+        .get_disjoint_mut([population.v, population.fired, population.crossed].map(|field| layout.range(field)))
+        .expect("fields do not overlap");
+    fired.fill(Vector::ZERO);
+    if rivals.is_empty() {
+        return;
+    }
+    let (v, lanes) = (vector::reals(v), layout.lanes);
+    let words = shared.plan.size_of(population.v) * lanes;
+    for lane in 0..lanes {
+        let in_lane = rivals.iter().filter(|(_, values)| values[lane] != 0).map(|(row, _)| row * lanes + lane);
+        let Some(winner) = in_lane.reduce(|best, next| if v[next] > v[best] { next } else { best }) else { continue };
+        vector::words_mut(fired)[winner] = TRUE;
+        if population.competition == WinnerTakeAll::ResetAll {
+            vector::words_mut(crossed)[lane..words].iter_mut().step_by(lanes).for_each(|word| *word = TRUE);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! What a source sent in one step, as a list.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u32x16};
+
+use super::vector::{self, Vector, WIDTH};
+
+/// The elements that sent anything in any trial of the pack, in order.
+#[derive(Clone)]
+pub struct Spikes {
+    pub rows: Vec<u32>,
+    /// For each row and lane, the bits of a count or an analog value as `f32`.
+    pub values: Vec<u32>,
+    pub lanes: usize,
+}
+
+impl Spikes {
+    pub fn new(lanes: usize) -> Self {
+        Self { rows: Vec::new(), values: Vec::new(), lanes }
+    }
+
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.values.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        self.rows.extend(&other.rows);
+        self.values.extend(&other.values);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &[u32])> {
+        self.rows.iter().map(|row| *row as usize).zip(self.values.chunks_exact(self.lanes))
+    }
+
+    /// The positions in the list of the rows among `elements`.
+    pub fn within(&self, elements: &Range<usize>) -> Range<usize> {
+        let position = |element: usize| self.rows.partition_point(|row| (*row as usize) < element);
+        position(elements.start)..position(elements.end)
+    }
+
+    /// No lane's counts add up to more.
+    pub fn most_spikes(&self) -> u64 {
+        self.rows.len() as u64 * f32::from_bits(self.values.iter().copied().fold(0, u32::max)) as u64
+    }
+
+    /// Lists the rows of `dense` that are not zero.
+    pub fn set(&mut self, dense: &[u32]) {
+        self.clear();
+        for (row, values) in dense.chunks_exact(self.lanes).enumerate().filter(|(_, values)| vector::any_set(values)) {
+            self.rows.push(row as u32);
+            self.values.extend(values);
+        }
+    }
+
+    /// Lists the rows of `dense` that are not zero, under their numbers in `indices`, keeping the bits in `keep`.
+    pub fn collect(&mut self, level: Level, dense: &[Vector], indices: &[Vector], keep: u32) {
+        self.clear();
+        dispatch!(level, simd => self.collect_with(simd, dense, indices, keep));
+    }
+
+    #[inline(always)]
+    fn collect_with<S: Simd>(&mut self, simd: S, dense: &[Vector], indices: &[Vector], keep: u32) {
+        // Most vectors are silent, so several are looked at with one branch.
+        let group = if self.lanes == 1 { 4 } else { self.lanes / WIDTH };
+        for (vectors, indices) in dense.chunks(group).zip(indices.chunks(group)) {
+            let mut all = u32x16::splat(simd, 0);
+            for vector in vectors {
+                all |= vector.words(simd);
+            }
+            if all.simd_eq(0).all_true() {
+                continue;
+            }
+            if self.lanes > 1 {
+                self.rows.push(indices[0].0[0]);
+                self.values.extend(vector::words(vectors).iter().map(|word| word & keep));
+                continue;
+            }
+            for (vector, index) in vectors.iter().zip(indices) {
+                let set = vector.words(simd).simd_ne(0);
+                let length = self.rows.len() + set.to_bitmask().count_ones() as usize;
+                for (list, words) in
+                    [(&mut self.rows, index.words(simd)), (&mut self.values, vector.words(simd) & keep)]
+                {
+                    list.extend_from_slice(&words.compress(set).to_array());
+                    list.truncate(length);
+                }
+            }
+        }
+    }
+
+    /// Writes the values to their places in rows of `lanes` words.
+    pub fn scatter(&self, dense: &mut [u32], lanes: usize) {
+        for (row, values) in self.iter() {
+            match (lanes, self.lanes) {
+                (1, _) => dense[row] = values[0],
+                (_, 1) => dense[row * lanes..][..lanes].fill(values[0]),
+                _ => dense[row * lanes..][..lanes].copy_from_slice(values),
+            }
+        }
+    }
+}
+
+/// What a source sent in the last steps.
+#[derive(Clone)]
+pub struct Ring {
+    slots: Vec<Spikes>,
+    silence: Spikes,
+}
+
+impl Ring {
+    pub fn new(max_delay: u32, lanes: usize) -> Self {
+        Self {
+            slots: vec![Spikes::new(lanes); (max_delay as usize + 1).next_power_of_two()],
+            silence: Spikes::new(lanes),
+        }
+    }
+
+    /// What arrives in `step` after `delay`.
+    pub fn at(&self, step: u32, delay: u32) -> &Spikes {
+        step.checked_sub(delay).map_or(&self.silence, |sent| &self.slots[sent as usize & (self.slots.len() - 1)])
+    }
+
+    pub fn at_mut(&mut self, step: u32) -> &mut Spikes {
+        let slot = step as usize & (self.slots.len() - 1);
+        &mut self.slots[slot]
+    }
+}

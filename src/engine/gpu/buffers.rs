@@ -1,0 +1,103 @@
+//! The buffers of a simulation, made once.
+
+use std::ops::Range;
+
+use super::device::{Device, STORAGE_BUFFERS};
+use super::dispatch::Dispatch;
+use super::layout::Layout;
+use super::program::Pace;
+use crate::plan::Plan;
+
+const SCRIPT_BINDING: u32 = 4;
+
+/// As many trials as fit the adapter's bindings. Waves take turns.
+pub struct Wave {
+    pub trials: Range<usize>,
+    pub state: wgpu::Buffer,
+    pub tallies: wgpu::Buffer,
+    pub banks: Vec<wgpu::Buffer>,
+    /// For each bank.
+    pub bindings: Vec<wgpu::BindGroup>,
+}
+
+pub struct Buffers {
+    pub pipeline_layout: wgpu::PipelineLayout,
+    pub waves: Vec<Wave>,
+    pub dispatches: wgpu::Buffer,
+    pub script: wgpu::Buffer,
+    pub output: wgpu::Buffer,
+    /// The host reads one while the device fills the other.
+    pub staging: [wgpu::Buffer; 2],
+}
+
+impl Buffers {
+    pub fn new(device: &Device, plan: &Plan, layout: &Layout, paces: &[Pace]) -> Self {
+        let most = |words: &dyn Fn(usize, u32, u32) -> usize| {
+            let phases = plan.phases.iter().zip(paces);
+            phases
+                .map(|(phase, pace)| words(layout.replicas_in(phase), pace.submission, phase.steps))
+                .fold(0, usize::max)
+        };
+        let (traffic, header) = (&layout.script, layout.script.header_words());
+        let script = device
+            .storage("script", header + most(&|replicas, steps, length| replicas * traffic.input.words(steps, length)));
+        let output_words =
+            header + layout.trials * most(&|replicas, steps, length| replicas * traffic.output.words(steps, length));
+        let output = device.storage("output", output_words);
+        let dispatches = device.buffer(
+            "dispatches",
+            Dispatch::STRIDE * most(&|_, steps, _| steps as usize),
+            wgpu::BufferUsages::UNIFORM,
+        );
+
+        let group_layout = group_layout(&device.device);
+        let wave = |first: usize| {
+            let state = device.storage("state", layout.state.words * layout.lanes());
+            let tallies = device.storage("tallies", layout.tallies.words * layout.lanes());
+            let banks: Vec<_> =
+                layout.banks.iter().map(|bank| device.storage("weights", bank.words * layout.trials)).collect();
+            let bind = |bank: &wgpu::Buffer| {
+                let size = wgpu::BufferSize::new(4 * Dispatch::STRIDE as u64);
+                let uniform =
+                    wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &dispatches, offset: 0, size });
+                let storage = [&state, bank, &tallies, &script, &output].map(wgpu::Buffer::as_entire_binding);
+                let entries = (0..).zip([uniform].into_iter().chain(storage));
+                let entries: Vec<_> =
+                    entries.map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+                device.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                    label: None,
+                    layout: &group_layout,
+                    entries: &entries,
+                })
+            };
+            let bindings = banks.iter().map(bind).collect();
+            Wave { trials: first..plan.trials.min(first + layout.trials), state, tallies, banks, bindings }
+        };
+        Self {
+            pipeline_layout: device.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                label: None,
+                bind_group_layouts: &[Some(&group_layout)],
+                immediate_size: 0,
+            }),
+            waves: (0..plan.trials).step_by(layout.trials).map(wave).collect(),
+            staging: [(); 2].map(|()| device.buffer("staging", output_words, wgpu::BufferUsages::MAP_READ)),
+            dispatches,
+            script,
+            output,
+        }
+    }
+}
+
+/// The bindings of `context.wgsl`.
+fn group_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
+    let entry = |binding| {
+        let ty = match binding {
+            0 => wgpu::BufferBindingType::Uniform,
+            _ => wgpu::BufferBindingType::Storage { read_only: binding == SCRIPT_BINDING },
+        };
+        let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: binding == 0, min_binding_size: None };
+        wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
+    };
+    let entries: Vec<_> = (0..=STORAGE_BUFFERS).map(entry).collect();
+    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
+}

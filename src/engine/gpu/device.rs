@@ -1,0 +1,224 @@
+//! Finds and opens adapters, and turns wgpu's faults into errors.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+
+pub(super) const ARITHMETIC: &str = include_str!("../../../shaders/arithmetic.wgsl");
+pub(super) const STORAGE_BUFFERS: u32 = 5;
+
+/// A GPU, or a driver that imitates one, as seen through one graphics API.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Adapter {
+    /// The device's name, then the API in brackets.
+    pub name: String,
+    /// The driver and its version.
+    pub driver: String,
+    /// Whether it runs on the CPU.
+    pub software: bool,
+    /// The most bytes that a shader can see in one buffer.
+    pub binding_limit: u64,
+    /// The most storage buffers that a shader can see.
+    pub storage_buffers: u32,
+}
+
+struct Found {
+    adapter: Adapter,
+    handle: wgpu::Adapter,
+    /// Some drivers crash when a process opens a device twice, so it is opened once and shared.
+    device: OnceLock<std::result::Result<Arc<Device>, String>>,
+}
+
+/// The adapters that can compute, the likely fastest first.
+fn found() -> &'static [Found] {
+    static FOUND: OnceLock<Vec<Found>> = OnceLock::new();
+    FOUND.get_or_init(|| {
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+        let mut handles = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
+        handles.retain(|handle| {
+            handle.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+                && handle.limits().max_storage_buffers_per_shader_stage >= STORAGE_BUFFERS
+        });
+        handles.sort_by_key(|handle| {
+            let info = handle.get_info();
+            let kind = info.device_type;
+            (kind == wgpu::DeviceType::Cpu, kind != wgpu::DeviceType::DiscreteGpu, info.backend == wgpu::Backend::Gl)
+        });
+        handles
+            .into_iter()
+            .map(|handle| Found { adapter: describe(&handle), handle, device: OnceLock::new() })
+            .collect()
+    })
+}
+
+fn describe(handle: &wgpu::Adapter) -> Adapter {
+    let (info, limits) = (handle.get_info(), handle.limits());
+    Adapter {
+        name: format!("{} [{}]", info.name, info.backend),
+        driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+        software: info.device_type == wgpu::DeviceType::Cpu,
+        binding_limit: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
+        storage_buffers: limits.max_storage_buffers_per_shader_stage,
+    }
+}
+
+/// The adapters of this machine, the likely fastest first.
+pub fn adapters() -> Vec<Adapter> {
+    found().iter().map(|found| found.adapter.clone()).collect()
+}
+
+pub struct Device {
+    pub adapter: Adapter,
+    /// Whether it passed the self-test, once that has run.
+    pub exact: OnceLock<bool>,
+    pub(super) device: wgpu::Device,
+    pub(super) queue: wgpu::Queue,
+    arithmetic: Cow<'static, str>,
+    /// The first fault that no call was there to catch, such as the loss of the device.
+    fault: Arc<Mutex<Option<String>>>,
+}
+
+impl Device {
+    /// The first adapter whose name contains `name`, in any case.
+    pub fn open(name: Option<&str>) -> Result<Arc<Self>> {
+        let wanted = name.unwrap_or("").to_lowercase();
+        let Some(chosen) = found().iter().find(|found| found.adapter.name.to_lowercase().contains(&wanted)) else {
+            let names: Vec<&str> = found().iter().map(|found| &*found.adapter.name).collect();
+            return Err(Error::NoAdapter(match name.filter(|_| !names.is_empty()) {
+                Some(name) => format!("no adapter's name contains `{name}`; choose from `{}`", names.join("`, `")),
+                None => {
+                    "no GPU adapter was found; install a Vulkan, Metal or DX12 driver, or use the `cpu` engine".into()
+                }
+            }));
+        };
+        let opened =
+            chosen.device.get_or_init(|| Self::request(chosen).map(Arc::new).map_err(|cause| cause.to_string()));
+        opened.clone().map_err(|cause| Error::Device(format!("cannot open {}: {cause}", chosen.adapter.name)))
+    }
+
+    fn request(found: &Found) -> std::result::Result<Self, wgpu::RequestDeviceError> {
+        let descriptor = wgpu::DeviceDescriptor { required_limits: found.handle.limits(), ..Default::default() };
+        let (device, queue) = pollster::block_on(found.handle.request_device(&descriptor))?;
+        let fault = Arc::new(Mutex::new(None));
+        let note = |fault: Arc<Mutex<Option<String>>>| {
+            move |message: String| {
+                fault.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(message);
+            }
+        };
+        let (note_error, note_loss) = (note(fault.clone()), note(fault.clone()));
+        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| note_error(error.to_string())));
+        device.set_device_lost_callback(move |_, message| note_loss(format!("the device was lost: {message}")));
+        let (adapter, arithmetic) = (found.adapter.clone(), ARITHMETIC.into());
+        Ok(Self { adapter, exact: OnceLock::new(), device, queue, arithmetic, fault })
+    }
+
+    /// The same device with a fault in its arithmetic: `faulty` stands in the shaders where `sound` stood.
+    #[cfg(test)]
+    pub fn with_fault(&self, sound: &str, faulty: &str) -> Arc<Self> {
+        assert!(ARITHMETIC.contains(sound));
+        Arc::new(Self {
+            adapter: self.adapter.clone(),
+            exact: OnceLock::new(),
+            device: self.device.clone(),
+            queue: self.queue.clone(),
+            arithmetic: ARITHMETIC.replace(sound, faulty).into(),
+            fault: self.fault.clone(),
+        })
+    }
+
+    /// Mesa's software driver gives an invocation this many loop iterations at most.
+    pub(super) fn loop_budget(&self) -> Option<usize> {
+        self.adapter.name.contains("llvmpipe").then_some(60_000)
+    }
+
+    pub(super) fn error(&self, message: impl std::fmt::Display) -> Error {
+        Error::Device(format!("{}: {message}", self.adapter.name))
+    }
+
+    /// Runs calls to wgpu, and reports what went wrong in them.
+    pub(super) fn checked<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let [first, second, memory] =
+            [Validation, Internal, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
+        let result = calls();
+        let [memory, second, first] = [memory, second, first].map(|scope| pollster::block_on(scope.pop()));
+        if memory.is_some() {
+            return Err(self.error("out of memory; run fewer trials, or use the `cpu` engine"));
+        }
+        let fault = self.fault.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        fault.or(second.or(first).map(|error| error.to_string())).map_or(result, |message| Err(self.error(message)))
+    }
+
+    /// Compiles `source` after the arithmetic that all shaders share.
+    pub(super) fn module(&self, source: &str) -> wgpu::ShaderModule {
+        let source = wgpu::ShaderSource::Wgsl(format!("{}\n{source}", self.arithmetic).into());
+        self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: Some("spikelet"), source })
+    }
+
+    pub(super) fn pipeline(
+        &self,
+        module: &wgpu::ShaderModule,
+        layout: Option<&wgpu::PipelineLayout>,
+        entry: &str,
+    ) -> wgpu::ComputePipeline {
+        self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: Some(entry),
+            layout,
+            module,
+            entry_point: Some(entry),
+            compilation_options: Default::default(),
+            cache: None,
+        })
+    }
+
+    /// A buffer of zeros. An empty one could not be bound, so it has at least four words.
+    pub(super) fn buffer(&self, label: &str, words: usize, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+        let (size, usage) = (4 * words.max(4) as u64, usage | wgpu::BufferUsages::COPY_DST);
+        self.device.create_buffer(&wgpu::BufferDescriptor {
+            label: Some(label),
+            size,
+            usage,
+            mapped_at_creation: false,
+        })
+    }
+
+    pub(super) fn storage(&self, label: &str, words: usize) -> wgpu::Buffer {
+        self.buffer(label, words, wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC)
+    }
+
+    pub(super) fn upload(&self, buffer: &wgpu::Buffer, first_word: usize, words: &[u32]) {
+        self.queue.write_buffer(buffer, 4 * first_word as u64, bytemuck::cast_slice(words));
+    }
+
+    pub(super) fn download(&self, buffer: &wgpu::Buffer, first_word: usize, words: usize) -> Result<Vec<u32>> {
+        let staging = self.buffer("download", words, wgpu::BufferUsages::MAP_READ);
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        encoder.copy_buffer_to_buffer(buffer, 4 * first_word as u64, &staging, 0, 4 * words as u64);
+        let submission = self.queue.submit([encoder.finish()]);
+        self.read(&staging, words, submission, <[u32]>::to_vec)
+    }
+
+    /// Waits for the submission that fills `staging`, and looks at its first words.
+    pub(super) fn read<T>(
+        &self,
+        staging: &wgpu::Buffer,
+        words: usize,
+        submission: Option<wgpu::SubmissionIndex>,
+        look: impl FnOnce(&[u32]) -> T,
+    ) -> Result<T> {
+        let (sender, receiver) = futures_intrusive::channel::shared::oneshot_channel();
+        let slice = staging.slice(..4 * words as u64);
+        slice.map_async(wgpu::MapMode::Read, move |result| drop(sender.send(result)));
+        let wait = wgpu::PollType::Wait { submission_index: submission, timeout: None };
+        self.device.poll(wait).map_err(|cause| self.error(cause))?;
+        let mapped = pollster::block_on(receiver.receive()).ok_or_else(|| self.error("a read was dropped"))?;
+        mapped.map_err(|cause| self.error(cause))?;
+        let seen = look(bytemuck::cast_slice(&slice.get_mapped_range().map_err(|cause| self.error(cause))?));
+        staging.unmap();
+        Ok(seen)
+    }
+}

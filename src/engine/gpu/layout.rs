@@ -1,0 +1,215 @@
+//! Where everything lies in the buffers, and how the trials are spread over them.
+
+use std::fmt;
+
+use super::script::ScriptLayout;
+use crate::engine::Schedule;
+use crate::error::{Error, Result};
+use crate::model::WinnerTakeAll;
+use crate::plan::{Phase, Plan, Projection, Role};
+
+/// Invocations that keep a large GPU busy.
+const BUSY_INVOCATIONS: usize = 1 << 16;
+/// Workgroups that do the same.
+const BUSY_WORKGROUPS: usize = 1 << 10;
+/// A trial of this many words fits one thread's registers, and of the second number still compiles in seconds.
+const THREAD_WORDS: [usize; 2] = [320, 2048];
+/// Replicas are worth at most this many words.
+const REPLICA_WORDS: usize = 1 << 26;
+
+/// `size` words for each lane, from word `start * lanes` of a buffer.
+#[derive(Clone, Copy, Default)]
+pub struct Region {
+    pub start: usize,
+    pub size: usize,
+}
+
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Region({}u, {}u)", self.start, self.size)
+    }
+}
+
+/// The words of one lane in a buffer.
+#[derive(Clone, Copy, Default)]
+pub struct Arena {
+    pub words: usize,
+}
+
+impl Arena {
+    fn take(&mut self, size: usize) -> Region {
+        self.words += size;
+        Region { start: self.words - size, size }
+    }
+}
+
+/// The regions of `struct Source` in `spikes.wgsl`.
+pub struct SourceRegions {
+    pub latest: Region,
+    pub history: Region,
+    pub lists: Region,
+    pub lengths: Region,
+}
+
+/// A projection's weights onto a run of targets, as a matrix that fits one buffer.
+pub struct Piece {
+    pub bank: usize,
+    pub matrix: Region,
+    pub first_target: usize,
+    pub columns: usize,
+}
+
+pub struct Layout {
+    pub schedule: Schedule,
+    /// The trials in a wave, which is a set of buffers.
+    pub trials: usize,
+    /// The copies of each trial's state.
+    pub replicas: usize,
+    pub state: Arena,
+    /// The leading words of `state` that one thread may hold by itself.
+    pub own_state: usize,
+    pub tallies: Arena,
+    /// The weight buffers of a wave.
+    pub banks: Vec<Arena>,
+    pub fields: Vec<Region>,
+    pub sources: Vec<SourceRegions>,
+    /// For each population.
+    pub contests: Vec<Region>,
+    /// For each projection.
+    pub sums: Vec<Region>,
+    /// For each projection.
+    pub pieces: Vec<Vec<Piece>>,
+    pub script: ScriptLayout,
+}
+
+impl Layout {
+    /// `limit` is the most words in a buffer.
+    pub fn new(plan: &Plan, schedule: Schedule, limit: usize) -> Result<Self> {
+        let (mut state, mut tallies) = (Arena::default(), Arena::default());
+        let fields: Vec<Region> = (0..plan.fields.len()).map(|field| state.take(plan.size_of(field))).collect();
+        let latest: Vec<Region> = plan.sources.iter().map(|source| state.take(source.size)).collect();
+        let own_state = state.words;
+        let sources = plan.sources.iter().zip(latest).enumerate().map(|(index, (source, latest))| {
+            let delays = source.max_delay as usize;
+            let slots = if schedule != Schedule::Thread && is_listed(plan, index) { delays + 2 } else { 0 };
+            let history = state.take(if delays > 0 { (delays + 1) * source.size } else { 0 });
+            SourceRegions { latest, history, lists: state.take(slots * source.size), lengths: tallies.take(slots) }
+        });
+        let sources = sources.collect();
+        let contests =
+            plan.populations.iter().map(|p| tallies.take(2 * usize::from(p.competition != WinnerTakeAll::Off)));
+        let contests = contests.collect();
+        let sums =
+            plan.projections.iter().map(|p| tallies.take(2 * p.targets * usize::from(walks_spikes(plan, p)))).collect();
+
+        let script = ScriptLayout::new(plan);
+        let tallest = plan.projections.iter().map(Projection::rows).max().unwrap_or(0);
+        let lane_words = state.words.max(tallies.words).max(script.output_of_a_lane());
+        let needed = lane_words.max(tallest).max(script.input_of_a_replica()) + script.header_words();
+        if needed > limit {
+            return Err(Error::Device(format!(
+                "one trial needs a buffer of {} MiB, and the adapter allows {} MiB; use the `cpu` engine",
+                needed.div_ceil(1 << 18),
+                limit >> 18
+            )));
+        }
+        let (banks, pieces) = split_weights(plan, limit);
+        let room = limit - script.header_words();
+        let most = (room / lane_words).min(limit / banks.iter().map(|bank| bank.words).fold(1, usize::max));
+        let trials = plan.trials.div_ceil(plan.trials.div_ceil(most));
+        let busy = if schedule == Schedule::Thread { BUSY_INVOCATIONS / 2 } else { BUSY_WORKGROUPS };
+        let lanes = busy.min(room.min(REPLICA_WORDS) / lane_words.max(script.input_of_a_replica()));
+        let replicas = (lanes / trials).clamp(1, plan.independent_episodes());
+        let layout = Self {
+            schedule,
+            trials,
+            replicas,
+            state,
+            own_state,
+            tallies,
+            banks,
+            fields,
+            sources,
+            contests,
+            sums,
+            pieces,
+            script,
+        };
+        if schedule != Schedule::Plain && layout.banks.len() > 1 {
+            return Err(schedule.refuse("a trial's weights do not fit one buffer"));
+        }
+        if schedule == Schedule::Thread && layout.own_state + layout.banks[0].words > THREAD_WORDS[1] {
+            return Err(schedule.refuse("a trial is too large for one thread"));
+        }
+        Ok(layout)
+    }
+
+    pub fn lanes(&self) -> usize {
+        self.trials * self.replicas
+    }
+
+    pub fn replicas_in(&self, phase: &Phase) -> usize {
+        if phase.independent { self.replicas } else { 1 }
+    }
+
+    /// Whether neighbouring words belong to neighbouring trials, and not to neighbouring neurons.
+    pub fn trials_adjacent(&self) -> bool {
+        self.schedule == Schedule::Thread
+    }
+
+    /// How many invocations split a list of up to `spikes`, for each of `elements`.
+    pub fn shares(&self, elements: usize, spikes: usize) -> usize {
+        const MOST: usize = 32;
+        const LONGEST_WALK: usize = 1 << 13;
+        let idle = match self.schedule {
+            Schedule::Plain => BUSY_INVOCATIONS / (elements * self.trials),
+            _ => 1,
+        };
+        idle.min(spikes / MOST).clamp(1, MOST).max(spikes.div_ceil(LONGEST_WALK))
+    }
+}
+
+/// The schedules to try, the likely fastest first.
+pub fn candidates(plan: &Plan) -> Vec<Schedule> {
+    /// One workgroup does a step of this much work sooner than several dispatches start.
+    const WORKGROUP_WORK: usize = 40_000;
+    let lasting = (0..plan.fields.len()).filter(|&field| plan.fields[field].role != Role::Scratch);
+    let words = lasting.map(|field| plan.size_of(field)).sum::<usize>() + plan.synapses();
+    let lanes = plan.trials * plan.independent_episodes();
+    let thread = words <= THREAD_WORDS[0] && lanes >= BUSY_WORKGROUPS / 4;
+    let workgroup = plan.work_per_step() <= WORKGROUP_WORK
+        || (plan.trials >= BUSY_WORKGROUPS / 4 && plan.work_per_step() <= 25 * WORKGROUP_WORK);
+    let choices = [(Schedule::Thread, thread), (Schedule::Workgroup, workgroup), (Schedule::Plain, true)];
+    choices.into_iter().filter_map(|(schedule, suits)| suits.then_some(schedule)).collect()
+}
+
+/// Whether delivery goes through the rows that fired.
+pub fn walks_spikes(plan: &Plan, projection: &Projection) -> bool {
+    projection.is_dense() && !plan.sources[projection.source].analog
+}
+
+fn is_listed(plan: &Plan, source: usize) -> bool {
+    plan.projections.iter().filter(|projection| walks_spikes(plan, projection)).any(|projection| {
+        projection.source == source
+            || (projection.rule.is_some() && plan.populations[projection.target].source == source)
+    })
+}
+
+fn split_weights(plan: &Plan, limit: usize) -> (Vec<Arena>, Vec<Vec<Piece>>) {
+    let mut banks = vec![Arena::default()];
+    let mut split = |projection: &Projection| {
+        let rows = projection.rows();
+        let columns = projection.targets.div_ceil(projection.targets.div_ceil(limit / rows));
+        let piece = |first_target: usize| {
+            let columns = columns.min(projection.targets - first_target);
+            let bank = banks.iter().position(|bank| bank.words + rows * columns <= limit).unwrap_or_else(|| {
+                banks.push(Arena::default());
+                banks.len() - 1
+            });
+            Piece { bank, matrix: banks[bank].take(rows * columns), first_target, columns }
+        };
+        (0..projection.targets).step_by(columns).map(piece).collect()
+    };
+    let pieces = plan.projections.iter().map(&mut split).collect();
+    (banks, pieces)
+}

@@ -1,0 +1,137 @@
+//! The WGSL that every schedule shares: the kernels of `shaders/`, and constants that describe the plan to them.
+
+use super::dispatch::Dispatch;
+use super::layout::Layout;
+use super::script::{LOOPS_CUT, STEPS_DONE};
+use super::tape;
+use crate::model::{Connect, WinnerTakeAll};
+use crate::plan::{Kernel, NORM_BLOCK, Plan, Slot, TRIAL};
+
+macro_rules! shader {
+    ($($name:literal),*) => { concat!($(include_str!(concat!("../../../shaders/", $name, ".wgsl"))),*) };
+}
+
+const KERNELS: &str =
+    shader!("context", "spikes", "inputs", "delivery", "competition", "stdp", "normalise", "recording", "setup");
+pub const INTEGRATE_FIRE_RESET: &str = shader!("integrate_fire_reset");
+pub const TRACE_DECAY: &str = shader!("trace_decay");
+
+/// A shader module being written.
+pub struct Library<'a> {
+    pub plan: &'a Plan,
+    pub layout: &'a Layout,
+    pub text: String,
+    functions: usize,
+}
+
+impl<'a> Library<'a> {
+    /// With `private`, an invocation keeps its lane's state to itself.
+    pub fn new(plan: &'a Plan, layout: &'a Layout, private: bool) -> Self {
+        let memory = if private { shader!("memory_private") } else { shader!("memory_shared") };
+        let mut library =
+            Self { plan, layout, text: [&Dispatch::declaration(), KERNELS, memory].concat(), functions: 0 };
+        library.declare_sizes();
+        library.declare_network();
+        library
+    }
+
+    fn constant(&mut self, name: impl std::fmt::Display, value: impl std::fmt::Display) {
+        self.text += &format!("const {name} = {value};\n");
+    }
+
+    fn declare_sizes(&mut self) {
+        let (layout, script) = (self.layout, &self.layout.script);
+        for (name, value) in [
+            ("TRIALS", layout.trials),
+            ("LANES", layout.lanes()),
+            ("OWN_STATE", layout.own_state),
+            ("OWN_WEIGHTS", layout.banks[0].words.max(1)),
+            ("OWN_TALLIES", layout.tallies.words.max(1)),
+            ("EPISODES_AT", script.episodes_at),
+            ("EPISODE_WORDS", script.input.episode),
+            ("STREAMED_INPUTS", script.streamed.len()),
+            ("LOOPS_CUT", LOOPS_CUT),
+            ("STEPS_DONE", STEPS_DONE),
+            ("NORM_BLOCK", NORM_BLOCK),
+        ] {
+            self.constant(name, format!("{value}u"));
+        }
+        self.constant("TRIALS_ADJACENT", layout.trials_adjacent());
+    }
+
+    fn declare_network(&mut self) {
+        let (plan, layout, field) = (self.plan, self.layout, &self.layout.fields);
+        for (index, (source, at)) in plan.sources.iter().zip(&layout.sources).enumerate() {
+            let value =
+                format!("Source({}u, {}, {}, {}, {})", source.size, at.latest, at.history, at.lists, at.lengths);
+            self.constant(format!("source_{index}"), value);
+        }
+        for (index, population) in plan.populations.iter().enumerate() {
+            let [v, crossed, fired] = [population.v, population.crossed, population.fired].map(|id| field[id]);
+            let (contest, resets_all) = (layout.contests[index], population.competition == WinnerTakeAll::ResetAll);
+            let value =
+                format!("Population(source_{}, {v}, {crossed}, {fired}, {contest}, {resets_all})", population.source);
+            self.constant(format!("population_{index}"), value);
+        }
+        for (index, projection) in plan.projections.iter().enumerate() {
+            let (source, delay, lateral) = (projection.source, projection.delay, projection.connect == Connect::Others);
+            let (scale, sums, received) =
+                (field[projection.quantum.scale], layout.sums[index], field[projection.received]);
+            let shares = layout.shares(projection.targets, projection.sources);
+            for (number, piece) in layout.pieces[index].iter().enumerate() {
+                let (first, columns, matrix) = (piece.first_target, piece.columns, piece.matrix);
+                let value = format!(
+                    "Synapses(source_{source}, {delay}u, {first}u, {columns}u, {lateral}, {matrix}, {shares}u, {scale}, {sums}, {received})"
+                );
+                self.constant(format!("synapses_{index}_{number}"), value);
+            }
+        }
+        for (index, projection, rule) in plan.rules() {
+            let fields =
+                [rule.arrived, rule.source.up, rule.source.down, rule.target.up, rule.target.down, rule.low, rule.high];
+            let (targets, fields) =
+                (plan.populations[projection.target].source, fields.map(|id| field[id].to_string()));
+            self.constant(
+                format!("rule_{index}"),
+                format!("Rule(source_{targets}, {}, {})", fields.join(", "), rule.depresses),
+            );
+        }
+    }
+
+    /// Adds a copy of a template for one population or projection.
+    pub fn instantiate(&mut self, template: &str, index: usize) {
+        self.text += &template.replace("_ID", &format!("_{index}"));
+    }
+
+    /// Adds a function of `element`.
+    pub fn function(&mut self, name: &str, body: &str) {
+        self.text += &format!("fn {name}(element: u32) {{\n{body}\n}}\n");
+    }
+
+    /// The same under a name of the library's choosing, which it returns.
+    pub fn anonymous(&mut self, body: &str) -> String {
+        self.functions += 1;
+        let name = format!("task_{}", self.functions);
+        self.function(&name, body);
+        name
+    }
+
+    /// The statements that run a tape for `element`.
+    pub fn tape(&self, kernel: &Kernel) -> String {
+        let fields = &self.layout.fields;
+        let load = |slot| match slot {
+            Slot::Field(id) if self.plan.fields[id].group == TRIAL => format!("load({}, 0u)", fields[id]),
+            Slot::Field(id) => format!("load({}, element)", fields[id]),
+            Slot::Timed(index) => format!("episode_word({index}u)"),
+            Slot::Pixel(input) => format!("episode_word({}u + element)", self.layout.script.pixels_at[input]),
+            Slot::Index => "element".into(),
+            Slot::Step => "step_number".into(),
+            Slot::Source => "drawn_source".into(),
+            Slot::Result(index) => format!("results[{index}]"),
+        };
+        tape::statements(&kernel.tape, load, |slot, word| match slot {
+            Slot::Field(id) => format!("store({}, element, {word})", fields[id]),
+            _ => format!("{} = {word}", load(slot)),
+        })
+    }
+}

@@ -1,0 +1,240 @@
+//! The GPU engine. State and weights stay in storage buffers; a submission runs many steps with no word from the host.
+
+mod access;
+mod buffers;
+mod device;
+mod dispatch;
+mod layout;
+mod library;
+mod primitives;
+mod program;
+mod script;
+mod shader;
+mod stages;
+mod tape;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use device::{Adapter, Device, adapters};
+
+use self::buffers::{Buffers, Wave};
+use self::dispatch::Dispatch;
+use self::layout::Layout;
+use self::program::{Pace, Program};
+use self::script::{LOOPS_CUT, STEPS_DONE, Script};
+use self::shader::{Shader, When};
+use super::{Engine, Item, Observations, Schedule, Span};
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+
+/// Indices into a buffer, and counts of invocations, stay far below 2^32.
+const MAX_BUFFER_WORDS: usize = 1 << 28;
+const MAX_WORKGROUPS_IN_A_ROW: usize = 65_535;
+
+pub struct Gpu {
+    device: Arc<Device>,
+    plan: Arc<Plan>,
+    layout: Layout,
+    buffers: Buffers,
+    setup: Program,
+    /// While learning, and while frozen.
+    episodes: [Program; 2],
+    /// For each phase.
+    paces: Vec<Pace>,
+}
+
+/// A way to run a plan on a device, before anything is made on it.
+pub struct Design {
+    layout: Layout,
+    /// For setting up, for learning and for frozen phases. One that is never used has no entry point.
+    shaders: [Shader; 3],
+    paces: Vec<Pace>,
+}
+
+impl Design {
+    /// `binding_limit` is in bytes.
+    pub fn new(plan: &Plan, forced: Option<Schedule>, binding_limit: u64, loop_budget: Option<usize>) -> Result<Self> {
+        let limit = MAX_BUFFER_WORDS.min((binding_limit / 4) as usize);
+        let mut schedules = forced.map_or_else(|| layout::candidates(plan), |schedule| vec![schedule]).into_iter();
+        loop {
+            match Self::with(plan, schedules.next().unwrap_or(Schedule::Plain), limit, loop_budget) {
+                Err(Error::Schedule(_)) if schedules.len() > 0 => {}
+                design => return design,
+            }
+        }
+    }
+
+    fn with(plan: &Plan, schedule: Schedule, limit: usize, loop_budget: Option<usize>) -> Result<Self> {
+        let layout = Layout::new(plan, schedule, limit)?;
+        let [learning, frozen] =
+            [false, true].map(|frozen| match plan.phases.iter().any(|phase| phase.frozen == frozen) {
+                true => Shader::episodes(plan, &layout, frozen),
+                false => Shader::default(),
+            });
+        let paces = plan.phases.iter().map(|phase| {
+            Pace::new(
+                plan,
+                &layout,
+                phase,
+                if phase.frozen { frozen.loops } else { learning.loops },
+                loop_budget,
+                limit,
+            )
+        });
+        let paces = paces
+            .collect::<Option<_>>()
+            .ok_or_else(|| schedule.refuse("one step has more loops than this driver runs"))?;
+        Ok(Self { shaders: [Shader::setup(plan, &layout), learning, frozen], layout, paces })
+    }
+
+    /// The whole text of each module.
+    pub fn sources(&self) -> Vec<String> {
+        let used = self.shaders.iter().filter(|shader| !shader.entries.is_empty());
+        used.map(|shader| [device::ARITHMETIC, &shader.source].concat()).collect()
+    }
+}
+
+/// A submission whose output has not been read yet.
+struct InFlight<'a> {
+    submission: Option<wgpu::SubmissionIndex>,
+    staging: usize,
+    span: Span<'a>,
+    script: Arc<Script>,
+    trials: Range<usize>,
+}
+
+impl Gpu {
+    /// `binding_limit` lowers the adapter's own, in bytes.
+    pub fn new(
+        device: Arc<Device>,
+        plan: Arc<Plan>,
+        schedule: Option<Schedule>,
+        binding_limit: Option<u64>,
+    ) -> Result<Self> {
+        let limit = device.adapter.binding_limit.min(binding_limit.unwrap_or(u64::MAX));
+        let Design { layout, shaders, paces } = Design::new(&plan, schedule, limit, device.loop_budget())?;
+        let buffers = device.checked(|| Ok(Buffers::new(&device, &plan, &layout, &paces)))?;
+        let [setup, learning, frozen] =
+            device.checked(|| Ok(shaders.map(|shader| Program::compile(&device, &buffers.pipeline_layout, shader))))?;
+        Ok(Self { device, plan, layout, buffers, setup, episodes: [learning, frozen], paces })
+    }
+
+    /// Encodes one pass, in which each of `dispatches` launches the entry points that are `due` for it.
+    fn encode(
+        &self,
+        wave: &Wave,
+        program: &Program,
+        dispatches: &[Dispatch],
+        due: impl Fn(&Dispatch, When) -> bool,
+    ) -> wgpu::CommandEncoder {
+        let mut uniforms = vec![0; dispatches.len() * Dispatch::STRIDE];
+        let mut encoder = self.device.device.create_command_encoder(&Default::default());
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        for (index, dispatch) in dispatches.iter().enumerate() {
+            let uniform = [Dispatch { two: 2, trials: wave.trials.len() as u32, ..*dispatch }];
+            let words: &[u32] = bytemuck::cast_slice(&uniform);
+            uniforms[index * Dispatch::STRIDE..][..words.len()].copy_from_slice(words);
+            for (entry, pipeline) in program.launches.iter().filter(|(entry, _)| due(dispatch, entry.when)) {
+                let workgroups =
+                    (self.layout.trials * dispatch.replicas as usize * entry.invocations).div_ceil(entry.workgroup);
+                let rows = workgroups.div_ceil(MAX_WORKGROUPS_IN_A_ROW);
+                pass.set_pipeline(pipeline);
+                pass.set_bind_group(0, &wave.bindings[entry.bank], &[(4 * index * Dispatch::STRIDE) as u32]);
+                pass.dispatch_workgroups(workgroups.div_ceil(rows) as u32, rows as u32, 1);
+            }
+        }
+        drop(pass);
+        self.device.upload(&self.buffers.dispatches, 0, &uniforms);
+        encoder
+    }
+
+    fn set_up(&self, when: When, replicas: usize) {
+        let dispatch = Dispatch { replicas: replicas as u32, end_episode: u32::MAX, ..Dispatch::default() };
+        for wave in &self.buffers.waves {
+            self.device.queue.submit([self.encode(wave, &self.setup, &[dispatch], |_, entry| entry == when).finish()]);
+        }
+    }
+
+    fn submit_all(&self, span: &Span, replicas: usize, seen: &mut Observations) -> Result<()> {
+        let (buffers, pace) = (&self.buffers, self.paces[span.phase]);
+        let program = &self.episodes[usize::from(self.plan.phases[span.phase].frozen)];
+        let mut in_flight: Option<InFlight> = None;
+        for piece in span.pieces(pace.submission, replicas) {
+            let script = Arc::new(Script::new(&self.plan, &self.layout.script, self.layout.trials, &piece));
+            self.device.upload(&buffers.script, 0, &script.words);
+            let dispatches: Vec<Dispatch> = piece
+                .pieces(pace.launch, replicas)
+                .map(|launch| Dispatch::new(&piece, &launch, replicas, &script))
+                .collect();
+            for wave in &buffers.waves {
+                let (staging, bytes) =
+                    (in_flight.as_ref().map_or(0, |last| 1 - last.staging), 4 * script.output_words as u64);
+                let mut encoder = self.encode(wave, program, &dispatches, Dispatch::is_due);
+                encoder.copy_buffer_to_buffer(&buffers.output, 0, &buffers.staging[staging], 0, bytes);
+                encoder.clear_buffer(&buffers.output, 0, Some(bytes));
+                let submission = self.device.queue.submit([encoder.finish()]);
+                let next = InFlight {
+                    submission,
+                    staging,
+                    span: piece.clone(),
+                    script: script.clone(),
+                    trials: wave.trials.clone(),
+                };
+                in_flight.replace(next).map_or(Ok(()), |last| self.drain(last, seen))?;
+            }
+        }
+        in_flight.map_or(Ok(()), |last| self.drain(last, seen))
+    }
+
+    fn drain(
+        &self,
+        InFlight { submission, staging, span, script, trials }: InFlight,
+        seen: &mut Observations,
+    ) -> Result<()> {
+        self.device.read(&self.buffers.staging[staging], script.output_words, submission, |output| {
+            let (done, asked) = (output[STEPS_DONE] as usize, span.episodes.len() * span.steps.len());
+            if output[LOOPS_CUT] != 0 {
+                return Err(self.device.error("the driver cut a loop short; use the `cpu` engine for this model"));
+            } else if done != asked {
+                return Err(self.device.error(format!("the device ran {done} of {asked} steps")));
+            }
+            script.report(&self.plan, &span, trials, output, seen);
+            Ok(())
+        })?
+    }
+}
+
+impl Engine for Gpu {
+    fn draw_weights(&mut self) -> Result<()> {
+        self.device.checked(|| {
+            self.set_up(When::Draw, 1);
+            Ok(())
+        })
+    }
+
+    fn run(&mut self, span: &Span, seen: &mut Observations) -> Result<()> {
+        let replicas = if span.side_by_side { self.layout.replicas.min(span.episodes.len()) } else { 1 };
+        self.device.checked(|| {
+            if replicas == 1 {
+                return self.submit_all(span, 1, seen);
+            }
+            self.set_up(When::Fork, replicas);
+            self.submit_all(span, replicas, seen)?;
+            self.set_up(When::Join, replicas);
+            Ok(())
+        })
+    }
+
+    fn read(&mut self, item: Item, trials: Range<usize>) -> Result<Vec<u32>> {
+        self.device.checked(|| self.download(item, trials))
+    }
+
+    fn write(&mut self, item: Item, trials: Range<usize>, words: &[u32]) -> Result<()> {
+        self.device.checked(|| self.upload(item, trials, words))
+    }
+
+    fn schedule(&self) -> Option<Schedule> {
+        Some(self.layout.schedule)
+    }
+}

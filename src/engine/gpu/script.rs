@@ -1,0 +1,137 @@
+//! What crosses the bus once in each submission: the script going in, and the probes' rows coming out.
+//!
+//! The script holds where each probe's rows start, a record for each episode (its timed words, then its images), a
+//! start and a length for each streamed input in each step, and last the frames that those point to.
+
+use std::ops::Range;
+
+use crate::engine::{Observations, Span};
+use crate::plan::{Drive, Plan};
+
+/// The words of the output that tell whether the device did its work.
+pub const LOOPS_CUT: usize = 0;
+pub const STEPS_DONE: usize = 1;
+const STATUS_WORDS: usize = 2;
+
+/// Words for each step and for each episode.
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    pub step: usize,
+    pub episode: usize,
+}
+
+impl Traffic {
+    /// For `steps` in a row, in episodes of `length`.
+    pub fn words(self, steps: u32, length: u32) -> usize {
+        steps as usize * self.step + (steps / length).max(1) as usize * self.episode
+    }
+
+    /// The most steps whose words fit.
+    pub fn steps_within(self, words: usize, length: u32) -> usize {
+        words.saturating_sub(self.episode) / (self.step + self.episode.div_ceil(length as usize)).max(1)
+    }
+}
+
+pub struct ScriptLayout {
+    pub episodes_at: usize,
+    /// Where each input's image lies in an episode's record.
+    pub pixels_at: Vec<usize>,
+    /// The inputs whose steps the host provides.
+    pub streamed: Vec<usize>,
+    /// For each replica.
+    pub input: Traffic,
+    /// For each lane.
+    pub output: Traffic,
+}
+
+impl ScriptLayout {
+    pub fn new(plan: &Plan) -> Self {
+        let mut input = Traffic { step: 0, episode: plan.timed_words() };
+        let (mut pixels_at, mut streamed) = (Vec::new(), Vec::new());
+        for (index, (drive, source)) in plan.inputs.iter().zip(&plan.sources).enumerate() {
+            pixels_at.push(input.episode);
+            input.episode += plan.images(index, 0).map_or(0, |_| source.size);
+            input.step += 2 + match drive {
+                Drive::Spikes(tables) => 2 * tables.iter().map(|table| table.most_in_a_step()).fold(0, usize::max),
+                Drive::Values(_) => source.size,
+                Drive::Poisson(_) | Drive::Fed(_) => continue,
+            };
+            streamed.push(index);
+        }
+        let words = |every_step: bool| {
+            let probes = plan.probes.iter().filter(|probe| probe.every_step() == every_step);
+            probes.map(|probe| probe.words(plan.size_of(probe.field))).sum()
+        };
+        let output = Traffic { step: words(true), episode: words(false) };
+        Self { episodes_at: plan.probes.len(), pixels_at, streamed, input, output }
+    }
+
+    /// No buffer starts with more words that belong to no lane.
+    pub fn header_words(&self) -> usize {
+        self.episodes_at.max(STATUS_WORDS)
+    }
+
+    pub fn input_of_a_replica(&self) -> usize {
+        self.input.words(1, 1)
+    }
+
+    pub fn output_of_a_lane(&self) -> usize {
+        self.output.words(1, 1)
+    }
+}
+
+/// The script of one span.
+pub struct Script {
+    pub words: Vec<u32>,
+    pub frames_at: usize,
+    pub output_words: usize,
+    /// Trials that the output has room for in each row.
+    wave: usize,
+}
+
+impl Script {
+    pub fn new(plan: &Plan, layout: &ScriptLayout, wave: usize, span: &Span) -> Self {
+        let (mut words, mut output_words) = (vec![0; layout.episodes_at], STATUS_WORDS);
+        for &index in &plan.phases[span.phase].probes {
+            let probe = &plan.probes[index];
+            words[index] = output_words as u32;
+            output_words +=
+                Observations::rows(plan, span, index).count() * wave * probe.words(plan.size_of(probe.field));
+        }
+        for episode in span.episodes {
+            words.extend(&episode.timed);
+            let images = (0..plan.inputs.len()).filter_map(|input| plan.images(input, span.phase));
+            images.for_each(|images| words.extend(images.pixels(episode.sample)));
+        }
+        let frames_at = words.len();
+        words.resize(frames_at + 2 * span.episodes.len() * span.steps.len() * layout.streamed.len(), 0);
+        let ticks = span.episodes.iter().flat_map(|episode| span.steps.clone().map(|step| (episode.sample, step)));
+        let frames = ticks.flat_map(|tick| layout.streamed.iter().map(move |input| (tick, &plan.inputs[*input])));
+        for (at, ((sample, step), drive)) in (frames_at..).step_by(2).zip(frames) {
+            let start = words.len();
+            match drive {
+                Drive::Spikes(tables) => {
+                    words
+                        .extend(tables[span.phase].at(sample, step).iter().flat_map(|e| [e.neuron, e.count.to_bits()]));
+                }
+                Drive::Values(frames) => words.extend(frames[span.phase].at(step).iter().map(|x| x.to_bits())),
+                Drive::Poisson(_) | Drive::Fed(_) => {}
+            }
+            (words[at], words[at + 1]) = (start as u32, (words.len() - start) as u32 / 2);
+        }
+        Self { words, frames_at, output_words, wave }
+    }
+
+    /// Copies the rows of a wave's `trials` from the output.
+    pub fn report(&self, plan: &Plan, span: &Span, trials: Range<usize>, output: &[u32], seen: &mut Observations) {
+        for &index in &plan.phases[span.phase].probes {
+            let width = plan.probes[index].words(plan.size_of(plan.probes[index].field));
+            let rows = output[self.words[index] as usize..].chunks(self.wave * width);
+            for ((episode, step), row) in Observations::rows(plan, span, index).zip(rows) {
+                for (trial, words) in trials.clone().zip(row.chunks(width)) {
+                    seen.row_mut(index, trial, episode, step).copy_from_slice(words);
+                }
+            }
+        }
+    }
+}

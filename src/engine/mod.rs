@@ -1,0 +1,81 @@
+//! Three ways to walk a plan, all giving the same bits.
+
+pub mod cpu;
+pub mod gpu;
+pub mod reference;
+mod schedule;
+mod span;
+
+use std::ops::Range;
+
+pub use schedule::Schedule;
+pub use span::{Observations, Span};
+
+use crate::error::Result;
+use crate::plan::{FieldId, InitialWeights, Plan};
+
+/// Part of the state of a trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Item {
+    Field(FieldId),
+    /// A projection's weights, by source and then target.
+    Weights(usize),
+    /// What a source sent in a step of this episode, no longer ago than its longest delay.
+    Sent {
+        source: usize,
+        step: u32,
+    },
+}
+
+impl Item {
+    pub fn words(self, plan: &Plan) -> usize {
+        match self {
+            Self::Field(field) => plan.size_of(field),
+            Self::Weights(projection) => plan.projections[projection].stored_weights(),
+            Self::Sent { source, .. } => plan.sources[source].size,
+        }
+    }
+}
+
+pub trait Engine: Send {
+    /// Runs the tapes of the weights that are drawn.
+    fn draw_weights(&mut self) -> Result<()>;
+
+    fn run(&mut self, span: &Span, seen: &mut Observations) -> Result<()>;
+
+    /// An item's words, trial after trial.
+    fn read(&mut self, item: Item, trials: Range<usize>) -> Result<Vec<u32>>;
+
+    fn write(&mut self, item: Item, trials: Range<usize>, words: &[u32]) -> Result<()>;
+
+    /// How it walks the work, if it has a choice.
+    fn schedule(&self) -> Option<Schedule>;
+}
+
+/// Cuts the trials into runs whose words are few enough to hold at once.
+pub fn trial_chunks(plan: &Plan, words_per_trial: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    const WORDS: usize = 1 << 26;
+    let (trials, size) = (plan.trials, (WORDS / words_per_trial.max(1)).max(1));
+    (0..trials).step_by(size).map(move |first| first..trials.min(first + size))
+}
+
+/// Gives a new engine, whose memory is all zero, its first values.
+pub fn initialise(engine: &mut dyn Engine, plan: &Plan) -> Result<()> {
+    for (field, table) in &plan.initial {
+        let size = plan.size_of(*field);
+        let words = (0..plan.trials).flat_map(|trial| (0..size).map(move |element| table.get(trial, element)));
+        engine.write(Item::Field(*field), 0..plan.trials, &words.collect::<Vec<_>>())?;
+    }
+    for (index, projection) in plan.projections.iter().enumerate() {
+        if let InitialWeights::Given(weights) = &projection.weights {
+            for trials in trial_chunks(plan, weights.len()) {
+                engine.write(
+                    Item::Weights(index),
+                    trials.clone(),
+                    bytemuck::cast_slice(&weights.repeat(trials.len())),
+                )?;
+            }
+        }
+    }
+    engine.draw_weights()
+}

@@ -1,0 +1,317 @@
+//! The judge: one step as the manual states it, in plain scalar code. It is never optimised.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Engine, Item, Observations, Schedule, Span};
+use crate::equations::{FALSE, Op, TRUE, mul};
+use crate::error::Result;
+use crate::model::{Norm, WinnerTakeAll};
+use crate::plan::{
+    Drive, Episode, FieldId, InitialWeights, Kernel, NORM_BLOCK, Plan, Population, ProbeKind, Slot, TRIAL, Threshold,
+    sum_to_f32,
+};
+
+pub struct Reference {
+    plan: Arc<Plan>,
+    trials: Vec<Trial>,
+}
+
+#[derive(Clone)]
+struct Trial {
+    fields: Vec<Vec<u32>>,
+    weights: Vec<Vec<f32>>,
+    /// For each source, a ring of what it sent in the last steps.
+    sent: Vec<Vec<Vec<f32>>>,
+}
+
+impl Reference {
+    pub fn new(plan: Arc<Plan>) -> Self {
+        let trial = Trial {
+            fields: (0..plan.fields.len()).map(|field| vec![0; plan.size_of(field)]).collect(),
+            weights: plan.projections.iter().map(|projection| vec![0.0; projection.stored_weights()]).collect(),
+            sent: plan.sources.iter().map(|s| vec![vec![0.0; s.size]; s.max_delay as usize + 1]).collect(),
+        };
+        Self { trials: vec![trial; plan.trials], plan }
+    }
+}
+
+impl Trial {
+    fn item(&mut self, item: Item) -> &mut [u32] {
+        match item {
+            Item::Field(field) => &mut self.fields[field],
+            Item::Weights(projection) => bytemuck::cast_slice_mut(&mut self.weights[projection]),
+            Item::Sent { source, step } => bytemuck::cast_slice_mut(self.sent(source, step)),
+        }
+    }
+
+    fn sent(&mut self, source: usize, step: u32) -> &mut Vec<f32> {
+        let slots = self.sent[source].len();
+        &mut self.sent[source][step as usize % slots]
+    }
+
+    fn real(&self, field: FieldId, element: usize) -> f32 {
+        f32::from_bits(self.fields[field][element])
+    }
+}
+
+impl Engine for Reference {
+    fn draw_weights(&mut self) -> Result<()> {
+        let (plan, episode) = (&*self.plan, self.plan.episode(0, 0));
+        for trial in &mut self.trials {
+            let mut now = Now { plan, trial, phase: 0, episode: &episode, step: 0, source: 0, pixels: Vec::new() };
+            for (index, projection) in plan.projections.iter().enumerate() {
+                let InitialWeights::Drawn(kernel) = &projection.weights else { continue };
+                let row = |source| {
+                    now.source = source as u32;
+                    now.run(kernel).into_iter().map(|[weight, _]| f32::from_bits(weight))
+                };
+                now.trial.weights[index] = (0..projection.rows()).flat_map(row).collect();
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, span: &Span, seen: &mut Observations) -> Result<()> {
+        let (plan, phase) = (&*self.plan, span.phase);
+        for (number, trial) in self.trials.iter_mut().enumerate() {
+            for (index, episode) in (span.first..).zip(span.episodes) {
+                let mut now = Now { plan, trial, phase, episode, step: 0, source: 0, pixels: Vec::new() };
+                if span.begin {
+                    now.reset();
+                }
+                for step in span.steps.clone() {
+                    now.step(step);
+                    now.observe(seen, number, index, Some(step));
+                }
+                if span.end {
+                    if !plan.phases[phase].frozen {
+                        now.normalise();
+                    }
+                    now.observe(seen, number, index, None);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, item: Item, trials: Range<usize>) -> Result<Vec<u32>> {
+        Ok(self.trials[trials].iter_mut().flat_map(|trial| trial.item(item).to_vec()).collect())
+    }
+
+    fn write(&mut self, item: Item, trials: Range<usize>, words: &[u32]) -> Result<()> {
+        for (trial, words) in self.trials[trials].iter_mut().zip(words.chunks(item.words(&self.plan))) {
+            trial.item(item).copy_from_slice(words);
+        }
+        Ok(())
+    }
+
+    fn schedule(&self) -> Option<Schedule> {
+        None
+    }
+}
+
+/// One trial at one moment.
+struct Now<'a> {
+    plan: &'a Plan,
+    trial: &'a mut Trial,
+    phase: usize,
+    episode: &'a Episode,
+    step: u32,
+    source: u32,
+    pixels: Vec<Vec<u32>>,
+}
+
+impl Now<'_> {
+    /// Runs a tape for every element, and returns each one's results.
+    fn run(&mut self, kernel: &Kernel) -> Vec<[u32; 2]> {
+        let mut results = vec![[0; 2]; self.plan.groups[kernel.group].size];
+        let mut words = Vec::new();
+        for (element, result) in results.iter_mut().enumerate() {
+            kernel.tape.evaluate(&mut words, |slot| match slot {
+                Slot::Field(field) if self.plan.fields[field].group == TRIAL => self.trial.fields[field][0],
+                Slot::Field(field) => self.trial.fields[field][element],
+                Slot::Timed(index) => self.episode.timed[index],
+                Slot::Pixel(input) => self.pixels[input][element],
+                Slot::Index => element as u32,
+                Slot::Step => self.step,
+                Slot::Source => self.source,
+                Slot::Result(index) => result[index],
+            });
+            for &(slot, value) in &kernel.tape.stores {
+                match slot {
+                    Slot::Field(field) => self.trial.fields[field][element] = words[value.0],
+                    Slot::Result(index) => result[index] = words[value.0],
+                    _ => unreachable!("tapes store only fields and results"),
+                }
+            }
+        }
+        results
+    }
+
+    fn reset(&mut self) {
+        let pixels =
+            |input| self.plan.images(input, self.phase).map(|images| images.pixels(self.episode.sample).collect());
+        self.pixels = (0..self.plan.inputs.len()).map(|input| pixels(input).unwrap_or_default()).collect();
+        for kernel in &self.plan.resets {
+            self.run(kernel);
+        }
+    }
+
+    fn step(&mut self, step: u32) {
+        let (plan, frozen) = (self.plan, self.plan.phases[self.phase].frozen);
+        self.step = step;
+        for input in 0..plan.inputs.len() {
+            *self.trial.sent(input, step) = self.input(input);
+        }
+        for &population in plan.levels.iter().flatten() {
+            let population = &plan.populations[population];
+            let dynamics = &population.dynamics[usize::from(frozen)];
+            population.incoming.iter().for_each(|&projection| self.deliver(projection));
+            self.run(&dynamics.integrate);
+            self.compete(population);
+            self.run(&dynamics.fire);
+            let spikes = self.trial.fields[population.fired].iter().map(|&fired| f32::from(fired == TRUE)).collect();
+            *self.trial.sent(population.source, step) = spikes;
+        }
+        if !frozen {
+            self.learn();
+        }
+    }
+
+    fn input(&mut self, input: usize) -> Vec<f32> {
+        let source = &self.plan.sources[input];
+        let mut sent = vec![0.0; source.size];
+        match &self.plan.inputs[input] {
+            Drive::Spikes(tables) => {
+                for event in tables[self.phase].at(self.episode.sample, self.step) {
+                    sent[event.neuron as usize] = event.count;
+                }
+            }
+            Drive::Values(frames) => sent.copy_from_slice(frames[self.phase].at(self.step)),
+            Drive::Poisson(poisson) => {
+                for (neuron, words) in self.run(&poisson.draw).into_iter().enumerate() {
+                    let thresholds = poisson.thresholds.iter().map(|threshold| match *threshold {
+                        Threshold::Constant(bits) => bits,
+                        Threshold::Field(field) => self.trial.fields[field][neuron],
+                    });
+                    sent[neuron] = thresholds.filter(|&above| words[self.step as usize % 2] < above).count() as f32;
+                }
+            }
+            Drive::Fed(field) => {
+                sent.copy_from_slice(bytemuck::cast_slice(&self.trial.fields[*field]));
+                if !source.analog {
+                    self.trial.fields[*field].fill(0);
+                }
+            }
+        }
+        sent
+    }
+
+    fn arrivals(&mut self, projection: usize) -> Vec<f32> {
+        let projection = &self.plan.projections[projection];
+        match self.step.checked_sub(projection.delay) {
+            Some(step) => self.trial.sent(projection.source, step).clone(),
+            None => vec![0.0; projection.sources],
+        }
+    }
+
+    /// Each source of one target, with the place of its weight.
+    fn synapses(&self, projection: usize, target: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let projection = &self.plan.projections[projection];
+        let (dense, targets) = (projection.is_dense(), projection.targets);
+        let absent = (!projection.connects(target, target)).then_some(target);
+        let synapse = move |row| (if dense { row } else { target }, row * targets + target);
+        (0..projection.rows()).map(synapse).filter(move |(source, _)| Some(*source) != absent)
+    }
+
+    fn deliver(&mut self, index: usize) {
+        let (projection, x) = (&self.plan.projections[index], self.arrivals(index));
+        let scale = self.trial.real(projection.quantum.scale, 0);
+        for target in 0..projection.targets {
+            let inputs = self.synapses(index, target).map(|(source, at)| (x[source], self.trial.weights[index][at]));
+            let received = if self.plan.sources[projection.source].analog {
+                inputs.fold(0.0, |sum, (x, weight)| sum + mul(x, weight))
+            } else {
+                let sum = inputs.map(|(x, weight)| x as i64 * mul(weight, scale).round_ties_even() as i64).sum();
+                mul(sum_to_f32(sum), 1.0 / scale)
+            };
+            self.trial.fields[projection.received][target] = received.to_bits();
+        }
+    }
+
+    fn compete(&mut self, population: &Population) {
+        if population.competition == WinnerTakeAll::Off {
+            return;
+        }
+        let trial = &mut *self.trial;
+        let rivals = (0..trial.fields[population.v].len()).filter(|&n| trial.fields[population.crossed][n] == TRUE);
+        let winner = rivals
+            .reduce(|best, n| if trial.real(population.v, n) > trial.real(population.v, best) { n } else { best });
+        trial.fields[population.fired].fill(FALSE);
+        if let Some(winner) = winner {
+            trial.fields[population.fired][winner] = TRUE;
+            if population.competition == WinnerTakeAll::ResetAll {
+                trial.fields[population.crossed].fill(TRUE);
+            }
+        }
+    }
+
+    fn set_weight(&mut self, projection: usize, at: usize, weight: f32, [low, high]: [FieldId; 2]) {
+        let raised = Op::Max.apply(weight.to_bits(), self.trial.fields[low][0], 0);
+        self.trial.weights[projection][at] = f32::from_bits(Op::Min.apply(raised, self.trial.fields[high][0], 0));
+    }
+
+    fn learn(&mut self) {
+        for (index, projection, rule) in self.plan.rules() {
+            let x = self.arrivals(index);
+            self.trial.fields[rule.arrived].copy_from_slice(bytemuck::cast_slice(&x));
+            self.run(&rule.source.kernel);
+            self.run(&rule.target.kernel);
+            for target in 0..projection.targets {
+                let fired = self.trial.fields[self.plan.populations[projection.target].fired][target] == TRUE;
+                for (source, at) in self.synapses(index, target).filter(|(source, _)| fired || x[*source] != 0.0) {
+                    let trial = &*self.trial;
+                    let up = mul(trial.real(rule.source.up, source), trial.real(rule.target.up, target));
+                    let down = mul(trial.real(rule.source.down, source), trial.real(rule.target.down, target));
+                    self.set_weight(index, at, trial.weights[index][at] + (up - down), [rule.low, rule.high]);
+                }
+            }
+        }
+    }
+
+    fn normalise(&mut self) {
+        for (index, projection, rule) in self.plan.rules() {
+            let Some(normalization) = &rule.normalization else { continue };
+            for target in 0..projection.targets {
+                let column: Vec<f32> =
+                    self.trial.weights[index][target..].iter().step_by(projection.targets).copied().collect();
+                let term = |w: f32| if normalization.norm == Norm::L1 { w.abs() } else { mul(w, w) };
+                let blocks = column.chunks(NORM_BLOCK).map(|block| block.iter().fold(0.0, |sum, w| sum + term(*w)));
+                self.trial.fields[normalization.sum][target] = blocks.fold(0f32, |sum, block| sum + block).to_bits();
+            }
+            self.run(&normalization.kernel);
+            for target in 0..projection.targets {
+                for (_, at) in self.synapses(index, target) {
+                    let scaled = mul(self.trial.weights[index][at], self.trial.real(normalization.factor, target));
+                    self.set_weight(index, at, scaled, [rule.low, rule.high]);
+                }
+            }
+        }
+    }
+
+    fn observe(&self, seen: &mut Observations, trial: usize, episode: usize, step: Option<u32>) {
+        for &index in &self.plan.phases[self.phase].probes {
+            let probe = &self.plan.probes[index];
+            if probe.every_step() == step.is_some() {
+                let row = seen.row_mut(index, trial, episode, step);
+                for (neuron, &word) in self.trial.fields[probe.field].iter().enumerate() {
+                    match probe.kind {
+                        ProbeKind::Spikes => row[neuron / 32] |= (word & 1) << (neuron % 32),
+                        ProbeKind::State | ProbeKind::Counts => row[neuron] = word,
+                    }
+                }
+            }
+        }
+    }
+}

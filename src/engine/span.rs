@@ -1,0 +1,93 @@
+//! A stretch of work for an engine, and what the engine saw during it.
+
+use std::ops::Range;
+
+use crate::plan::{Episode, Plan};
+
+/// The same steps of one or more episodes of a phase.
+#[derive(Clone)]
+pub struct Span<'a> {
+    pub phase: usize,
+    pub episodes: &'a [Episode],
+    /// The place of its first episode in the [`Observations`].
+    pub first: usize,
+    pub steps: Range<u32>,
+    /// Whether each episode starts with its reset.
+    pub begin: bool,
+    /// Whether each episode ends with its normalisation and counts.
+    pub end: bool,
+    /// The episodes are independent, and only their tallies and probes will be looked at.
+    pub side_by_side: bool,
+}
+
+impl<'a> Span<'a> {
+    /// Cuts it into pieces at most `steps` long, when `width` episodes run at a time.
+    pub fn pieces(&self, steps: u32, width: usize) -> impl Iterator<Item = Span<'a>> + '_ {
+        let episodes = width.saturating_mul((steps as usize / self.steps.len().max(1)).max(1));
+        self.split(episodes).flat_map(move |group| {
+            let all = group.steps.clone();
+            (all.start..all.end.max(all.start + 1)).step_by(steps as usize).map(move |start| {
+                let end = all.end.min(start.saturating_add(steps));
+                let (begin, ends) = (group.begin && start == all.start, group.end && end == all.end);
+                Span { steps: start..end, begin, end: ends, ..group.clone() }
+            })
+        })
+    }
+
+    /// Cuts it into groups of at most this many episodes.
+    pub fn split(&self, episodes: usize) -> impl Iterator<Item = Span<'a>> + '_ {
+        let groups = self.episodes.chunks(episodes).enumerate();
+        groups.map(move |(index, group)| Span { episodes: group, first: self.first + index * episodes, ..self.clone() })
+    }
+}
+
+/// What the probes saw in a span, each by trial, episode, step and word.
+pub struct Observations {
+    probes: Vec<Seen>,
+    first_step: u32,
+}
+
+#[derive(Default)]
+struct Seen {
+    episodes: usize,
+    /// In each episode.
+    rows: usize,
+    /// In each row.
+    width: usize,
+    words: Vec<u32>,
+}
+
+impl Observations {
+    pub fn new(plan: &Plan, span: &Span) -> Self {
+        let mut probes: Vec<Seen> = plan.probes.iter().map(|_| Seen::default()).collect();
+        for &index in &plan.phases[span.phase].probes {
+            let probe = &plan.probes[index];
+            let rows = if probe.every_step() { span.steps.len() } else { span.end.into() };
+            let (episodes, width) = (span.episodes.len(), probe.words(plan.size_of(probe.field)));
+            probes[index] = Seen { episodes, rows, width, words: vec![0; plan.trials * episodes * rows * width] };
+        }
+        Self { probes, first_step: span.steps.start }
+    }
+
+    /// All rows of one episode of one trial.
+    pub fn episode(&self, probe: usize, trial: usize, episode: usize) -> &[u32] {
+        let seen = &self.probes[probe];
+        &seen.words[(trial * seen.episodes + episode) * seen.rows * seen.width..][..seen.rows * seen.width]
+    }
+
+    /// The row of a step, or with `None` the row at the end of the episode.
+    pub fn row_mut(&mut self, probe: usize, trial: usize, episode: usize, step: Option<u32>) -> &mut [u32] {
+        let seen = &mut self.probes[probe];
+        let row =
+            (trial * seen.episodes + episode) * seen.rows + step.map_or(0, |step| step - self.first_step) as usize;
+        &mut seen.words[row * seen.width..][..seen.width]
+    }
+
+    /// The episode and step of each row that a probe gives in `span`, in the order of time.
+    pub fn rows(plan: &Plan, span: &Span, probe: usize) -> impl Iterator<Item = (usize, Option<u32>)> + use<> {
+        let every_step = plan.probes[probe].every_step();
+        let steps = if every_step { span.steps.clone() } else { 0..span.end.into() };
+        (span.first..span.first + span.episodes.len())
+            .flat_map(move |episode| steps.clone().map(move |step| (episode, every_step.then_some(step))))
+    }
+}

@@ -1,0 +1,169 @@
+//! Expressions, and what their operators mean on the host (in `f64`) and on a tape.
+
+use std::ops;
+use std::sync::Arc;
+
+use super::math;
+use super::op::{Arithmetic, ONE, Op};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    Number(f64),
+    Name(Arc<str>),
+    Unary(Unary, Arc<Expr>),
+    Binary(Binary, Arc<Expr>, Arc<Expr>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    Exp,
+    Exprel,
+    Log,
+    Abs,
+}
+
+/// Comparisons are worth 1 or 0.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Min,
+    Max,
+    Less,
+    LessEqual,
+}
+
+impl Expr {
+    pub fn name(name: &str) -> Self {
+        Self::Name(name.into())
+    }
+
+    pub fn unary(self, op: Unary) -> Self {
+        Self::Unary(op, self.into())
+    }
+
+    pub fn binary(self, op: Binary, other: impl Into<Self>) -> Self {
+        Self::Binary(op, self.into(), Arc::new(other.into()))
+    }
+
+    pub fn any_name(&self, test: &impl Fn(&str) -> bool) -> bool {
+        match self {
+            Self::Number(_) => false,
+            Self::Name(name) => test(name),
+            Self::Unary(_, x) => x.any_name(test),
+            Self::Binary(_, x, y) => x.any_name(test) || y.any_name(test),
+        }
+    }
+
+    /// Puts `with` wherever `name` stands.
+    pub fn replace(&self, name: &str, with: &Self) -> Self {
+        match self {
+            Self::Name(found) if **found == *name => with.clone(),
+            Self::Number(_) | Self::Name(_) => self.clone(),
+            Self::Unary(op, x) => x.replace(name, with).unary(*op),
+            Self::Binary(op, x, y) => x.replace(name, with).binary(*op, y.replace(name, with)),
+        }
+    }
+}
+
+impl From<f64> for Expr {
+    fn from(x: f64) -> Self {
+        Self::Number(x)
+    }
+}
+
+macro_rules! operators {
+    ($($name:ident $method:ident),*) => {$(
+        impl<T: Into<Expr>> ops::$name<T> for Expr {
+            type Output = Expr;
+
+            fn $method(self, other: T) -> Expr {
+                self.binary(Binary::$name, other)
+            }
+        }
+    )*};
+}
+operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl Unary {
+    /// Uses `libm`, since each platform's own functions round differently.
+    pub fn evaluate(self, x: f64) -> f64 {
+        match self {
+            Self::Exp => libm::exp(x),
+            Self::Exprel if x == 0.0 => 1.0,
+            Self::Exprel => libm::expm1(x) / x,
+            Self::Log => libm::log(x),
+            Self::Abs => x.abs(),
+        }
+    }
+
+    pub fn emit<A: Arithmetic>(self, a: &mut A, x: A::Word) -> A::Word {
+        match self {
+            Self::Exp => math::exp(a, x),
+            Self::Exprel => math::exprel(a, x),
+            Self::Log => math::log(a, x),
+            Self::Abs => math::abs(a, x),
+        }
+    }
+}
+
+impl Binary {
+    pub fn evaluate(self, x: f64, y: f64) -> f64 {
+        match self {
+            Self::Add => x + y,
+            Self::Sub => x - y,
+            Self::Mul => x * y,
+            Self::Div => x / y,
+            Self::Min => x.min(y),
+            Self::Max => x.max(y),
+            Self::Less => f64::from(x < y),
+            Self::LessEqual => f64::from(x <= y),
+        }
+    }
+
+    /// The primitive that gives this comparison as a mask.
+    pub fn comparison(self) -> Option<Op> {
+        match self {
+            Self::Less => Some(Op::Less),
+            Self::LessEqual => Some(Op::LessEqual),
+            _ => None,
+        }
+    }
+
+    pub fn emit<A: Arithmetic>(self, a: &mut A, x: A::Word, y: A::Word) -> A::Word {
+        let op = match self {
+            Self::Add => Op::Add,
+            Self::Sub => Op::Sub,
+            Self::Mul => Op::Mul,
+            Self::Div => return math::divide(a, x, y),
+            Self::Min => Op::Min,
+            Self::Max => Op::Max,
+            Self::Less => Op::Less,
+            Self::LessEqual => Op::LessEqual,
+        };
+        let result = a.op(op, x, y);
+        if self.comparison().is_some() { a.with_bits(Op::And, result, ONE) } else { result }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Direct, word};
+    use super::*;
+
+    #[test]
+    fn the_tape_and_the_host_mean_the_same() {
+        let close = |tape: u32, host: f64| (f64::from(f32::from_bits(tape)) - host).abs() <= 1e-6 * host.abs();
+        for (x, y) in [(0.25, 3.0), (3.0, -0.25), (2.0, 2.0)] {
+            for op in [Unary::Exp, Unary::Exprel, Unary::Log, Unary::Abs] {
+                assert!(close(op.emit(&mut Direct, word(x)), op.evaluate(x)), "{op:?} of {x}");
+            }
+            use Binary::*;
+            for op in [Add, Sub, Mul, Div, Min, Max, Less, LessEqual] {
+                assert!(close(op.emit(&mut Direct, word(x), word(y)), op.evaluate(x, y)), "{op:?} of {x}, {y}");
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Functions built from the primitives, because each device rounds its own `/`, `exp` and `log` differently.
+
+use std::f64::consts::{LN_2, LOG2_E, PI};
+
+use super::op::{Arithmetic, Op};
+
+/// 1.5 × 2^23. Adding it rounds a small number to a whole one and leaves that in the low bits.
+pub(super) const ROUNDER: f32 = 12_582_912.0;
+
+fn factorial(n: u32) -> f64 {
+    (1..=n).map(f64::from).product()
+}
+
+/// The sum of `coefficient(k) * x^k` for k up to `degree`.
+fn polynomial<A: Arithmetic>(a: &mut A, x: A::Word, degree: u32, coefficient: impl Fn(u32) -> f64) -> A::Word {
+    let highest = a.number(coefficient(degree));
+    (0..degree).rev().fold(highest, |sum, k| {
+        let product = a.op(Op::Mul, sum, x);
+        a.with_number(Op::Add, product, coefficient(k))
+    })
+}
+
+pub fn abs<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    a.with_bits(Op::And, x, 0x7fff_ffff)
+}
+
+/// Zero below -71, and constant above 87.
+pub fn exp<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    // ln 2 in two parts, the first so short that its product with the exponent is exact.
+    const LN_2_HEAD: f64 = 355.0 / 512.0;
+    let x = a.with_number(Op::Max, x, -80.0);
+    let x = a.with_number(Op::Min, x, 87.0);
+    let doublings = a.with_number(Op::Mul, x, LOG2_E);
+    let rounded = a.with_bits(Op::Add, doublings, ROUNDER.to_bits());
+    let exponent = a.with_bits(Op::Sub, rounded, ROUNDER.to_bits());
+    let rest = [LN_2_HEAD, LN_2 - LN_2_HEAD].into_iter().fold(x, |rest, part| {
+        let taken = a.with_number(Op::Mul, exponent, part);
+        a.op(Op::Sub, rest, taken)
+    });
+    let series = polynomial(a, rest, 7, |k| 1.0 / factorial(k));
+    let biased = a.with_bits(Op::IntAdd, rounded, 127);
+    let power = a.with_bits(Op::ShiftLeft, biased, 23);
+    a.op(Op::Mul, series, power)
+}
+
+/// `(exp(x) - 1)/x`, and 1 at 0.
+pub fn exprel<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    let size = abs(a, x);
+    let small = a.with_number(Op::Less, size, 0.7);
+    let one = a.number(1.0);
+    let (near, far) = (a.op(Op::And, small, x), a.select(small, one, x));
+    let series = polynomial(a, near, 8, |k| 1.0 / factorial(k + 1));
+    let power = exp(a, far);
+    let growth = a.op(Op::Sub, power, one);
+    let quotient = divide(a, growth, far);
+    a.select(small, series, quotient)
+}
+
+/// For magnitudes from 2^-70 to 2^70.
+pub fn reciprocal<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    let (mirror, one) = (a.constant(0x7ef3_11c7), a.number(1.0));
+    let guess = a.op(Op::IntSub, mirror, x);
+    (0..3).fold(guess, |y, _| {
+        let product = a.op(Op::Mul, x, y);
+        let error = a.op(Op::Sub, one, product);
+        let correction = a.op(Op::Mul, y, error);
+        a.op(Op::Add, y, correction)
+    })
+}
+
+pub fn divide<A: Arithmetic>(a: &mut A, x: A::Word, y: A::Word) -> A::Word {
+    let inverse = reciprocal(a, y);
+    a.op(Op::Mul, x, inverse)
+}
+
+/// `1/sqrt(x)` for positive `x`.
+pub fn inverse_sqrt<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    let (mirror, one) = (a.constant(0x5f37_5a86), a.number(1.0));
+    let halved = a.with_bits(Op::ShiftRight, x, 1);
+    let guess = a.op(Op::IntSub, mirror, halved);
+    (0..3).fold(guess, |y, _| {
+        let root = a.op(Op::Mul, x, y);
+        let product = a.op(Op::Mul, root, y);
+        let error = a.op(Op::Sub, one, product);
+        let half = a.with_number(Op::Mul, y, 0.5);
+        let correction = a.op(Op::Mul, half, error);
+        a.op(Op::Add, y, correction)
+    })
+}
+
+/// For positive `x`.
+pub fn log<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    // x = mantissa * 2^exponent, with the mantissa between the roots of a half and of two.
+    const ROOT_HALF: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
+    const TWO_TO_23: f32 = 8_388_608.0;
+    let shifted = a.with_bits(Op::IntAdd, x, super::ONE - ROOT_HALF);
+    let fraction = a.with_bits(Op::And, shifted, 0x007f_ffff);
+    let mantissa = a.with_bits(Op::IntAdd, fraction, ROOT_HALF);
+    let biased = a.with_bits(Op::ShiftRight, shifted, 23);
+    let offset = a.with_bits(Op::Or, biased, TWO_TO_23.to_bits());
+    let exponent = a.with_number(Op::Sub, offset, f64::from(TWO_TO_23) + 127.0);
+    let (below, above) = (a.with_number(Op::Sub, mantissa, 1.0), a.with_number(Op::Add, mantissa, 1.0));
+    let ratio = divide(a, below, above);
+    let square = a.op(Op::Mul, ratio, ratio);
+    let series = polynomial(a, square, 4, |k| 2.0 / f64::from(2 * k + 1));
+    let (fine, coarse) = (a.op(Op::Mul, ratio, series), a.with_number(Op::Mul, exponent, LN_2));
+    a.op(Op::Add, coarse, fine)
+}
+
+/// `sin(pi * x)` for `x` from -0.5 to 0.5.
+pub(super) fn sin_pi<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    let angle = a.with_number(Op::Mul, x, PI);
+    let square = a.op(Op::Mul, angle, angle);
+    let series = polynomial(a, square, 6, |k| if k % 2 == 0 { 1.0 } else { -1.0 } / factorial(2 * k + 1));
+    a.op(Op::Mul, angle, series)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Direct;
+    use super::*;
+
+    fn worst_error(ours: fn(&mut Direct, u32) -> u32, exact: fn(f64) -> f64, argument: fn(f64) -> f64) -> f64 {
+        let error = |k: i32| {
+            let x = argument(f64::from(k) / 20_001.0) as f32;
+            let got = f64::from(f32::from_bits(ours(&mut Direct, x.to_bits())));
+            (got / exact(x.into()) - 1.0).abs() / f64::from(f32::EPSILON)
+        };
+        let errors: Vec<f64> = (-20_001..=20_001).step_by(2).map(error).collect();
+        assert!(errors.iter().all(|error| error.is_finite()));
+        errors.into_iter().fold(0.0, f64::max)
+    }
+
+    #[test]
+    fn functions_are_within_three_epsilons() {
+        let wide = |t: f64| (60.0 * t).exp2();
+        for (name, error) in [
+            ("exp", worst_error(exp, f64::exp, |t| 70.0 * t)),
+            ("exprel", worst_error(exprel, |x| x.exp_m1() / x, |t| 30.0 * t * t * t)),
+            ("reciprocal", worst_error(reciprocal, f64::recip, wide)),
+            ("negative reciprocal", worst_error(reciprocal, f64::recip, |t| -(60.0 * t).exp2())),
+            ("inverse_sqrt", worst_error(inverse_sqrt, |x| x.sqrt().recip(), wide)),
+            ("log", worst_error(log, f64::ln, wide)),
+            ("sin_pi", worst_error(sin_pi, |x| (PI * x).sin(), |t| 0.5 * t)),
+        ] {
+            assert!(error < 3.0, "{name} is off by {error} epsilons");
+        }
+    }
+
+    #[test]
+    fn limits_are_taken() {
+        assert_eq!(exprel(&mut Direct, 0), 1f32.to_bits());
+        assert_eq!(exp(&mut Direct, (-1e9f32).to_bits()), 0);
+        assert_eq!(log(&mut Direct, 1f32.to_bits()), 0);
+    }
+}

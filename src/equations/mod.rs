@@ -1,0 +1,15 @@
+//! From text to a flat tape of operations that every device rounds alike.
+
+mod expr;
+pub mod math;
+mod method;
+mod op;
+mod parse;
+pub mod random;
+mod tape;
+
+pub use expr::{Binary, Expr, Unary};
+pub use method::{Increment, Method, increment};
+pub use op::{Arithmetic, Direct, FALSE, ONE, Op, TRUE, flush, mul, word};
+pub use parse::{Assignment, parse_assignment, parse_derivative, parse_expr};
+pub use tape::{Node, Tape, TapeBuilder, Value};

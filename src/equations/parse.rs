@@ -1,0 +1,176 @@
+//! Reads expressions, differential equations and reset statements.
+
+use super::expr::{Binary, Expr, Unary};
+
+type Parsed<T> = Result<T, String>;
+
+/// A reset statement. `v += b` has the value `v + b`.
+#[derive(Debug, PartialEq)]
+pub struct Assignment {
+    pub variable: String,
+    pub value: Expr,
+}
+
+pub fn parse_expr(text: &str) -> Parsed<Expr> {
+    Parser { rest: text }.to_end()
+}
+
+/// Reads `dx/dt = ...` as the variable and its derivative.
+pub fn parse_derivative(text: &str) -> Parsed<(String, Expr)> {
+    let mut parser = Parser { rest: text };
+    parser.expect("d")?;
+    let variable = parser.name()?.to_owned();
+    ["/", "dt", "="].into_iter().try_for_each(|token| parser.expect(token))?;
+    Ok((variable, parser.to_end()?))
+}
+
+pub fn parse_assignment(text: &str) -> Parsed<Assignment> {
+    let mut parser = Parser { rest: text };
+    let variable = parser.name()?.to_owned();
+    let op = parser.one_of(&[("+", Binary::Add), ("-", Binary::Sub), ("*", Binary::Mul), ("/", Binary::Div)]);
+    parser.expect("=")?;
+    let operand = parser.to_end()?;
+    let value = match op {
+        Some(op) => Expr::name(&variable).binary(op, operand),
+        None => operand,
+    };
+    Ok(Assignment { variable, value })
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+}
+
+impl<'a> Parser<'a> {
+    fn to_end(mut self) -> Parsed<Expr> {
+        let expr = self.comparison()?;
+        if self.rest.trim().is_empty() { Ok(expr) } else { Err(self.expected("an operator")) }
+    }
+
+    fn comparison(&mut self) -> Parsed<Expr> {
+        use Binary::{Less, LessEqual};
+        let left = self.sum()?;
+        let signs = [("<=", (LessEqual, false)), (">=", (LessEqual, true)), ("<", (Less, false)), (">", (Less, true))];
+        Ok(match self.one_of(&signs) {
+            Some((op, false)) => left.binary(op, self.sum()?),
+            Some((op, true)) => self.sum()?.binary(op, left),
+            None => left,
+        })
+    }
+
+    fn sum(&mut self) -> Parsed<Expr> {
+        self.chain(&[("+", Binary::Add), ("-", Binary::Sub)], Self::product)
+    }
+
+    fn product(&mut self) -> Parsed<Expr> {
+        self.chain(&[("*", Binary::Mul), ("/", Binary::Div)], Self::factor)
+    }
+
+    fn chain(&mut self, signs: &[(&str, Binary)], operand: fn(&mut Self) -> Parsed<Expr>) -> Parsed<Expr> {
+        let mut expr = operand(self)?;
+        while let Some(op) = self.one_of(signs) {
+            expr = expr.binary(op, operand(self)?);
+        }
+        Ok(expr)
+    }
+
+    fn factor(&mut self) -> Parsed<Expr> {
+        if self.eat("-") {
+            return Ok(Expr::from(0.0) - self.factor()?);
+        }
+        if self.eat("(") {
+            return self.up_to(")");
+        }
+        if self.rest.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
+            return self.number();
+        }
+        let name = self.name()?;
+        if self.eat("(") { self.call(name) } else { Ok(Expr::name(name)) }
+    }
+
+    fn call(&mut self, function: &str) -> Parsed<Expr> {
+        Ok(match function {
+            "exp" => self.up_to(")")?.unary(Unary::Exp),
+            "exprel" => self.up_to(")")?.unary(Unary::Exprel),
+            "log" => self.up_to(")")?.unary(Unary::Log),
+            "abs" => self.up_to(")")?.unary(Unary::Abs),
+            "min" => self.up_to(",")?.binary(Binary::Min, self.up_to(")")?),
+            "max" => self.up_to(",")?.binary(Binary::Max, self.up_to(")")?),
+            _ => return Err(format!("there is no function `{function}`")),
+        })
+    }
+
+    fn up_to(&mut self, closer: &str) -> Parsed<Expr> {
+        let expr = self.comparison()?;
+        self.expect(closer).map(|()| expr)
+    }
+
+    fn number(&mut self) -> Parsed<Expr> {
+        let mut previous = ' ';
+        let text = self.take_while(|c| {
+            let in_exponent = matches!(std::mem::replace(&mut previous, c), 'e' | 'E');
+            c.is_ascii_alphanumeric() || c == '.' || (in_exponent && matches!(c, '+' | '-'))
+        });
+        text.parse().map(Expr::Number).map_err(|_| format!("`{text}` is not a number"))
+    }
+
+    fn name(&mut self) -> Parsed<&'a str> {
+        let name = self.take_while(|c| c.is_alphanumeric() || c == '_');
+        if name.is_empty() { Err(self.expected("a name or a number")) } else { Ok(name) }
+    }
+
+    fn take_while(&mut self, mut belongs: impl FnMut(char) -> bool) -> &'a str {
+        let rest = self.rest.trim_start();
+        let (taken, rest) = rest.split_at(rest.find(|c| !belongs(c)).unwrap_or(rest.len()));
+        self.rest = rest;
+        taken
+    }
+
+    fn one_of<T: Copy>(&mut self, tokens: &[(&str, T)]) -> Option<T> {
+        tokens.iter().find(|(token, _)| self.eat(token)).map(|(_, meaning)| *meaning)
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        self.rest = self.rest.trim_start();
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn expect(&mut self, token: &str) -> Parsed<()> {
+        if self.eat(token) { Ok(()) } else { Err(self.expected(&format!("`{token}`"))) }
+    }
+
+    fn expected(&self, what: &str) -> String {
+        match self.rest.trim() {
+            "" => format!("expected {what} at the end"),
+            rest => format!("expected {what} before `{rest}`"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn operators_bind_as_in_mathematics() {
+        let [a, b, c] = ["a", "b", "c"].map(Expr::name);
+        let expected = a.clone() - b.clone() - c.clone() / 2e-3 * (Expr::from(0.0) - a.clone());
+        assert_eq!(parse_expr("a - b - c/2e-3 * -a"), Ok(expected));
+        let peak = b.binary(Binary::Max, c.unary(Unary::Exp));
+        assert_eq!(parse_expr("a >= max(b, exp(c))"), Ok(peak.binary(Binary::LessEqual, a)));
+    }
+
+    #[test]
+    fn equations_and_statements_name_their_variable() {
+        assert_eq!(parse_derivative("dtheta/dt = 1"), Ok(("theta".into(), 1.0.into())));
+        assert_eq!(parse_assignment("w += 2"), Ok(Assignment { variable: "w".into(), value: Expr::name("w") + 2.0 }));
+    }
+
+    #[test]
+    fn faults_say_what_was_expected() {
+        assert_eq!(parse_expr("(a + b").unwrap_err(), "expected `)` at the end");
+        assert_eq!(parse_expr("a b").unwrap_err(), "expected an operator before `b`");
+        assert_eq!(parse_expr("2x").unwrap_err(), "`2x` is not a number");
+        assert_eq!(parse_expr("sinh(a)").unwrap_err(), "there is no function `sinh`");
+    }
+}

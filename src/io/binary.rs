@@ -1,0 +1,95 @@
+//! Reads NPY and IDX arrays.
+
+use npyz::{DType, NpyFile, Order, TypeChar};
+
+use crate::model::Array;
+
+type Parsed = Result<Array, String>;
+
+/// `None` if the bytes are in neither format.
+pub fn read_array(bytes: &[u8]) -> Option<Parsed> {
+    match bytes {
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some(read_npy(bytes)),
+        [0, 0, kind, axes, rest @ ..] => Some(read_idx(*kind, usize::from(*axes), rest)),
+        [b'P', b'K', 3, 4, ..] => {
+            Some(Err("this is an NPZ archive or a workbook; save one array as NPY or CSV".into()))
+        }
+        _ => None,
+    }
+}
+
+/// The numbers in an array of this shape, unless that overflows.
+pub fn count(shape: &[usize]) -> Option<usize> {
+    shape.iter().try_fold(1usize, |count, length| count.checked_mul(*length))
+}
+
+fn check_length(shape: &[usize], item_bytes: usize, held: usize) -> Result<(), String> {
+    if count(shape).and_then(|count| count.checked_mul(item_bytes)) == Some(held) {
+        return Ok(());
+    }
+    Err(format!(
+        "the header gives the shape {shape:?}, which does not match the {held} bytes of data; get the file again"
+    ))
+}
+
+fn read_idx(kind: u8, axes: usize, rest: &[u8]) -> Parsed {
+    const UNSIGNED_BYTES: u8 = 0x08;
+    if kind != UNSIGNED_BYTES {
+        return Err(format!("the IDX type is {kind:#04x}, not unsigned bytes; save the array as NPY"));
+    }
+    let (header, data) = rest.split_at_checked(4 * axes).ok_or("the IDX header is cut short; get the file again")?;
+    let shape: Vec<usize> = header.as_chunks().0.iter().map(|length| u32::from_be_bytes(*length) as usize).collect();
+    check_length(&shape, 1, data.len())?;
+    Ok(Array::from_bytes(&shape, data.to_vec()))
+}
+
+fn read_npy(bytes: &[u8]) -> Parsed {
+    let unreadable = |cause: std::io::Error| format!("cannot read the NPY file: {cause}");
+    let mut data = bytes;
+    let header = npyz::NpyHeader::from_reader(&mut data).map_err(unreadable)?;
+    let unsupported =
+        format!("the type {} is not a plain number; convert it with astype(float)", header.dtype().descr());
+    let DType::Plain(kind) = header.dtype() else { return Err(unsupported) };
+    let shape: Vec<usize> = header.shape().iter().map(|length| *length as usize).collect();
+    let item_bytes = kind.num_bytes().ok_or(&unsupported)?;
+    check_length(&shape, item_bytes, data.len())?;
+    let (order, file) = (header.order(), NpyFile::with_header(header, data));
+    macro_rules! floats {
+        ($type:ty) => {
+            floats!($type, |x| x as f64)
+        };
+        ($type:ty, $convert:expr) => {
+            file.into_vec::<$type>().map_err(unreadable)?.into_iter().map($convert).collect()
+        };
+    }
+    let numbers: Vec<f64> = match (kind.type_char(), item_bytes) {
+        (TypeChar::Uint, 1) => return Ok(Array::from_bytes(&shape, in_row_order(data.to_vec(), &shape, order))),
+        (TypeChar::Float, 4) => floats!(f32, f64::from),
+        (TypeChar::Float, 8) => floats!(f64, f64::from),
+        (TypeChar::Bool, 1) => floats!(bool, f64::from),
+        (TypeChar::Int, 1) => floats!(i8),
+        (TypeChar::Int, 2) => floats!(i16),
+        (TypeChar::Int, 4) => floats!(i32),
+        (TypeChar::Int, 8) => floats!(i64),
+        (TypeChar::Uint, 2) => floats!(u16),
+        (TypeChar::Uint, 4) => floats!(u32),
+        (TypeChar::Uint, 8) => floats!(u64),
+        _ => return Err(unsupported),
+    };
+    let numbers = in_row_order(numbers, &shape, order);
+    let is_whole = matches!(kind.type_char(), TypeChar::Int | TypeChar::Uint);
+    Ok(match is_whole && numbers.iter().all(|x| (0.0..=255.0).contains(x)) {
+        true => Array::from_bytes(&shape, numbers.into_iter().map(|x| x as u8).collect()),
+        false => Array::new(&shape, numbers),
+    })
+}
+
+fn in_row_order<T: Copy>(numbers: Vec<T>, shape: &[usize], order: Order) -> Vec<T> {
+    if order == Order::C {
+        return numbers;
+    }
+    let stored_at = |index| {
+        shape.iter().rev().fold((index, 0), |(rest, at), length| (rest / length, at * length + rest % length)).1
+    };
+    (0..numbers.len()).map(|index| numbers[stored_at(index)]).collect()
+}

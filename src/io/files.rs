@@ -1,0 +1,91 @@
+//! Finds a model's data files and reads each once.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{binary, decode, table};
+use crate::error::{Error, Result};
+use crate::model::{Array, Data, Model, SpikeTable};
+use crate::plan::{Loader, gigabytes};
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// A byte of a file takes up to this much memory while it is read.
+const GROWTH: u64 = 16;
+
+pub struct Files<'a> {
+    model: &'a Model,
+    largest: u64,
+    arrays: RefCell<HashMap<PathBuf, Arc<Array>>>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(model: &'a Model, free_memory: u64) -> Self {
+        Self { model, largest: free_memory / GROWTH, arrays: RefCell::default() }
+    }
+
+    fn resolve(&self, path: &Path) -> PathBuf {
+        self.model.file.as_ref().and_then(|file| file.path.parent()).map_or(path.into(), |folder| folder.join(path))
+    }
+
+    /// The file's bytes, unzipped.
+    fn read(&self, key: &str, path: &Path) -> Result<Vec<u8>> {
+        let read_all = |reader: &mut dyn Read| {
+            let mut bytes = Vec::new();
+            reader.take(self.largest).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let bytes = std::fs::File::open(path).and_then(|mut file| read_all(&mut file)).map_err(|cause| {
+            let error = Error::at(key, format!("cannot read {}: {cause}", path.display()));
+            match cause.kind() {
+                ErrorKind::NotFound => error
+                    .help(self.model.data_hint.as_deref().unwrap_or("paths start at the model file's folder").trim()),
+                _ => error,
+            }
+        })?;
+        let bytes = match bytes.starts_with(&GZIP_MAGIC) {
+            true => read_all(&mut flate2::bufread::MultiGzDecoder::new(&bytes[..])).map_err(|cause| {
+                Error::data(path.display(), format!("cannot unzip it ({cause}); get the file again"))
+            })?,
+            false => bytes,
+        };
+        if bytes.len() as u64 == self.largest {
+            let message = format!("it holds over {}, too much for the free memory", gigabytes(self.largest as f64));
+            return Err(Error::data(path.display(), message));
+        }
+        Ok(bytes)
+    }
+}
+
+impl Loader for Files<'_> {
+    fn array(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>> {
+        let path = match data {
+            Data::File(path) => self.resolve(path),
+            Data::Memory(array) if binary::count(&array.shape) == Some(array.len()) => return Ok(array.clone()),
+            Data::Memory(array) => {
+                return Err(Error::at(key, format!("{} numbers do not fill the shape {:?}", array.len(), array.shape)));
+            }
+        };
+        if let Some(array) = self.arrays.borrow().get(&path) {
+            return Ok(array.clone());
+        }
+        let bytes = self.read(key, &path)?;
+        let mut array = match binary::read_array(&bytes) {
+            Some(array) => array.map_err(|message| Error::data(path.display(), message))?,
+            None => table::read_matrix(&path, &decode(&bytes))?,
+        };
+        array.origin.file = Some(path.clone());
+        Ok(self.arrays.borrow_mut().entry(path).or_insert(array.into()).clone())
+    }
+
+    fn spikes(&self, key: &str, data: &Data<SpikeTable>) -> Result<Arc<SpikeTable>> {
+        match data {
+            Data::Memory(table) => Ok(table.clone()),
+            Data::File(path) => {
+                let path = self.resolve(path);
+                table::read_spikes(&path, &decode(&self.read(key, &path)?)).map(Arc::new)
+            }
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Users' files in, arrays and summaries out.
+
+mod binary;
+mod files;
+mod model_file;
+mod output;
+mod table;
+
+pub use files::Files;
+pub use model_file::locate;
+pub use output::{OutputFolder, write_npy};
+
+/// Text as editors and spreadsheets save it, with or without a byte-order mark.
+fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}

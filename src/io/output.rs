@@ -1,0 +1,71 @@
+//! The folder that a run's results go to.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use npyz::WriterBuilder;
+
+use crate::error::{Error, Result};
+
+/// An empty folder that is known to be writable. Claim it before a run, so that the run is not lost at its end.
+#[derive(Debug)]
+pub struct OutputFolder {
+    path: PathBuf,
+}
+
+impl OutputFolder {
+    /// Makes the folder, or takes it if it is empty. Earlier results are never overwritten.
+    pub fn claim(path: impl Into<PathBuf>) -> Result<Self> {
+        let path = path.into();
+        fs::create_dir_all(&path).map_err(Error::io(&path))?;
+        if fs::read_dir(&path).map_err(Error::io(&path))?.next().is_some() {
+            return Err(Error::Usage(format!("{} is not empty; choose another folder, or remove it", path.display())));
+        }
+        let probe = path.join("writable");
+        File::create_new(&probe).map(drop).and_then(|()| fs::remove_file(&probe)).map_err(Error::io(&path))?;
+        Ok(Self { path })
+    }
+
+    /// Makes the first of `parent/name-1`, `parent/name-2` and so on that does not exist.
+    pub fn numbered(parent: impl AsRef<Path>, name: &str) -> Result<Self> {
+        let parent = parent.as_ref();
+        fs::create_dir_all(parent).map_err(Error::io(parent))?;
+        let mut number = 1;
+        loop {
+            let path = parent.join(format!("{name}-{number}"));
+            match fs::create_dir(&path) {
+                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => number += 1,
+                made => return made.map_err(Error::io(&path)).map(|()| Self { path }),
+            }
+        }
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn write(
+        &self,
+        name: &str,
+        contents: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>,
+    ) -> Result<()> {
+        let path = self.path.join(name);
+        let written = File::create_new(&path)
+            .map(BufWriter::new)
+            .and_then(|mut file| contents(&mut file).and_then(|()| file.flush()));
+        written.map_err(Error::io(path))
+    }
+}
+
+pub fn write_npy<T: npyz::AutoSerialize + Copy>(
+    file: impl Write,
+    shape: &[usize],
+    values: &[T],
+) -> std::io::Result<()> {
+    let shape: Vec<u64> = shape.iter().map(|length| *length as u64).collect();
+    let mut writer = npyz::WriteOptions::new().default_dtype().shape(&shape).writer(file).begin_nd()?;
+    writer.extend(values.iter().copied())?;
+    writer.finish()
+}

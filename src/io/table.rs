@@ -1,0 +1,153 @@
+//! Reads tables of text: matrices of numbers, and lists of spikes.
+
+use std::path::Path;
+
+use csv::StringRecord;
+
+use crate::error::{Error, Result, suggest};
+use crate::model::{Array, Origin, Spike, SpikeTable};
+
+const SPIKE_COLUMNS: [&str; 3] = ["time", "neuron", "sample"];
+
+struct Row {
+    line: u64,
+    cells: StringRecord,
+}
+
+/// The rows of a file that hold anything but comments.
+struct Sheet<'a> {
+    path: &'a Path,
+    rows: Vec<Row>,
+    /// Where cells end at semicolons or tabs, a comma in a number is its decimal mark.
+    decimal_commas: bool,
+}
+
+/// The heading that pandas and R give to their column of row numbers.
+fn is_index(heading: &str) -> bool {
+    heading.is_empty() || heading == "Unnamed: 0" || heading.eq_ignore_ascii_case("index")
+}
+
+impl<'a> Sheet<'a> {
+    fn new(path: &'a Path, text: &str) -> Result<Self> {
+        let text = text.replace("\r\n", "\n");
+        let is_content = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+        let (numbers, lines): (Vec<u64>, Vec<&str>) =
+            (1..).zip(text.split(['\n', '\r'])).filter(|(_, l)| is_content(l)).unzip();
+        let last = lines.last().map_or("", |line| line.trim());
+        let delimiter = [';', '\t', ','].into_iter().find(|mark| last.contains(*mark));
+        let joined = match delimiter {
+            Some(_) => lines.join("\n"),
+            None if !last.contains(' ') => lines.join("\n"),
+            None => lines.iter().map(|line| line.split_whitespace().collect::<Vec<_>>().join(",") + "\n").collect(),
+        };
+        let mut reader = csv::ReaderBuilder::new();
+        reader.delimiter(delimiter.unwrap_or(',') as u8).has_headers(false).flexible(true).trim(csv::Trim::All);
+        let mut rows = Vec::new();
+        for cells in reader.from_reader(joined.as_bytes()).into_records() {
+            let mut cells = cells.map_err(|cause| Error::data(path.display(), cause.to_string()))?;
+            let line = cells.position().map_or(0, |position| numbers[position.line() as usize - 1]);
+            cells.truncate(cells.len() - cells.iter().rev().take_while(|cell| cell.is_empty()).count());
+            rows.extend((!cells.is_empty()).then_some(Row { line, cells }));
+        }
+        let mut cells = rows.iter().flat_map(|row| &row.cells);
+        let has_points = cells.any(|cell| cell.contains('.') && cell.parse::<f64>().is_ok());
+        Ok(Self { path, rows, decimal_commas: !has_points && matches!(delimiter, Some(';' | '\t')) })
+    }
+
+    fn fault(&self, row: &Row, message: impl Into<String>) -> Error {
+        Error::data(format!("{}:{}", self.path.display(), row.line), message)
+    }
+
+    fn parse(&self, cell: &str) -> Option<f64> {
+        cell.parse().ok().or_else(|| cell.replace(',', ".").parse().ok().filter(|_| self.decimal_commas))
+    }
+
+    fn number(&self, row: &Row, column: usize) -> Result<f64> {
+        let cell = row.cells.get(column).unwrap_or("");
+        self.parse(cell).ok_or_else(|| match cell {
+            "" => self.fault(row, format!("column {} is empty; fill it in or remove the row", column + 1)),
+            _ => self.fault(row, format!("{cell:?} in column {} is not a number; write it like 1234.5", column + 1)),
+        })
+    }
+
+    fn check_width(&self, row: &Row, first: &Row) -> Result<()> {
+        let (found, expected) = (row.cells.len(), first.cells.len());
+        if found <= expected {
+            return Ok(());
+        }
+        Err(self.fault(row, format!("there are {found} cells here, but {expected} on line {}", first.line)))
+    }
+}
+
+/// Rows of text above the numbers are titles and headings.
+pub fn read_matrix(path: &Path, text: &str) -> Result<Array> {
+    let sheet = Sheet::new(path, text)?;
+    let numbers_columns = |cells: csv::StringRecordIter| cells.enumerate().all(|(k, cell)| cell == k.to_string());
+    let is_heading = |row: &Row| {
+        let mut cells = row.cells.iter();
+        cells.clone().all(|cell| sheet.parse(cell).is_none())
+            || (cells.next().is_some_and(is_index) && numbers_columns(cells))
+    };
+    let (headings, rows) = sheet.rows.split_at(sheet.rows.iter().take_while(|row| is_heading(row)).count());
+    let Some(first) = rows.first() else { return Err(Error::data(path.display(), "the file holds no numbers")) };
+    let width = first.cells.len();
+    let skipped = usize::from(width > 1 && headings.last().is_some_and(|row| is_index(&row.cells[0])));
+    let mut later_cells = rows[1..].iter().flat_map(|row| &row.cells);
+    if headings.is_empty()
+        && rows.len() > 1
+        && numbers_columns(first.cells.iter())
+        && later_cells.all(|c| c.contains(['.', ',']))
+    {
+        let message = "this row could be data or the columns' numbers; remove it, or write it as decimals like 0.0";
+        return Err(sheet.fault(first, message));
+    }
+    let mut numbers = Vec::with_capacity(rows.len() * width);
+    for row in rows {
+        sheet.check_width(row, first)?;
+        for column in skipped..width {
+            numbers.push(sheet.number(row, column)?);
+        }
+    }
+    let mut array = Array::new(&[rows.len(), width - skipped], numbers);
+    array.origin.lines = rows.iter().map(|row| row.line).collect();
+    Ok(array)
+}
+
+pub fn read_spikes(path: &Path, text: &str) -> Result<SpikeTable> {
+    let sheet = Sheet::new(path, text)?;
+    let column = |row: &Row, name: &str| row.cells.iter().position(|cell| cell.eq_ignore_ascii_case(name));
+    let columns = |(start, row)| Some((start, column(row, "time")?, column(row, "neuron")?, column(row, "sample")));
+    let Some((start, time, neuron, sample)) = sheet.rows.iter().enumerate().find_map(columns) else {
+        let message = "no header names the columns `time` (in ms) and `neuron`; start the file with such a line";
+        return Err(Error::data(path.display(), message));
+    };
+    let (header, rows) = (&sheet.rows[start], &sheet.rows[start + 1..]);
+    if let Some(row) =
+        sheet.rows[..start].iter().find(|row| row.cells.len() > 1 && row.cells.iter().all(|c| sheet.parse(c).is_some()))
+    {
+        return Err(sheet.fault(row, "these numbers stand above the header; move them below it"));
+    }
+    // An ignored column might be the samples under another name, which would merge them all.
+    for (index, heading) in header.cells.iter().enumerate() {
+        if ![Some(time), Some(neuron), sample].contains(&Some(index)) && !(index == 0 && is_index(heading)) {
+            let message = format!(
+                "the column {heading:?} has no meaning here; remove it, or {}",
+                suggest(heading, SPIKE_COLUMNS)
+            );
+            return Err(sheet.fault(header, message));
+        }
+    }
+    let spike = |row: &Row| {
+        let whole = |column| match sheet.number(row, column)? {
+            x if x.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&x) => Ok(x as u32),
+            x => Err(sheet.fault(
+                row,
+                format!("the {} is {x}; it must be a whole number, counted from 0", &header.cells[column]),
+            )),
+        };
+        sheet.check_width(row, header)?;
+        Ok(Spike { sample: sample.map_or(Ok(0), whole)?, time: sheet.number(row, time)?, neuron: whole(neuron)? })
+    };
+    let origin = Origin { file: Some(path.into()), lines: rows.iter().map(|row| row.line).collect() };
+    Ok(SpikeTable { spikes: rows.iter().map(spike).collect::<Result<_>>()?, origin })
+}

@@ -1,0 +1,37 @@
+//! Spiking neural networks that learn by STDP, on any GPU or on the CPU, with the same bits on both.
+//!
+//! Describe a network as a [`Model`], in code or with [`Model::load`], and run it as a [`Simulation`].
+//!
+//! ```
+//! use spikelet::model::{Input, Plasticity, Population, Projection, Value};
+//! use spikelet::{Model, Options, Simulation};
+//!
+//! let model = Model::new(1.0, 200.0)
+//!     .input("x", Input::poisson(100, 20.0))
+//!     .population("out", Population::new("lif", 10))
+//!     .projection("learn", Projection::new("x", "out", Value::uniform(0.0, 0.1)).plasticity(Plasticity::stdp()));
+//! let results = Simulation::new(&model, &Options::default())?.run()?;
+//! assert!(results.summary.rates_hz["out"] > 0.0);
+//! assert_eq!(results.floats("learn.weights")?.shape, [1, 100, 10]);
+//! # Ok::<(), spikelet::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod engine;
+mod equations;
+mod error;
+mod io;
+pub mod model;
+mod plan;
+mod simulation;
+
+pub use engine::Schedule;
+pub use engine::gpu::{Adapter, adapters};
+pub use error::{Error, ModelError, Result};
+pub use io::OutputFolder;
+pub use model::Model;
+pub use simulation::{
+    Backend, Check, Difference, Engine, Options, Outcome, PhaseSummary, Position, Progress, Recording, Results,
+    Simulation, Summary, self_test, shader_sources, verify,
+};

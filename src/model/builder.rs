@@ -1,0 +1,195 @@
+//! Methods for writing a model in code. Each sets the field of its name.
+
+use super::*;
+
+/// Defines methods that take one argument and store it in the field of the same name.
+macro_rules! setters {
+    ($($field:ident: $type:ty),* $(,)?) => {$(
+        #[doc = concat!("Sets [`", stringify!($field), "`](#structfield.", stringify!($field), ").")]
+        pub fn $field(mut self, $field: $type) -> Self {
+            self.$field = $field.into();
+            self
+        }
+    )*};
+}
+
+impl Model {
+    /// An empty model with steps of `dt` and episodes of `duration`.
+    pub fn new(dt: f64, duration: f64) -> Self {
+        Self { dt, duration, ..Self::default() }
+    }
+
+    setters!(episodes: u32, trials: u32, seed: u64);
+
+    /// Adds an input.
+    pub fn input(mut self, name: &str, input: Input) -> Self {
+        self.inputs.insert(name.into(), input);
+        self
+    }
+
+    /// Adds a population.
+    pub fn population(mut self, name: &str, population: Population) -> Self {
+        self.populations.insert(name.into(), population);
+        self
+    }
+
+    /// Adds a projection.
+    pub fn projection(mut self, name: &str, projection: Projection) -> Self {
+        self.projections.insert(name.into(), projection);
+        self
+    }
+
+    /// Adds an axis to the sweep.
+    pub fn sweep(mut self, parameter: &str, values: impl Into<Vec<f64>>) -> Self {
+        self.sweep.insert(parameter.into(), values.into());
+        self
+    }
+
+    /// Adds a phase after the others.
+    pub fn phase(mut self, phase: Phase) -> Self {
+        self.phases.push(phase);
+        self
+    }
+
+    /// Classifies the samples by the spikes of `population`.
+    pub fn readout(mut self, population: &str, labels: impl Into<Data<Array>>) -> Self {
+        self.readout = Some(Readout { population: population.into(), labels: labels.into() });
+        self
+    }
+
+    /// Records a population's spikes.
+    pub fn record_spikes(self, population: &str) -> Self {
+        self.record_in(|record| &mut record.spikes, population)
+    }
+
+    /// Records a population's spike counts in each episode.
+    pub fn record_counts(self, population: &str) -> Self {
+        self.record_in(|record| &mut record.counts, population)
+    }
+
+    /// Records a variable, such as `out.v`, at every step.
+    pub fn record_state(self, variable: &str) -> Self {
+        self.record_in(|record| &mut record.state, variable)
+    }
+
+    /// Records a projection's final weights.
+    pub fn record_weights(self, projection: &str) -> Self {
+        self.record_in(|record| &mut record.weights, projection)
+    }
+
+    fn record_in(mut self, list: fn(&mut Record) -> &mut Vec<String>, name: &str) -> Self {
+        list(self.record.get_or_insert_default()).push(name.into());
+        self
+    }
+}
+
+impl Input {
+    /// Plays a table of spikes.
+    pub fn spikes(size: u32, table: impl Into<Data<SpikeTable>>) -> Self {
+        Self { size, spikes: Some(table.into()), ..Self::default() }
+    }
+
+    /// Fires Poisson spikes.
+    pub fn poisson(size: u32, rate: impl Into<Value>) -> Self {
+        Self { size, poisson: Some(rate.into()), ..Self::default() }
+    }
+
+    /// Plays analog values.
+    pub fn values(size: u32, values: impl Into<Data<Array>>) -> Self {
+        Self { size, values: Some(values.into()), ..Self::default() }
+    }
+
+    /// Codes images as rates. It needs [`max_rate`](Self::max_rate) or [`total_rate`](Self::total_rate).
+    pub fn images(size: u32, images: impl Into<Data<Array>>) -> Self {
+        Self { size, images: Some(images.into()), ..Self::default() }
+    }
+
+    /// Takes what [`Simulation::feed`](crate::Simulation::feed) gives it.
+    pub fn feed(size: u32, feed: Feed) -> Self {
+        Self { size, feed: Some(feed), ..Self::default() }
+    }
+
+    setters!(crop: bool, interval: f64, max_rate: f64, total_rate: f64);
+}
+
+impl Population {
+    /// `size` neurons of a built-in model.
+    pub fn new(model: &str, size: u32) -> Self {
+        Self { size, model: Some(model.into()), ..Self::default() }
+    }
+
+    setters!(method: Method, reset: Reset, refractory: Refractory, winner_take_all: WinnerTakeAll);
+
+    /// Sets a parameter.
+    pub fn param(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.params.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets a variable's initial value.
+    pub fn init(mut self, variable: &str, value: impl Into<Value>) -> Self {
+        self.init.insert(variable.into(), value.into());
+        self
+    }
+
+    /// Lets a variable outlive each episode.
+    pub fn keep(mut self, variable: &str) -> Self {
+        self.keep.push(variable.into());
+        self
+    }
+}
+
+impl Projection {
+    /// Connects every neuron of `from` to every neuron of `to`.
+    pub fn new(from: &str, to: &str, weight: impl Into<Value>) -> Self {
+        Self {
+            from: from.into(),
+            to: to.into(),
+            connect: Connect::All,
+            weight: weight.into(),
+            rows: None,
+            delay: None,
+            synapse: None,
+            plasticity: None,
+            normalize: None,
+        }
+    }
+
+    setters!(connect: Connect, rows: Rows, delay: f64, synapse: Synapse, plasticity: Plasticity, normalize: Normalize);
+}
+
+impl Plasticity {
+    /// Pair-based STDP with its default parameters.
+    pub fn stdp() -> Self {
+        Self { rule: Rule::Stdp, same_step: SameStep::Ignore, params: BTreeMap::new() }
+    }
+
+    setters!(same_step: SameStep);
+
+    /// Sets a parameter.
+    pub fn param(mut self, name: &str, value: f64) -> Self {
+        self.params.insert(name.into(), value);
+        self
+    }
+}
+
+impl Phase {
+    /// A phase that learns from every sample once, in order.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    setters!(episodes: u32, duration: f64, samples: [u32; 2], order: Order, frozen: bool, readout: ReadoutRole);
+
+    /// Gives a parameter or variable, such as `out.theta`, a new value.
+    pub fn set(mut self, parameter: &str, value: f64) -> Self {
+        self.set.insert(parameter.into(), value);
+        self
+    }
+
+    /// Moves a parameter from episode to episode.
+    pub fn schedule(mut self, parameter: &str, ramp: Ramp) -> Self {
+        self.schedule.insert(parameter.into(), ramp);
+        self
+    }
+}

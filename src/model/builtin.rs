@@ -1,0 +1,81 @@
+//! The built-in neurons and learning rules, as equations.
+
+use super::Rule;
+
+/// Names, each with an expression of earlier parameters for its default.
+pub type Defaults = &'static [(&'static str, &'static str)];
+
+pub struct NeuronModel {
+    pub name: &'static str,
+    pub params: Defaults,
+    pub state: Defaults,
+    pub equations: &'static [&'static str],
+    pub threshold: &'static str,
+    pub reset: &'static [&'static str],
+}
+
+/// Every model has these too.
+pub const COMMON_PARAMS: Defaults = &[("bias", "0"), ("t_ref", "0")];
+/// Takes the place of the statement that resets `v`.
+pub const SOFT_RESET: &str = "v -= v_th - v_reset";
+
+pub const NEURON_MODELS: &[NeuronModel] = &[
+    NeuronModel {
+        name: "lif",
+        params: &[("tau_m", "20"), ("v_rest", "0"), ("v_th", "1"), ("r", "1"), ("v_reset", "v_rest")],
+        state: &[("v", "v_rest")],
+        equations: &["dv/dt = (v_rest - v + r*i)/tau_m"],
+        threshold: "v >= v_th",
+        reset: &["v = v_reset"],
+    },
+    NeuronModel {
+        name: "alif",
+        params: &[
+            ("tau_m", "20"),
+            ("v_rest", "0"),
+            ("v_th", "1"),
+            ("r", "1"),
+            ("v_reset", "v_rest"),
+            ("tau_theta", "100"),
+            ("theta_plus", "0.1"),
+        ],
+        state: &[("v", "v_rest"), ("theta", "0")],
+        equations: &["dv/dt = (v_rest - v + r*i)/tau_m", "dtheta/dt = -theta/tau_theta"],
+        threshold: "v >= v_th + theta",
+        reset: &["v = v_reset", "theta += theta_plus"],
+    },
+];
+
+/// A weight changes by `source.up * target.up - source.down * target.down`.
+pub struct LearningRule {
+    pub params: Defaults,
+    pub source: RuleSide,
+    pub target: RuleSide,
+}
+
+/// What a rule computes for each source, or for each target. Engines look at a synapse only when one of its ends
+/// spikes, so the source's `down` and the target's `up` must be multiples of `spikes`.
+pub struct RuleSide {
+    /// Each trace's name and time constant.
+    pub traces: &'static [(&'static str, &'static str)],
+    pub up: &'static str,
+    pub down: &'static str,
+}
+
+pub fn learning_rule(rule: Rule) -> &'static LearningRule {
+    match rule {
+        Rule::Stdp => &LearningRule {
+            params: &[
+                ("lr", "1"),
+                ("a_plus", "0.001"),
+                ("a_minus", "0.0012"),
+                ("tau_pre", "20"),
+                ("tau_post", "20"),
+                ("w_min", "0"),
+                ("w_max", "1"),
+            ],
+            source: RuleSide { traces: &[("pre", "tau_pre")], up: "lr*a_plus*pre", down: "lr*a_minus*spikes" },
+            target: RuleSide { traces: &[("post", "tau_post")], up: "spikes", down: "post" },
+        },
+    }
+}

@@ -1,0 +1,147 @@
+//! Arrays and spike tables, in a file or in memory.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer};
+
+/// A file that is read when the simulation is built, or its contents.
+#[derive(Debug)]
+pub enum Data<T> {
+    /// Relative to the model file, or to the working folder for a model built in code.
+    File(PathBuf),
+    /// Held by the model.
+    Memory(Arc<T>),
+}
+
+impl<T> Clone for Data<T> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::File(path) => Self::File(path.clone()),
+            Self::Memory(contents) => Self::Memory(contents.clone()),
+        }
+    }
+}
+
+impl<T> From<&str> for Data<T> {
+    fn from(path: &str) -> Self {
+        Self::File(path.into())
+    }
+}
+
+impl From<Array> for Data<Array> {
+    fn from(array: Array) -> Self {
+        Self::Memory(array.into())
+    }
+}
+
+impl From<SpikeTable> for Data<SpikeTable> {
+    fn from(table: SpikeTable) -> Self {
+        Self::Memory(table.into())
+    }
+}
+
+impl<'de, T> Deserialize<'de> for Data<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        PathBuf::deserialize(deserializer).map(Self::File)
+    }
+}
+
+/// The file that rows came from, for errors.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Origin {
+    pub file: Option<PathBuf>,
+    /// The line of each row, in a text file.
+    pub lines: Vec<u64>,
+}
+
+impl Origin {
+    /// Names a row. `key` stands for data that came from no file.
+    pub fn row(&self, key: &str, row: usize) -> String {
+        match (&self.file, self.lines.get(row)) {
+            (Some(file), Some(line)) => format!("{}:{line}", file.display()),
+            (Some(file), None) => format!("{}[{row}]", file.display()),
+            (None, _) => format!("{key}[{row}]"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Numbers {
+    /// Whole numbers from 0 to 255. In an image, 255 is white.
+    Bytes(Vec<u8>),
+    Floats(Vec<f64>),
+}
+
+/// Numbers with a shape, last axis fastest.
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub(crate) shape: Vec<usize>,
+    pub(crate) numbers: Numbers,
+    pub(crate) origin: Origin,
+}
+
+impl Array {
+    /// An array of floats. In an image, 1 is white. A shape that does not fit is reported when the model is built.
+    pub fn new(shape: &[usize], numbers: Vec<f64>) -> Self {
+        Self { shape: shape.to_vec(), numbers: Numbers::Floats(numbers), origin: Origin::default() }
+    }
+
+    /// An array of bytes. In an image, 255 is white.
+    pub fn from_bytes(shape: &[usize], bytes: Vec<u8>) -> Self {
+        Self { shape: shape.to_vec(), numbers: Numbers::Bytes(bytes), origin: Origin::default() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        match &self.numbers {
+            Numbers::Bytes(bytes) => bytes.len(),
+            Numbers::Floats(floats) => floats.len(),
+        }
+    }
+
+    pub(crate) fn get(&self, index: usize) -> f64 {
+        match &self.numbers {
+            Numbers::Bytes(bytes) => bytes[index].into(),
+            Numbers::Floats(floats) => floats[index],
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = f64> + '_ {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// The length of the first axis, and the size of the rest.
+    pub(crate) fn rows_and_columns(&self) -> (usize, usize) {
+        let rows = self.shape.first().copied().unwrap_or(1);
+        (rows, self.len() / rows.max(1))
+    }
+
+    /// Names the row that holds a number.
+    pub(crate) fn place(&self, key: &str, index: usize) -> String {
+        self.origin.row(key, index / self.rows_and_columns().1.max(1))
+    }
+}
+
+/// One spike of an input.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spike {
+    /// The sample that it belongs to, counted from 0.
+    pub sample: u32,
+    /// Its time in ms from the start of the episode.
+    pub time: f64,
+    /// The channel that fires.
+    pub neuron: u32,
+}
+
+/// Spikes in any order. Collect it from [`Spike`]s.
+#[derive(Clone, Debug, Default)]
+pub struct SpikeTable {
+    pub(crate) spikes: Vec<Spike>,
+    pub(crate) origin: Origin,
+}
+
+impl FromIterator<Spike> for SpikeTable {
+    fn from_iter<I: IntoIterator<Item = Spike>>(spikes: I) -> Self {
+        Self { spikes: spikes.into_iter().collect(), origin: Origin::default() }
+    }
+}

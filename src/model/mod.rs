@@ -1,0 +1,92 @@
+//! What the user asked for, as plain data. A model file and the builder methods make the same types.
+
+mod builder;
+pub(crate) mod builtin;
+mod data;
+mod network;
+mod phase;
+mod value;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+pub use crate::equations::Method;
+pub use data::{Array, Data, Spike, SpikeTable};
+pub(crate) use data::{Numbers, Origin};
+pub use network::{
+    Connect, Feed, Input, Neurons, Norm, Normalize, Plasticity, Population, Projection, Refractory, Reset, Rows, Rule,
+    SameStep, Synapse, WinnerTakeAll,
+};
+pub use phase::{Curve, Order, Phase, Ramp, Readout, ReadoutRole};
+pub use value::{Distribution, Value};
+
+/// A network and the experiment to run on it. Times are in ms and rates in Hz.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Model {
+    /// The length of a step.
+    pub dt: f64,
+    /// The length of an episode.
+    pub duration: f64,
+    /// Episodes in a row; by default one for each input sample.
+    pub episodes: Option<u32>,
+    /// Independent copies of the network, for each point of the sweep; by default one.
+    pub trials: Option<u32>,
+    /// Decides every random draw.
+    #[serde(default)]
+    pub seed: u64,
+    /// Sources of spikes or analog values, by name.
+    #[serde(default)]
+    pub inputs: BTreeMap<String, Input>,
+    /// Groups of neurons, by name.
+    #[serde(default)]
+    pub populations: BTreeMap<String, Population>,
+    /// Groups of synapses, by name.
+    #[serde(default)]
+    pub projections: BTreeMap<String, Projection>,
+    /// Values of parameters such as `out.tau_m`. The run covers their grid, first key slowest.
+    #[serde(default, deserialize_with = "phase::by_parameter")]
+    pub sweep: IndexMap<String, Vec<f64>>,
+    /// Stretches of episodes, run in order.
+    #[serde(default)]
+    pub phases: Vec<Phase>,
+    /// The population whose spikes classify the samples.
+    pub readout: Option<Readout>,
+    /// What to record; by default the learned weights.
+    pub record: Option<Record>,
+    /// Tells whoever lacks a data file where to get it.
+    pub data_hint: Option<String>,
+    #[serde(skip)]
+    pub(crate) file: Option<Arc<ModelFile>>,
+}
+
+/// Where a model came from, so that paths resolve and errors can quote their line.
+#[derive(Debug)]
+pub(crate) struct ModelFile {
+    pub path: PathBuf,
+    pub text: String,
+    /// Keys whose value is not the file's.
+    pub overridden: Vec<Vec<String>>,
+}
+
+/// What a run keeps.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct Record {
+    /// Populations whose every spike is kept.
+    pub spikes: Vec<String>,
+    /// Populations whose spikes are counted in each episode.
+    pub counts: Vec<String>,
+    /// Variables such as `out.v`, kept at the end of every step.
+    pub state: Vec<String>,
+    /// Projections whose final weights are kept.
+    pub weights: Vec<String>,
+    /// The phases in which spikes, counts and state are recorded; by default all.
+    pub phases: Option<Vec<String>>,
+}

@@ -1,0 +1,265 @@
+//! Inputs, populations and projections.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::{Array, Data, Method, SpikeTable, Value};
+
+/// A source of spikes or analog values. Exactly one of `spikes`, `poisson`, `values`, `images` and `feed` is given.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Input {
+    /// The number of channels.
+    pub size: u32,
+    /// Spike times.
+    pub spikes: Option<Data<SpikeTable>>,
+    /// Drops the `spikes` that lie outside the episode, which otherwise are an error.
+    #[serde(default)]
+    pub crop: bool,
+    /// The rate of Poisson spikes.
+    pub poisson: Option<Value>,
+    /// Analog values: a row for each `interval` and a column for each channel.
+    pub values: Option<Data<Array>>,
+    /// How long a row of `values` lasts; by default one step.
+    pub interval: Option<f64>,
+    /// One image for each sample, coded as Poisson rates.
+    pub images: Option<Data<Array>>,
+    /// The rate of a white pixel.
+    pub max_rate: Option<f64>,
+    /// The rate of all an image's pixels together, shared out by brightness.
+    pub total_rate: Option<f64>,
+    /// What a program feeds between steps.
+    pub feed: Option<Feed>,
+}
+
+/// What a program feeds to an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feed {
+    /// Spike counts, for the next step only.
+    Spikes,
+    /// Analog values, which hold until others are fed.
+    Values,
+}
+
+/// Neurons of one model.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Population {
+    /// The number of neurons.
+    pub size: u32,
+    /// `lif` (the default) or `alif`.
+    pub model: Option<String>,
+    /// Parameters that differ from the model's defaults.
+    #[serde(default)]
+    pub params: BTreeMap<String, Value>,
+    /// Initial values that differ from the model's defaults.
+    #[serde(default)]
+    pub init: BTreeMap<String, Value>,
+    /// By default the most exact method that the equations allow.
+    pub method: Option<Method>,
+    /// What a spike does to `v`.
+    #[serde(default)]
+    pub reset: Reset,
+    /// What happens for `t_ref` after a spike.
+    #[serde(default)]
+    pub refractory: Refractory,
+    /// Whether the neurons compete to fire.
+    #[serde(default)]
+    pub winner_take_all: WinnerTakeAll,
+    /// Variables that outlive an episode.
+    #[serde(default)]
+    pub keep: Vec<String>,
+}
+
+/// What a spike does to `v`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reset {
+    /// Sets it to `v_reset`.
+    #[default]
+    Hard,
+    /// Subtracts `v_th - v_reset`.
+    Soft,
+}
+
+/// What happens for `t_ref` after a spike.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refractory {
+    /// `v` stays as it is.
+    #[default]
+    Hold,
+    /// `v` moves, but the neuron cannot fire.
+    Integrate,
+}
+
+/// Competition among the neurons that reach threshold in one step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WinnerTakeAll {
+    /// They all fire.
+    #[default]
+    Off,
+    /// The one with the highest `v` fires, and the others have `v` reset.
+    On,
+    /// The one with the highest `v` fires, and the whole population has `v` reset.
+    ResetAll,
+}
+
+impl<'de> Deserialize<'de> for WinnerTakeAll {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match toml::Value::deserialize(deserializer)? {
+            toml::Value::Boolean(false) => Ok(Self::Off),
+            toml::Value::Boolean(true) => Ok(Self::On),
+            toml::Value::String(text) if text == "reset_all" => Ok(Self::ResetAll),
+            other => Err(de::Error::custom(format!("expected true, false or \"reset_all\", found {other}"))),
+        }
+    }
+}
+
+/// Synapses from an input or a population onto a population.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Projection {
+    /// The name of the source.
+    pub from: String,
+    /// The name of the target.
+    pub to: String,
+    /// Which pairs have a synapse.
+    #[serde(default)]
+    pub connect: Connect,
+    /// The initial weights. A list goes by source, then target.
+    pub weight: Value,
+    /// What the rows of a weight matrix stand for. A square matrix needs it.
+    pub rows: Option<Rows>,
+    /// By default none from an input, and one step from a population.
+    pub delay: Option<f64>,
+    /// By default `Current` from analog values, and `Delta` otherwise.
+    pub synapse: Option<Synapse>,
+    /// How the weights learn.
+    pub plasticity: Option<Plasticity>,
+    /// How the weights are rescaled after each episode of learning.
+    pub normalize: Option<Normalize>,
+}
+
+/// Which pairs of source and target have a synapse.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Connect {
+    /// Every pair.
+    #[default]
+    All,
+    /// Source i and target i.
+    OneToOne,
+    /// Every pair but source i and target i.
+    Others,
+}
+
+/// What the rows of a weight matrix stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rows {
+    /// Sources.
+    Pre,
+    /// Targets.
+    Post,
+}
+
+/// Where a synapse's input goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Synapse {
+    /// It adds to `v`.
+    Delta,
+    /// It adds to the current `i` for one step.
+    Current,
+}
+
+/// A learning rule and its parameters.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Plasticity {
+    /// The rule.
+    pub rule: Rule,
+    /// Whether spikes of one step pair.
+    #[serde(default)]
+    pub same_step: SameStep,
+    /// Parameters that differ from the rule's defaults.
+    #[serde(flatten, deserialize_with = "rule_parameters")]
+    pub params: BTreeMap<String, f64>,
+}
+
+/// Flattening hides the key from serde's errors, so these name it themselves.
+fn rule_parameters<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, f64>, D::Error> {
+    let number = |(key, value): (String, toml::Value)| match (key.as_str(), value.as_str()) {
+        ("pairing", Some("all")) | ("bounds", Some("hard")) => None,
+        ("pairing", _) => Some(Err(format!("`pairing` can only be \"all\", not {value}"))),
+        ("bounds", _) => Some(Err(format!("`bounds` can only be \"hard\", not {value}"))),
+        _ => Some(match f64::deserialize(value.clone()) {
+            Ok(number) => Ok((key, number)),
+            Err(_) => Err(format!("`{key} = {value}` is not `rule`, `same_step` or a numeric parameter of the rule")),
+        }),
+    };
+    let table = toml::Table::deserialize(deserializer)?;
+    table.into_iter().filter_map(number).collect::<Result<_, _>>().map_err(de::Error::custom)
+}
+
+/// A built-in learning rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Rule {
+    /// Pair-based STDP.
+    Stdp,
+}
+
+/// What comes of a spike that arrives in the step in which its target fires.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SameStep {
+    /// The two do not pair.
+    #[default]
+    Ignore,
+    /// The arrival counts as the earlier one.
+    Potentiate,
+}
+
+/// Scales the weights onto each neuron to a given norm.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Normalize {
+    /// The kind of norm.
+    pub norm: Norm,
+    /// Its value afterwards.
+    pub to: f64,
+    /// The neurons whose weights are scaled.
+    #[serde(default)]
+    pub neurons: Neurons,
+}
+
+/// A measure of the weights onto one neuron.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Norm {
+    /// The sum of their magnitudes.
+    L1,
+    /// The root of the sum of their squares.
+    L2,
+}
+
+/// The neurons whose weights are normalised.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Neurons {
+    /// Every one.
+    #[default]
+    All,
+    /// Those that fired in the episode.
+    Fired,
+}

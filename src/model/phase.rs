@@ -1,0 +1,128 @@
+//! Phases of an experiment, and the readout that classifies their samples.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer, de};
+
+use super::{Array, Data};
+
+/// A stretch of episodes with its own samples and parameters.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Phase {
+    /// What errors, overrides and the summary call it.
+    pub name: String,
+    /// By default one for each sample.
+    pub episodes: Option<u32>,
+    /// By default the model's.
+    pub duration: Option<f64>,
+    /// The first sample, and the one after the last; by default all.
+    pub samples: Option<[u32; 2]>,
+    /// The order of the samples.
+    #[serde(default)]
+    pub order: Order,
+    /// Freezes weights, kept variables and normalisation. The episodes then run side by side.
+    #[serde(default)]
+    pub frozen: bool,
+    /// Files that stand in for those of the named inputs.
+    #[serde(default)]
+    pub data: BTreeMap<String, PathBuf>,
+    /// New values of parameters and variables such as `out.theta`, from this phase on.
+    #[serde(default, deserialize_with = "by_parameter")]
+    pub set: IndexMap<String, f64>,
+    /// Parameters that move from episode to episode.
+    #[serde(default, deserialize_with = "by_parameter")]
+    pub schedule: IndexMap<String, Ramp>,
+    /// What the readout does with this phase.
+    pub readout: Option<ReadoutRole>,
+    /// Stands in for the readout's labels.
+    pub labels: Option<Data<Array>>,
+}
+
+/// The order in which a phase plays its samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// As in the file.
+    #[default]
+    Sequential,
+    /// Shuffled anew for each pass, alike in every trial.
+    Shuffled,
+}
+
+/// A parameter's path from the first episode of a phase to the last. Exactly one of `to` and `factor` is given.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ramp {
+    /// The first value; by default the one that the parameter has by then.
+    pub from: Option<f64>,
+    /// The last value.
+    pub to: Option<f64>,
+    /// The last value as a multiple of the first.
+    pub factor: Option<f64>,
+    /// The shape of the path.
+    #[serde(default)]
+    pub curve: Curve,
+    /// A later phase, at whose end the last value is reached instead.
+    pub through: Option<String>,
+}
+
+/// The shape of a [`Ramp`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Curve {
+    /// Equal differences.
+    #[default]
+    Linear,
+    /// Equal ratios.
+    Geometric,
+}
+
+/// Classifies samples by labelling neurons and letting their spikes vote.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Readout {
+    /// The population that votes.
+    pub population: String,
+    /// The class of each sample, counted from 0.
+    pub labels: Data<Array>,
+}
+
+/// What the readout does with a phase.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReadoutRole {
+    /// Gives each neuron the class that it fires most for.
+    Label,
+    /// Predicts the class whose neurons fire most, and measures the accuracy.
+    Test,
+}
+
+/// Reads a table whose keys hold a dot. TOML takes an unquoted dot for nesting, which would lose the keys' order.
+pub(super) fn by_parameter<'de, D, T>(deserializer: D) -> Result<IndexMap<String, T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de>,
+{
+    #[derive(PartialEq, Eq, Hash, Deserialize)]
+    #[serde(try_from = "String")]
+    struct Dotted(String);
+
+    impl TryFrom<String> for Dotted {
+        type Error = de::value::Error;
+
+        fn try_from(key: String) -> Result<Self, Self::Error> {
+            if key.contains('.') {
+                return Ok(Self(key));
+            }
+            Err(de::Error::custom(format!(
+                "`{key}` is not a parameter's full name; put owner and parameter in one pair of quotes, as in \"out.tau_m\""
+            )))
+        }
+    }
+
+    Ok(IndexMap::<Dotted, T>::deserialize(deserializer)?.into_iter().map(|(key, value)| (key.0, value)).collect())
+}

@@ -1,0 +1,232 @@
+//! Makes a plan from a model, part by part.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::draws::Draws;
+use super::limits::{self, check_name, positive};
+use super::parameters::{Parameter, Parameters};
+use super::phases::{self, Outline};
+use super::stimuli::check_numbers;
+use super::table::Table;
+use super::variations::Variations;
+use super::{
+    Field, FieldId, Group, GroupId, GroupKind, Moment, Plan, Role, Source, TimedWord, inputs, populations, probes,
+    projections,
+};
+use crate::equations::random::threefry;
+use crate::equations::{Direct, Expr, parse_expr};
+use crate::error::{Error, Result};
+use crate::model::builtin::Defaults;
+use crate::model::{Array, Data, Feed, Model, SpikeTable, Value};
+
+/// Fetches the data that the model names at `key`.
+pub trait Loader {
+    fn array(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>>;
+    fn spikes(&self, key: &str, data: &Data<SpikeTable>) -> Result<Arc<SpikeTable>>;
+}
+
+/// A plan in the making.
+pub(super) struct Draft<'m> {
+    pub model: &'m Model,
+    pub loader: &'m dyn Loader,
+    pub draws: Draws,
+    pub variations: Variations,
+    pub plan: Plan,
+    /// The fields that hold coefficients, which several tapes may share.
+    coefficients: Vec<usize>,
+}
+
+impl Plan {
+    /// `free_memory` is in bytes.
+    pub fn new(model: &Model, loader: &dyn Loader, free_memory: u64) -> Result<Self> {
+        check_outline(model)?;
+        let outlines = Outline::all(model)?;
+        let longest = outlines.iter().map(|outline| outline.steps).max().unwrap_or(1);
+        let spare_memory = limits::check_memory(model, longest, free_memory)?;
+        let repeats = model.trials.unwrap_or(1) as usize;
+        let trials = repeats * model.sweep.values().map(Vec::len).product::<usize>();
+        let draws = Draws { seed: model.seed, trials, repeats };
+
+        let stimuli = inputs::load(model, &outlines, loader)?;
+        let samples = |phase| stimuli.iter().map(|stimulus| stimulus.samples(phase)).max().unwrap_or(1);
+        let phases = phases::plan(model, &outlines, &Vec::from_iter((0..outlines.len()).map(samples)), draws, loader)?;
+        let variations = Variations::new(model, trials, &outlines, &phases)?;
+        let episode_key = |half: usize| -> TimedWord {
+            Box::new(move |moment: Moment| threefry(&mut Direct, [0, 0], [moment.phase, moment.episode])[half])
+        };
+        let plan = Plan {
+            dt: model.dt,
+            seed: model.seed,
+            trials,
+            sweep: variations.sweep.clone(),
+            groups: vec![Group { size: 1, kind: GroupKind::Trial }],
+            fields: Vec::new(),
+            initial: Vec::new(),
+            resets: Vec::new(),
+            sources: Vec::new(),
+            inputs: Vec::new(),
+            populations: Vec::new(),
+            levels: Vec::new(),
+            projections: Vec::new(),
+            phases,
+            probes: Vec::new(),
+            recorded_weights: Vec::new(),
+            timed: vec![episode_key(0), episode_key(1)],
+        };
+
+        let mut draft = Draft { model, loader, draws, variations, plan, coefficients: Vec::new() };
+        draft.add_sources();
+        inputs::add(&mut draft, stimuli)?;
+        let links = projections::link(&mut draft, longest)?;
+        populations::add(&mut draft, &links)?;
+        projections::add(&mut draft, links)?;
+        draft.variations.check_targets()?;
+        probes::add(model, &mut draft.plan, spare_memory)?;
+        Ok(draft.plan)
+    }
+}
+
+/// Checks the numbers and names that everything else builds on.
+fn check_outline(model: &Model) -> Result<()> {
+    positive("dt", model.dt)?;
+    if model.trials == Some(0) {
+        return Err(Error::at("trials", "must be at least 1"));
+    }
+    if let Some((target, _)) = model.sweep.iter().find(|(_, values)| values.is_empty()) {
+        return Err(Error::at(format!("sweep.{target:?}"), "the list of values is empty"));
+    }
+    if model.populations.is_empty() {
+        return Err(Error::at("populations", "the model has no neurons").help("add `[populations.NAME]` with a `size`"));
+    }
+    let inputs = model.inputs.iter().map(|(name, input)| ("inputs", name, input.size));
+    let populations = model.populations.iter().map(|(name, population)| ("populations", name, population.size));
+    let projections = model.projections.keys().map(|name| ("projections", name, 1));
+    let mut taken = BTreeMap::new();
+    for (table, name, size) in inputs.chain(populations).chain(projections) {
+        check_name(&format!("{table}.{name:?}"), name)?;
+        let key = format!("{table}.{name}");
+        if size == 0 {
+            return Err(Error::at(format!("{key}.size"), "must be at least 1"));
+        }
+        if let Some(other) = taken.insert(name, key.clone()) {
+            return Err(Error::at(key, format!("the name is taken by `{other}`")).help("rename one of them"));
+        }
+    }
+    Ok(())
+}
+
+/// Reads a built-in expression.
+pub(super) fn expression(key: &str, text: &str) -> Result<Expr> {
+    parse_expr(text).map_err(|message| Error::at(key, message))
+}
+
+/// Where the user may give values for some named parameters.
+pub(super) struct Given<'a> {
+    /// The owner's name, as sweeps and phases use it.
+    pub owner: &'a str,
+    pub key: String,
+    pub values: &'a BTreeMap<String, Value>,
+    pub size: usize,
+}
+
+impl Given<'_> {
+    pub fn check_names<'n>(&self, kind: &str, known: impl Iterator<Item = &'n str> + Clone) -> Result<()> {
+        match self.values.keys().find(|name| !known.clone().any(|known| known == *name)) {
+            Some(name) => Err(Error::unknown(format!("{}.{name}", self.key), kind, name, known)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Draft<'_> {
+    fn add_sources(&mut self) {
+        let inputs = self.model.inputs.iter().enumerate().map(|(index, (name, input))| {
+            (name, input.size, GroupKind::Input(index), input.values.is_some() || input.feed == Some(Feed::Values))
+        });
+        let populations = self.model.populations.iter().map(|(name, p)| (name, p.size, GroupKind::Population, false));
+        for (name, size, kind, analog) in inputs.chain(populations) {
+            let group = self.group(size as usize, kind);
+            self.plan.sources.push(Source { name: name.clone(), size: size as usize, group, analog, max_delay: 0 });
+        }
+    }
+
+    pub fn group(&mut self, size: usize, kind: GroupKind) -> GroupId {
+        self.plan.groups.push(Group { size, kind });
+        self.plan.groups.len() - 1
+    }
+
+    pub fn field(&mut self, name: String, group: GroupId, role: Role) -> FieldId {
+        self.plan.fields.push(Field { name, group, role });
+        self.plan.fields.len() - 1
+    }
+
+    pub fn setting(&mut self, name: String, group: GroupId, words: Table<u32>) -> FieldId {
+        let field = self.field(name, group, Role::Setting);
+        self.plan.initial.push((field, words));
+        field
+    }
+
+    /// A field that holds `words` and never changes.
+    pub fn coefficient(&mut self, group: GroupId, words: Table<u32>) -> FieldId {
+        let mut known = self.coefficients.iter().map(|&index| &self.plan.initial[index]);
+        if let Some((field, _)) =
+            known.find(|(field, table)| self.plan.fields[*field].group == group && *table == words)
+        {
+            return *field;
+        }
+        self.coefficients.push(self.plan.initial.len());
+        self.setting(format!("coefficient.{}", self.coefficients.len()), group, words)
+    }
+
+    pub fn no_parameters(&self, key: &str) -> Parameters {
+        let ends = |phase: &phases::Phase| [phase.start, phase.start + phase.episodes - 1];
+        Parameters::new(key, self.plan.phases.iter().flat_map(ends).collect())
+    }
+
+    /// Adds parameters, each from the user's value or else its default.
+    pub fn define(&mut self, parameters: &mut Parameters, given: &Given, defaults: Defaults) -> Result<()> {
+        for &(name, default) in defaults {
+            let parameter = self.parameter(parameters, given, name, default)?;
+            let parameter = self.vary(given.owner, name, parameter)?;
+            parameters.insert(name, parameter);
+            let must_be_positive = name.starts_with("tau_");
+            let allowed = |x: f64| if must_be_positive { x > 0.0 } else { limits::in_range(x) };
+            let message =
+                |x| if must_be_positive { format!("must be above 0, but is {x}") } else { limits::out_of_range(x) };
+            parameters.require(name, &Expr::name(name), allowed, message)?;
+        }
+        Ok(())
+    }
+
+    /// The user's value, or else the default, before the sweep and the phases act on it.
+    pub fn parameter(&self, earlier: &Parameters, given: &Given, name: &str, default: &str) -> Result<Parameter> {
+        let key = format!("{}.{name}", given.key);
+        Ok(match (given.values.get(name), earlier.get(default)) {
+            (Some(value), _) => Parameter::new(&key, self.per_neuron(&key, value, given.size)?),
+            // A default that is another parameter follows it through sweeps and phases.
+            (None, Some(other)) => Parameter { key, ..other.clone() },
+            (None, None) => Parameter::new(&key, earlier.evaluate(&expression(&key, default)?, 0)),
+        })
+    }
+
+    pub fn vary(&mut self, owner: &str, name: &str, parameter: Parameter) -> Result<Parameter> {
+        Ok(self.variations.vary(&format!("{owner}.{name}"), &parameter.key, &parameter.base)?.unwrap_or(parameter))
+    }
+
+    pub fn per_neuron(&self, key: &str, value: &Value, size: usize) -> Result<Table<f64>> {
+        match value {
+            Value::Number(number) => Ok(Table::uniform(*number)),
+            Value::Draw { distribution, shared } => self.draws.table(key, *distribution, *shared, size),
+            Value::Array(data) => {
+                let array = self.loader.array(key, data)?;
+                if array.len() != size {
+                    return Err(Error::at(key, format!("there are {} values for {size} neurons", array.len()))
+                        .help("give one for each neuron, or a single number for all"));
+                }
+                check_numbers(key, &array)?;
+                Ok(Table::from_fn(1, size, |_, neuron| array.get(neuron)))
+            }
+        }
+    }
+}

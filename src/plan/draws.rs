@@ -1,0 +1,103 @@
+//! Decides which random numbers go to what.
+//!
+//! A key depends on the seed, the trial's repeat and the name of the thing drawn, so adding to a model or changing
+//! the batch moves no other draw.
+
+use std::convert::Infallible;
+
+use rand::seq::SliceRandom;
+
+use super::limits::{in_range, out_of_range};
+use super::table::Table;
+use crate::equations::random::{self, NORMAL_REACH, threefry};
+use crate::equations::{Arithmetic, Direct};
+use crate::error::{Error, Result};
+use crate::model::Distribution;
+
+pub type Key = [u32; 2];
+
+#[derive(Clone, Copy)]
+pub struct Draws {
+    pub seed: u64,
+    pub trials: usize,
+    /// Trials for each point of the sweep.
+    pub repeats: usize,
+}
+
+impl Draws {
+    fn stream(&self, name: &str) -> Key {
+        let halves = |x: u64| [x as u32, (x >> 32) as u32];
+        threefry(&mut Direct, halves(self.seed), halves(xxhash_rust::xxh3::xxh3_64(name.as_bytes())))
+    }
+
+    /// Each trial's key for the thing called `name`.
+    pub fn keys(&self, name: &str, shared: bool) -> Table<Key> {
+        let stream = self.stream(name);
+        Table::from_fn(if shared { 1 } else { self.trials }, 1, |trial, _| {
+            threefry(&mut Direct, stream, [(trial % self.repeats) as u32, shared.into()])
+        })
+    }
+
+    /// A draw for each of `size` neurons.
+    pub fn table(&self, key: &str, distribution: Distribution, shared: bool, size: usize) -> Result<Table<f64>> {
+        range(key, distribution)?;
+        let keys = self.keys(key, shared);
+        Ok(Table::from_fn(keys.values().len(), size, |trial, neuron| {
+            f32::from_bits(draw(&mut Direct, distribution, keys.get(trial, 0), [neuron as u32, 0])).into()
+        }))
+    }
+
+    /// Shuffles the samples of one pass through a phase.
+    pub fn shuffle(&self, phase: usize, pass: usize, samples: &mut [u32]) {
+        let key = threefry(&mut Direct, self.stream("order"), [phase as u32, pass as u32]);
+        samples.shuffle(&mut Counter { key, count: 0 });
+    }
+}
+
+pub fn draw<A: Arithmetic>(a: &mut A, from: Distribution, key: [A::Word; 2], counter: [A::Word; 2]) -> A::Word {
+    let bits = threefry(a, key, counter);
+    match from {
+        Distribution::Uniform(low, high) => random::uniform(a, bits[0], low, high),
+        Distribution::Normal(mean, deviation) => random::normal(a, bits, mean, deviation),
+    }
+}
+
+/// The lowest and highest possible draws.
+pub fn range(key: &str, distribution: Distribution) -> Result<[f64; 2]> {
+    let (ends, fault) = match distribution {
+        Distribution::Uniform(low, high) => ([low, high], "`uniform` must give the low end first"),
+        Distribution::Normal(mean, deviation) => (
+            [mean - NORMAL_REACH * deviation, mean + NORMAL_REACH * deviation],
+            "the standard deviation must not be negative",
+        ),
+    };
+    match ends.into_iter().find(|end| !in_range(*end)) {
+        Some(end) => Err(Error::at(key, out_of_range(end))),
+        None if ends[0] > ends[1] => Err(Error::at(key, fault)),
+        None => Ok(ends),
+    }
+}
+
+/// Lets `rand` draw from Threefry.
+struct Counter {
+    key: Key,
+    count: u32,
+}
+
+impl rand::TryRng for Counter {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> std::result::Result<u32, Infallible> {
+        self.try_next_u64().map(|bits| bits as u32)
+    }
+
+    fn try_next_u64(&mut self) -> std::result::Result<u64, Infallible> {
+        self.count = self.count.wrapping_add(1);
+        let [low, high] = threefry(&mut Direct, self.key, [self.count, 0]);
+        Ok(u64::from(high) << 32 | u64::from(low))
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> std::result::Result<(), Infallible> {
+        rand::rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u64())
+    }
+}

@@ -1,0 +1,320 @@
+//! Checks a model and decides, once, everything that affects its results. Engines only walk the [`Plan`].
+
+mod build;
+mod compiler;
+mod draws;
+mod inputs;
+mod limits;
+mod parameters;
+mod phases;
+mod populations;
+mod probes;
+mod projections;
+mod rule;
+mod stimuli;
+mod table;
+mod variations;
+mod weights;
+
+use std::sync::Arc;
+
+pub use build::Loader;
+pub use limits::{MAX_COUNT, MAX_MAGNITUDE, gigabytes};
+pub use phases::{Episode, Moment, Phase};
+pub use probes::{Probe, ProbeKind};
+pub use stimuli::{Frames, Images, SpikeEvents};
+pub use table::Table;
+pub use weights::{InitialWeights, Quantum, sum_to_f32};
+
+use crate::model::{Connect, Norm, WinnerTakeAll};
+
+pub type Tape = crate::equations::Tape<Slot>;
+
+/// An index into [`Plan::fields`].
+pub type FieldId = usize;
+/// An index into [`Plan::groups`].
+pub type GroupId = usize;
+
+/// The group with one element in each trial. Every tape may read its fields.
+pub const TRIAL: GroupId = 0;
+/// Normalisation adds up this many consecutive sources at a time, then adds up those sums.
+pub const NORM_BLOCK: usize = 32;
+
+pub struct Plan {
+    pub dt: f64,
+    pub seed: u64,
+    /// Sweep points times repeats.
+    pub trials: usize,
+    /// Each swept parameter with its value in every trial.
+    pub sweep: Vec<(String, Vec<f64>)>,
+    pub groups: Vec<Group>,
+    pub fields: Vec<Field>,
+    /// What fields hold before the first episode. The others hold zero.
+    pub initial: Vec<(FieldId, Table<u32>)>,
+    /// Run before each episode, in any order.
+    pub resets: Vec<Kernel>,
+    /// The inputs, then the populations.
+    pub sources: Vec<Source>,
+    pub inputs: Vec<Drive>,
+    pub populations: Vec<Population>,
+    /// Populations in the order of a step. Those of one level do not depend on each other.
+    pub levels: Vec<Vec<usize>>,
+    pub projections: Vec<Projection>,
+    pub phases: Vec<Phase>,
+    pub probes: Vec<Probe>,
+    pub recorded_weights: Vec<usize>,
+    timed: Vec<TimedWord>,
+}
+
+type TimedWord = Box<dyn Fn(Moment) -> u32 + Send + Sync>;
+
+/// Where a tape loads from or stores to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    Field(FieldId),
+    /// A word that changes between episodes: an index into [`Episode::timed`].
+    Timed(usize),
+    /// The element's brightness in the image that this input shows.
+    Pixel(usize),
+    /// The element's number in its group.
+    Index,
+    /// The step's number in its episode.
+    Step,
+    /// The source whose weights are being drawn.
+    Source,
+    /// One of two words that a tape hands to the engine.
+    Result(usize),
+}
+
+/// Elements that tapes run over.
+pub struct Group {
+    pub size: usize,
+    pub kind: GroupKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GroupKind {
+    Trial,
+    Input(usize),
+    Population,
+    /// The sources of this projection, as its learning rule sees them.
+    Arrivals(usize),
+}
+
+/// One word for each element of a group, in each trial.
+pub struct Field {
+    /// Such as `out.v`.
+    pub name: String,
+    pub group: GroupId,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// A state variable or a trace.
+    Variable,
+    /// Other state, which users do not see.
+    Internal,
+    /// A wrapping sum over all episodes.
+    Tally,
+    /// Follows from the plan, the weights and the episode. Engines may rearrange it.
+    Setting,
+    /// Has no meaning between steps.
+    Scratch,
+}
+
+/// A tape to run for each element of a group.
+pub struct Kernel {
+    pub group: GroupId,
+    pub tape: Tape,
+}
+
+/// Whatever sends spikes or values.
+pub struct Source {
+    pub name: String,
+    pub size: usize,
+    pub group: GroupId,
+    pub analog: bool,
+    /// The longest delay of its projections.
+    pub max_delay: u32,
+}
+
+/// Where an input's spikes or values come from. The lists have an entry for each phase.
+pub enum Drive {
+    Spikes(Vec<Arc<SpikeEvents>>),
+    Values(Vec<Arc<Frames>>),
+    Poisson(Poisson),
+    /// The host writes this field. Spikes are cleared from it once sent.
+    Fed(FieldId),
+}
+
+/// The count in a step is the number of thresholds above a random word.
+pub struct Poisson {
+    /// Its first result is the word for an even step, and its second the word for the odd step that follows.
+    pub draw: Kernel,
+    /// Never rising.
+    pub thresholds: Vec<Threshold>,
+    /// For each phase; empty unless the rates come from images.
+    pub images: Vec<Arc<Images>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Threshold {
+    Constant(u32),
+    Field(FieldId),
+}
+
+pub struct Population {
+    pub source: usize,
+    /// Indices of the projections onto it.
+    pub incoming: Vec<usize>,
+    /// While learning, and while frozen.
+    pub dynamics: [Dynamics; 2],
+    pub competition: WinnerTakeAll,
+    /// The model's variables.
+    pub variables: Vec<Variable>,
+    pub v: FieldId,
+    /// A mask of the neurons that reached threshold and may fire. After competition, of those whose `v` is reset.
+    pub crossed: FieldId,
+    /// A mask of the neurons that fire. Without competition it is the same field as `crossed`.
+    pub fired: FieldId,
+    /// Spikes in this episode.
+    pub count: FieldId,
+    /// Spikes in all episodes.
+    pub total: FieldId,
+    /// A sum over the phase, episode and step of every spike.
+    pub spike_hash: FieldId,
+}
+
+pub struct Dynamics {
+    /// Integrates, receives and writes `crossed`.
+    pub integrate: Kernel,
+    /// Resets and counts. It changes nothing where `crossed` is false.
+    pub fire: Kernel,
+}
+
+#[derive(Clone)]
+pub struct Variable {
+    pub name: &'static str,
+    pub field: FieldId,
+    /// What rounding has taken from a slow variable so far.
+    pub carry: Option<FieldId>,
+}
+
+pub struct Projection {
+    pub name: String,
+    /// An index into [`Plan::sources`].
+    pub source: usize,
+    /// An index into [`Plan::populations`].
+    pub target: usize,
+    pub sources: usize,
+    pub targets: usize,
+    /// `Others` is stored as a full matrix whose diagonal stays zero.
+    pub connect: Connect,
+    pub delay: u32,
+    pub weights: InitialWeights,
+    pub quantum: Quantum,
+    /// What arrives at each target in this step. The engine fills it.
+    pub received: FieldId,
+    pub rule: Option<Rule>,
+}
+
+/// `w = clamp(w + (up[source] * up[target] - down[source] * down[target]), low, high)`, where either end spikes.
+pub struct Rule {
+    /// Each source's spike count on arrival. The engine fills it.
+    pub arrived: FieldId,
+    pub source: Factors,
+    pub target: Factors,
+    /// False if the `down` product is always zero.
+    pub depresses: bool,
+    pub low: FieldId,
+    pub high: FieldId,
+    pub normalization: Option<Normalization>,
+}
+
+pub struct Factors {
+    /// Decays the traces, writes `up` and `down`, and marks the traces.
+    pub kernel: Kernel,
+    pub up: FieldId,
+    pub down: FieldId,
+}
+
+/// After an episode, `w = clamp(w * factor[target], low, high)`.
+pub struct Normalization {
+    pub norm: Norm,
+    /// The sum of the magnitudes or squares of each target's weights. The engine fills it.
+    pub sum: FieldId,
+    /// Turns `sum` into `factor`.
+    pub kernel: Kernel,
+    pub factor: FieldId,
+    /// The factor is 1 for each target whose value in this field is zero.
+    pub only_where: Option<FieldId>,
+}
+
+impl Plan {
+    /// The number of elements of a field in one trial.
+    pub fn size_of(&self, field: FieldId) -> usize {
+        self.groups[self.fields[field].group].size
+    }
+
+    pub fn timed_words(&self) -> usize {
+        self.timed.len()
+    }
+
+    pub fn population_name(&self, population: usize) -> &str {
+        &self.sources[self.populations[population].source].name
+    }
+
+    /// The images that an input shows in a phase.
+    pub fn images(&self, input: usize, phase: usize) -> Option<&Images> {
+        if let Drive::Poisson(poisson) = &self.inputs[input] {
+            poisson.images.get(phase).map(Arc::as_ref)
+        } else {
+            None
+        }
+    }
+
+    pub fn synapses(&self) -> usize {
+        self.projections.iter().map(Projection::stored_weights).sum()
+    }
+
+    /// The projections that learn, with their rules.
+    pub fn rules(&self) -> impl Iterator<Item = (usize, &Projection, &Rule)> {
+        let projections = self.projections.iter().enumerate();
+        projections.filter_map(|(index, projection)| Some((index, projection, projection.rule.as_ref()?)))
+    }
+
+    /// The most episodes of any one phase that may run side by side.
+    pub fn independent_episodes(&self) -> usize {
+        self.phases.iter().filter(|phase| phase.independent).map(|phase| phase.episodes as usize).max().unwrap_or(1)
+    }
+
+    /// A rough count of the operations in one step of one trial, for choosing engines and schedules.
+    pub fn work_per_step(&self) -> usize {
+        const SYNAPSES_PER_EVENT: usize = 30;
+        8 * self.groups.iter().map(|group| group.size).sum::<usize>() + self.synapses() / SYNAPSES_PER_EVENT
+    }
+}
+
+impl Projection {
+    pub fn is_dense(&self) -> bool {
+        self.connect != Connect::OneToOne
+    }
+
+    /// Weights are stored by source, then target; one-to-one weights make a single row.
+    pub fn rows(&self) -> usize {
+        if self.is_dense() { self.sources } else { 1 }
+    }
+
+    pub fn stored_weights(&self) -> usize {
+        self.rows() * self.targets
+    }
+
+    pub fn connects(&self, source: usize, target: usize) -> bool {
+        match self.connect {
+            Connect::All => true,
+            Connect::OneToOne => source == target,
+            Connect::Others => source != target,
+        }
+    }
+}

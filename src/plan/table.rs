@@ -1,0 +1,46 @@
+//! Values that may differ between trials, between elements, both or neither.
+
+/// An axis of length 1 stands for every trial, or every element.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Table<T> {
+    trials: usize,
+    elements: usize,
+    values: Vec<T>,
+}
+
+impl<T: Copy + PartialEq> Table<T> {
+    pub fn uniform(value: T) -> Self {
+        Self { trials: 1, elements: 1, values: vec![value] }
+    }
+
+    pub fn from_fn(trials: usize, elements: usize, value: impl Fn(usize, usize) -> T) -> Self {
+        let cells = (0..trials).flat_map(|trial| (0..elements).map(move |element| (trial, element)));
+        Self { trials, elements, values: cells.map(|(trial, element)| value(trial, element)).collect() }
+    }
+
+    pub fn get(&self, trial: usize, element: usize) -> T {
+        self.values[trial.min(self.trials - 1) * self.elements + element.min(self.elements - 1)]
+    }
+
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    pub fn as_uniform(&self) -> Option<T> {
+        self.values.iter().all(|value| *value == self.values[0]).then(|| self.values[0])
+    }
+
+    pub fn varies_by_element(&self) -> bool {
+        self.elements > 1
+    }
+
+    pub fn map<U>(&self, f: impl Fn(T) -> U) -> Table<U> {
+        Table { trials: self.trials, elements: self.elements, values: self.values.iter().map(|x| f(*x)).collect() }
+    }
+
+    pub fn zip<U: Copy + PartialEq>(&self, other: &Self, f: impl Fn(T, T) -> U) -> Table<U> {
+        Table::from_fn(self.trials.max(other.trials), self.elements.max(other.elements), |trial, element| {
+            f(self.get(trial, element), other.get(trial, element))
+        })
+    }
+}

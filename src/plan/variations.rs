@@ -1,0 +1,195 @@
+//! How parameters vary: over trials by the sweep, and over episodes by the phases.
+
+use super::limits::{in_range, out_of_range};
+use super::parameters::Parameter;
+use super::phases::{Outline, Phase};
+use super::table::Table;
+use crate::error::{Error, Result};
+use crate::model::{Curve, Model, Ramp};
+
+/// A parameter's value as `scale * base + offset`, which lets a schedule act on a swept or per-neuron base.
+#[derive(Clone, Copy)]
+pub struct Affine {
+    pub scale: f64,
+    pub offset: f64,
+}
+
+/// A parameter's path over the episodes.
+#[derive(Clone, Default)]
+pub struct Course(Vec<Leg>);
+
+#[derive(Clone)]
+struct Leg {
+    first: u32,
+    last: u32,
+    from: Affine,
+    path: Path,
+}
+
+#[derive(Clone)]
+enum Path {
+    Straight { to: Affine },
+    Geometric { ratio: f64 },
+}
+
+impl Affine {
+    fn exactly(offset: f64) -> Self {
+        Self { scale: 0.0, offset }
+    }
+
+    fn times(self, factor: f64) -> Self {
+        Self { scale: self.scale * factor, offset: self.offset * factor }
+    }
+}
+
+impl Course {
+    pub fn is_level(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn at(&self, episode: u32) -> Affine {
+        let Some(leg) = self.0.iter().rfind(|leg| leg.first <= episode) else {
+            return Affine { scale: 1.0, offset: 0.0 };
+        };
+        let done = (f64::from(episode - leg.first) / f64::from((leg.last - leg.first).max(1))).min(1.0);
+        match leg.path {
+            Path::Geometric { ratio } => leg.from.times(libm::pow(ratio, done)),
+            Path::Straight { to } => {
+                let (from, to) = (leg.from.times(1.0 - done), to.times(done));
+                Affine { scale: from.scale + to.scale, offset: from.offset + to.offset }
+            }
+        }
+    }
+
+    fn set(&mut self, episode: u32, value: f64) {
+        let level = Path::Geometric { ratio: 1.0 };
+        self.0.push(Leg { first: episode, last: episode, from: Affine::exactly(value), path: level });
+    }
+
+    fn ramp(&mut self, [first, last]: [u32; 2], ramp: &Ramp, base: Option<f64>) -> std::result::Result<(), &str> {
+        let now = self.at(first);
+        let known = ramp.from.or(base.or((now.scale == 0.0).then_some(0.0)).map(|base| now.scale * base + now.offset));
+        let from = ramp.from.map_or(now, Affine::exactly);
+        let path = match (ramp.curve, ramp.to, ramp.factor) {
+            (Curve::Linear, Some(to), None) => Path::Straight { to: Affine::exactly(to) },
+            (Curve::Linear, None, Some(factor)) => Path::Straight { to: from.times(factor) },
+            (Curve::Geometric, None, Some(ratio)) => Path::Geometric { ratio },
+            (Curve::Geometric, Some(to), None) => Path::Geometric {
+                ratio: to / known.ok_or("the parameter differs between trials or neurons; give `factor` or `from`")?,
+            },
+            _ => return Err("give exactly one of `to` and `factor`"),
+        };
+        if matches!(path, Path::Geometric { ratio } if !(ratio > 0.0 && ratio.is_finite())) {
+            return Err("a geometric curve cannot reach or cross 0; use `curve = \"linear\"`");
+        }
+        self.0.push(Leg { first, last, from, path });
+        Ok(())
+    }
+}
+
+enum Change {
+    Set { phase: usize, value: f64 },
+    Ramp { episodes: [u32; 2], ramp: Ramp },
+}
+
+/// One entry of a phase's `set` or `schedule`.
+struct Request {
+    target: String,
+    key: String,
+    change: Change,
+}
+
+pub(super) struct Variations {
+    /// Each swept parameter with its value in every trial.
+    pub sweep: Vec<(String, Vec<f64>)>,
+    requests: Vec<Request>,
+    phase_starts: Vec<u32>,
+    /// The names of all parameters met so far.
+    known: Vec<String>,
+}
+
+impl Variations {
+    pub fn new(model: &Model, trials: usize, outlines: &[Outline], phases: &[Phase]) -> Result<Self> {
+        let mut sweep = Vec::new();
+        let mut run = trials;
+        for (target, values) in &model.sweep {
+            run /= values.len();
+            sweep.push((target.clone(), (0..trials).map(|trial| values[trial / run % values.len()]).collect()));
+        }
+        let mut requests = Vec::new();
+        for (index, outline) in outlines.iter().enumerate() {
+            let key = |table: &str, target: &str| outline.key(&format!("{table}.{target:?}"));
+            for (target, &value) in &outline.phase.set {
+                let change = Change::Set { phase: index, value };
+                requests.push(Request { target: target.clone(), key: key("set", target), change });
+            }
+            for (target, ramp) in &outline.phase.schedule {
+                let key = key("schedule", target);
+                let later = &phases[index..];
+                let through = ramp.through.as_ref().unwrap_or(&later[0].name);
+                let unknown = || Error::unknown(&key, "later phase", through, later.iter().map(|phase| &phase.name));
+                let end = later.iter().find(|phase| phase.name == *through).ok_or_else(unknown)?;
+                let episodes = [later[0].start, end.start + end.episodes - 1];
+                requests.push(Request {
+                    target: target.clone(),
+                    key,
+                    change: Change::Ramp { episodes, ramp: ramp.clone() },
+                });
+            }
+        }
+        for request in &requests {
+            let numbers = match &request.change {
+                Change::Set { value, .. } => [Some(*value), None, None],
+                Change::Ramp { ramp, .. } => [ramp.from, ramp.to, ramp.factor],
+            };
+            if let Some(number) = numbers.into_iter().flatten().find(|number| !in_range(*number)) {
+                return Err(Error::at(&request.key, out_of_range(number)));
+            }
+        }
+        Ok(Self { sweep, requests, phase_starts: phases.iter().map(|phase| phase.start).collect(), known: Vec::new() })
+    }
+
+    /// The parameter `target`, written at `key` with the value `base`, as the sweep and the phases leave it.
+    /// `None` if they leave it alone.
+    pub fn vary(&mut self, target: &str, key: &str, base: &Table<f64>) -> Result<Option<Parameter>> {
+        let swept = self.swept(target);
+        let mut parameter = swept.clone().unwrap_or_else(|| Parameter::new(key, base.clone()));
+        for request in self.requests.iter().filter(|request| request.target == target) {
+            match &request.change {
+                Change::Set { phase, value } => parameter.course.set(self.phase_starts[*phase], *value),
+                Change::Ramp { episodes, ramp } => {
+                    (parameter.course.ramp(*episodes, ramp, parameter.base.as_uniform()))
+                        .map_err(|message| Error::at(&request.key, message))?
+                }
+            }
+            parameter.changed_at = Some(request.key.clone());
+        }
+        Ok((swept.is_some() || !parameter.course.is_level()).then_some(parameter))
+    }
+
+    pub fn swept(&mut self, target: &str) -> Option<Parameter> {
+        self.known.push(target.into());
+        let (_, values) = self.sweep.iter().find(|(swept, _)| swept == target)?;
+        Some(Parameter::new(&format!("sweep.{target:?}"), Table::from_fn(values.len(), 1, |trial, _| values[trial])))
+    }
+
+    /// The phases that give a kept variable a new value, with that value.
+    pub fn assignments(&self, target: &str) -> Result<Vec<(usize, f64)>> {
+        let assignment = |request: &Request| match request.change {
+            Change::Set { phase, value } => Ok((phase, value)),
+            Change::Ramp { .. } => Err(Error::at(&request.key, "a kept variable cannot follow a schedule")
+                .help("give it one new value with `set`")),
+        };
+        self.requests.iter().filter(|request| request.target == target).map(assignment).collect()
+    }
+
+    /// Once every parameter has been met, finds the entries that name none.
+    pub fn check_targets(&self) -> Result<()> {
+        let swept = self.sweep.iter().map(|(target, _)| (target, format!("sweep.{target:?}")));
+        let changed = self.requests.iter().map(|request| (&request.target, request.key.clone()));
+        match swept.chain(changed).find(|(target, _)| !self.known.contains(target)) {
+            Some((target, key)) => Err(Error::unknown(key, "parameter", target, &self.known)),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Initial weights, and the quantum to which a weight is rounded when it is delivered.
+
+use std::sync::Arc;
+
+use super::build::Draft;
+use super::compiler::Compiler;
+use super::draws;
+use super::limits::{in_range, out_of_range};
+use super::rule::Bounds;
+use super::stimuli::check_numbers;
+use super::table::Table;
+use super::{FieldId, Kernel, Slot, TRIAL};
+use crate::equations::{Arithmetic, Direct, Op, flush};
+use crate::error::{Error, Result};
+use crate::model::{self, Array, Connect, Distribution, Rows, Value};
+
+/// A rounded weight has at least this many bits below the bound, and at most the second number.
+const BITS: [i32; 2] = [20, 29];
+/// The quantum is at most this share of the median weight, as far as [`BITS`] allows.
+const PRECISION: f64 = 0.001;
+
+pub enum InitialWeights {
+    /// The same in every trial, as stored.
+    Given(Vec<f32>),
+    /// The first result is the weight from [`Slot::Source`] to [`Slot::Index`].
+    Drawn(Kernel),
+}
+
+/// Each trial's rounding of delivered weights: `round(w * scale)` is summed as an integer.
+pub struct Quantum {
+    /// A power of two.
+    pub scale: FieldId,
+    /// No rounded weight has a larger magnitude. An integer.
+    pub largest: FieldId,
+}
+
+impl Quantum {
+    /// The words for `scale` and `largest`, from the largest possible and the median magnitude.
+    pub fn words(bound: f32, median: f32) -> [u32; 2] {
+        let exponent = |x: f64| libm::ilogb(x.max(1e-60));
+        let bound = f64::from(bound);
+        let fine_enough = exponent(f64::from(median) * PRECISION);
+        let [coarsest, finest] = BITS.map(|bits| exponent(bound) - bits);
+        let quantum = if median > 0.0 { fine_enough.clamp(finest, coarsest) } else { coarsest };
+        let scale = libm::scalbn(1.0, -quantum.max(-120));
+        [(scale as f32).to_bits(), (bound * scale).ceil() as u32]
+    }
+
+    /// The largest magnitude, and the median of those that are not zero.
+    pub fn measure(weights: impl Iterator<Item = f32>) -> (f32, f32) {
+        let mut sizes: Vec<f32> = weights.map(f32::abs).filter(|size| *size > 0.0).collect();
+        let (largest, middle) = (sizes.iter().copied().fold(0.0, f32::max), sizes.len() / 2);
+        (largest, if sizes.is_empty() { 0.0 } else { *sizes.select_nth_unstable_by(middle, f32::total_cmp).1 })
+    }
+}
+
+/// An exact sum of rounded weights as `f32`. It goes in pieces that `f32` holds exactly, because devices round a
+/// conversion differently. Below 2^48 the result is the nearest `f32`.
+pub fn sum_to_f32(sum: i64) -> f32 {
+    const PIECE: f32 = (1 << 24) as f32;
+    let [high, middle, low] = [sum >> 48, (sum >> 24) & 0xff_ffff, sum & 0xff_ffff].map(|piece| piece as i32 as f32);
+    (high * PIECE + middle) * PIECE + low
+}
+
+pub(super) fn plan(
+    draft: &mut Draft,
+    name: &str,
+    projection: &model::Projection,
+    shape: [usize; 2],
+    bounds: Option<&Bounds>,
+) -> Result<(InitialWeights, Quantum)> {
+    let key = format!("projections.{name}.weight");
+    let check = |weight: f64| check_bounds(weight as f32, bounds);
+    if projection.rows.is_some() && !matches!(projection.weight, Value::Array(_)) {
+        return Err(Error::at(format!("projections.{name}.rows"), "only a matrix of weights has rows"));
+    }
+    let (weights, (largest, median)) = match &projection.weight {
+        Value::Number(weight) => {
+            let checked = if in_range(*weight) { check(*weight) } else { Err(out_of_range(*weight)) };
+            checked.map_err(|message| Error::at(&key, message))?;
+            let size = flush(*weight as f32).abs();
+            (drawn(draft, &key, projection, None, |compiler| compiler.tape.number(*weight)), (size, size))
+        }
+        &Value::Draw { distribution, shared } => {
+            let [low, high] = draws::range(&key, distribution)?;
+            let keys = draft.draws.keys(&key, shared);
+            let weights = drawn(draft, &key, projection, bounds, |compiler| {
+                let (key, counter) =
+                    (compiler.key(&keys), [Slot::Index, Slot::Source].map(|slot| compiler.tape.load(slot)));
+                draws::draw(&mut compiler.tape, distribution, key, counter)
+            });
+            (weights, (low.abs().max(high.abs()) as f32, typical_size(distribution)))
+        }
+        Value::Array(data) => {
+            let array = draft.loader.array(&key, data)?;
+            check_numbers(&key, &array)?;
+            let positions = positions(&key, &array, projection, shape)?;
+            let weight = |position: Option<usize>| {
+                let Some(index) = position else { return Ok(0.0) };
+                check(array.get(index)).map_err(|message| Error::data(array.place(&key, index), message))?;
+                Ok(flush(array.get(index) as f32))
+            };
+            let weights: Vec<f32> = positions.map(weight).collect::<Result<_>>()?;
+            let sizes = Quantum::measure(weights.iter().copied());
+            (InitialWeights::Given(weights), sizes)
+        }
+    };
+    let words = match bounds {
+        None => Table::uniform(Quantum::words(largest, median)),
+        Some(bounds) => bounds.map(|[low, high]| Quantum::words(low.abs().max(high.abs()), median)),
+    };
+    let too_coarse = |[scale, _]: &[u32; 2]| f64::from(largest) * PRECISION * f64::from(f32::from_bits(*scale)) < 1.0;
+    if bounds.is_some() && largest > 0.0 && words.values().iter().any(too_coarse) {
+        let message = format!("the bounds are so wide that weights of {largest} would lose their digits on delivery");
+        return Err(Error::at(format!("projections.{name}.plasticity"), message)
+            .help("bring `w_min` and `w_max` within 100,000 times the weights"));
+    }
+    let [scale, largest] = [("scale", 0), ("largest", 1)]
+        .map(|(what, k)| draft.setting(format!("{name}.{what}"), TRIAL, words.map(|w| w[k])));
+    Ok((weights, Quantum { scale, largest }))
+}
+
+fn check_bounds(weight: f32, bounds: Option<&Bounds>) -> std::result::Result<(), String> {
+    match bounds.and_then(|bounds| bounds.values().iter().find(|[low, high]| !(*low..=*high).contains(&weight))) {
+        Some([low, high]) => {
+            Err(format!("the weight {weight} is outside `w_min` and `w_max`, which are {low} and {high}"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The median magnitude of a fixed sample, so that it is the same for every seed.
+fn typical_size(distribution: Distribution) -> f32 {
+    Quantum::measure((0..1001).map(|k| f32::from_bits(draws::draw(&mut Direct, distribution, [0, 0], [k, 0])))).1
+}
+
+fn drawn(
+    draft: &mut Draft,
+    key: &str,
+    projection: &model::Projection,
+    clamp: Option<&Bounds>,
+    weight: impl FnOnce(&mut Compiler) -> crate::equations::Value,
+) -> InitialWeights {
+    let group =
+        draft.plan.sources.iter().find(|source| source.name == projection.to).map_or(TRIAL, |source| source.group);
+    let parameters = Arc::new(draft.no_parameters(key));
+    let mut compiler = Compiler::new(draft, group, &parameters);
+    let mut weight = weight(&mut compiler);
+    if let Some(bounds) = clamp {
+        for (op, end) in [(Op::Max, 0), (Op::Min, 1)] {
+            let bound = compiler.table(bounds.map(|ends| ends[end].to_bits()));
+            weight = compiler.tape.op(op, weight, bound);
+        }
+    }
+    let tape = &mut compiler.tape;
+    if projection.connect == Connect::Others {
+        let (source, target, zero) = (tape.load(Slot::Source), tape.load(Slot::Index), tape.constant(0));
+        let difference = tape.op(Op::Xor, source, target);
+        let distinct = tape.op(Op::IntLess, zero, difference);
+        weight = tape.op(Op::And, distinct, weight);
+    }
+    tape.store(Slot::Result(0), weight);
+    InitialWeights::Drawn(compiler.finish())
+}
+
+/// Where each stored weight stands in the user's array; `None` where there is no synapse.
+fn positions(
+    key: &str,
+    array: &Array,
+    projection: &model::Projection,
+    [sources, targets]: [usize; 2],
+) -> Result<impl Iterator<Item = Option<usize>> + use<>> {
+    let connect = projection.connect;
+    let (stored, synapses) = match connect {
+        Connect::All => (sources * targets, sources * targets),
+        Connect::Others => (sources * targets, sources * (targets - 1)),
+        Connect::OneToOne => (targets, targets),
+    };
+    let (rows, columns) = array.rows_and_columns();
+    let is_list = rows == 1 || columns == 1;
+    let by_post = projection.rows == Some(Rows::Post);
+    if is_list || connect == Connect::OneToOne {
+        if !is_list || array.len() != synapses {
+            return Err(Error::at(key, format!("there are {} weights for {synapses} synapses", array.len()))
+                .help("list one for each synapse, by source and then target"));
+        }
+    } else if [rows, columns] != if by_post { [targets, sources] } else { [sources, targets] } {
+        let help = match [columns, rows] == [sources, targets] {
+            true => "the rows seem to be targets; if so, set `rows = \"post\"`",
+            false => "give a row for each source and a column for each target, or the reverse with `rows = \"post\"`",
+        };
+        let message = format!("the matrix is {rows} by {columns}, for {sources} sources and {targets} targets");
+        return Err(Error::at(key, message).help(help));
+    } else if rows == columns && projection.rows.is_none() {
+        return Err(Error::at(key, "the matrix is square, so its rows could be sources or targets")
+            .help("set `rows = \"pre\"` or `rows = \"post\"` in the projection"));
+    } else if let Some(row) = (0..rows).find(|row| connect == Connect::Others && array.get(row * (columns + 1)) != 0.0)
+    {
+        let message = "\"others\" has no synapse from a neuron to itself, so the diagonal must be 0";
+        return Err(Error::data(array.place(key, row * columns), message));
+    }
+    if is_list && by_post && sources.min(targets) > 1 {
+        return Err(Error::at(key, "a list goes by source and then target, so it cannot take `rows = \"post\"`"));
+    }
+    Ok((0..stored).map(move |index| {
+        let (source, target) = (index / targets, index % targets);
+        match connect {
+            Connect::Others if source == target => None,
+            Connect::Others if is_list => Some(index - source - usize::from(target > source)),
+            _ if by_post && !is_list => Some(target * sources + source),
+            _ => Some(index),
+        }
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quantum_follows_the_bound_and_the_median() {
+        let quantum = |bound, median| 1.0 / f32::from_bits(Quantum::words(bound, median)[0]);
+        assert_eq!(quantum(1.0, 0.5), 2f32.powi(-20));
+        assert_eq!(quantum(0.003, 0.0015), 2f32.powi(-29));
+        assert_eq!(quantum(1.0, 1e-4), 2f32.powi(-24));
+        assert_eq!(quantum(1.0, 1e-12), 2f32.powi(-29));
+        assert!(Quantum::words(1.999_999_9, 1e-12)[1] <= 1 << 30);
+    }
+
+    #[test]
+    fn sums_convert_to_the_nearest_float() {
+        for sum in [0, 1, -1, 16_777_217, -16_777_219, i64::from(i32::MAX), (1 << 47) + (1 << 23) + 1, -(1 << 40) - 3] {
+            assert_eq!(sum_to_f32(sum).to_bits(), (sum as f32).to_bits(), "{sum}");
+        }
+    }
+}

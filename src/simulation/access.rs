@@ -1,0 +1,161 @@
+//! What a program may do between steps.
+//!
+//! Lists go by trial, then by neuron or synapse. Where one is given, a single trial's worth serves all trials.
+
+use super::{Position, Simulation};
+use crate::engine::Item;
+use crate::equations::flush;
+use crate::error::{Error, Result};
+use crate::model::Connect;
+use crate::plan::{Drive, MAX_COUNT, MAX_MAGNITUDE, Plan, Projection, Quantum, Variable};
+
+impl Simulation {
+    /// Gives an input with `feed` its spike counts for the next step, or its values from now on.
+    pub fn feed(&mut self, input: &str, values: &[f32]) -> Result<()> {
+        let plan = self.plan.clone();
+        let fed = || {
+            plan.inputs
+                .iter()
+                .zip(&plan.sources)
+                .filter_map(|(drive, source)| if let Drive::Fed(field) = drive { Some((source, *field)) } else { None })
+        };
+        let unknown = || Error::unknown_name("input with `feed` called", input, fed().map(|(source, _)| &source.name));
+        let (source, field) = fed().find(|(source, _)| source.name == input).ok_or_else(unknown)?;
+        let is_count = |x: &&f32| x.fract() == 0.0 && (0.0..=MAX_COUNT as f32).contains(*x);
+        if let Some(x) = values.iter().find(|x| !source.analog && !is_count(x)) {
+            return Err(Error::Usage(format!(
+                "`{input}` takes whole numbers of spikes from 0 to {MAX_COUNT}, not {x}"
+            )));
+        }
+        let values = self.for_each_trial(input, values, source.size)?;
+        self.write(Item::Field(field), &values)
+    }
+
+    /// Whether each neuron of a population fired in the last step.
+    pub fn spikes(&mut self, population: &str) -> Result<Vec<bool>> {
+        let names = || (0..self.plan.populations.len()).map(|index| self.plan.population_name(index));
+        let index = names()
+            .position(|name| name == population)
+            .ok_or_else(|| Error::unknown_name("population", population, names()))?;
+        let masks = self.engine.read(Item::Field(self.plan.populations[index].fired), 0..self.plan.trials)?;
+        Ok(masks.into_iter().map(|mask| mask != 0).collect())
+    }
+
+    /// A variable, such as `out.v`, as the last step left it.
+    pub fn state(&mut self, variable: &str) -> Result<Vec<f32>> {
+        let field = find_variable(&self.plan, variable)?.field;
+        if self.position == Position::default() {
+            self.begin_episode()?;
+        }
+        self.read(Item::Field(field))
+    }
+
+    /// Sets a variable for the next step. Between episodes, the reset runs first, so that it does not undo this.
+    pub fn set_state(&mut self, variable: &str, values: &[f32]) -> Result<()> {
+        let Variable { field, carry, .. } = find_variable(&self.plan, variable)?;
+        let values = self.for_each_trial(variable, values, self.plan.size_of(field))?;
+        self.begin_episode()?;
+        carry.map_or(Ok(()), |carry| self.write(Item::Field(carry), &vec![0.0; values.len()]))?;
+        self.write(Item::Field(field), &values)
+    }
+
+    /// A projection's present weights, by source and then target.
+    pub fn weights(&mut self, projection: &str) -> Result<Vec<f32>> {
+        self.read_weights(find_projection(&self.plan, projection)?)
+    }
+
+    /// Replaces a projection's weights. Those of a plastic one must lie within its bounds.
+    pub fn set_weights(&mut self, projection: &str, weights: &[f32]) -> Result<()> {
+        let (plan, index) = (self.plan.clone(), find_projection(&self.plan, projection)?);
+        let planned = &plan.projections[index];
+        let synapses = stored_places(planned).count();
+        let weights = self.for_each_trial(projection, weights, synapses)?;
+        let bounds = planned
+            .rule
+            .as_ref()
+            .map(|rule| Ok::<_, Error>([self.read(Item::Field(rule.low))?, self.read(Item::Field(rule.high))?]));
+        let bounds = bounds.transpose()?;
+        let mut stored = vec![0.0; plan.trials * planned.stored_weights()];
+        let mut quanta = Vec::new();
+        for (trial, stored) in stored.chunks_mut(planned.stored_weights()).enumerate() {
+            let weights = &weights[trial * synapses..][..synapses];
+            let (mut bound, median) = Quantum::measure(weights.iter().copied());
+            if let Some([low, high]) = bounds.as_ref().map(|[low, high]| [low[trial], high[trial]]) {
+                if let Some(w) = weights.iter().find(|w| !(low..=high).contains(*w)) {
+                    return Err(Error::Usage(format!(
+                        "the weight {w} is outside the bounds of `{projection}`, {low} and {high}"
+                    )));
+                }
+                bound = low.abs().max(high.abs());
+            }
+            quanta.push(Quantum::words(bound, median));
+            stored_places(planned).zip(weights).for_each(|(place, weight)| stored[place] = *weight);
+        }
+        for (part, field) in [planned.quantum.scale, planned.quantum.largest].into_iter().enumerate() {
+            self.engine.write(
+                Item::Field(field),
+                0..plan.trials,
+                &Vec::from_iter(quanta.iter().map(|words| words[part])),
+            )?;
+        }
+        self.write(Item::Weights(index), &stored)
+    }
+
+    pub(super) fn read_weights(&mut self, index: usize) -> Result<Vec<f32>> {
+        let stored = self.read(Item::Weights(index))?;
+        let projection = &self.plan.projections[index];
+        if projection.connect != Connect::Others {
+            return Ok(stored);
+        }
+        Ok(stored
+            .chunks(projection.stored_weights())
+            .flat_map(|trial| stored_places(projection).map(|at| trial[at]))
+            .collect())
+    }
+
+    fn read(&mut self, item: Item) -> Result<Vec<f32>> {
+        self.engine.read(item, 0..self.plan.trials).map(|words| words.into_iter().map(f32::from_bits).collect())
+    }
+
+    fn write(&mut self, item: Item, values: &[f32]) -> Result<()> {
+        self.engine.write(item, 0..self.plan.trials, bytemuck::cast_slice(values))
+    }
+
+    fn for_each_trial(&self, name: &str, values: &[f32], size: usize) -> Result<Vec<f32>> {
+        let all = size * self.plan.trials;
+        if values.len() != size && values.len() != all {
+            let or_all = if all == size { String::new() } else { format!(", or {all} to give each trial its own") };
+            return Err(Error::Usage(format!("`{name}` takes {size} values{or_all}, not {}", values.len())));
+        }
+        if let Some(x) = values.iter().find(|x| !x.is_finite() || f64::from(x.abs()) > MAX_MAGNITUDE) {
+            return Err(Error::Usage(format!("`{name}` takes numbers up to {MAX_MAGNITUDE:e} in size, not {x}")));
+        }
+        Ok(values.iter().copied().map(flush).cycle().take(all).collect())
+    }
+}
+
+/// Where each synapse's weight is stored, by source and then target.
+fn stored_places(projection: &Projection) -> impl Iterator<Item = usize> + '_ {
+    (0..projection.stored_weights())
+        .filter(|place| projection.connect != Connect::Others || place % (projection.targets + 1) != 0)
+}
+
+/// The source and target of each synapse, in the same order.
+pub(super) fn edges(projection: &Projection) -> impl Iterator<Item = [u32; 2]> + '_ {
+    let edge = |place: usize| {
+        [if projection.is_dense() { place / projection.targets } else { place }, place % projection.targets]
+    };
+    stored_places(projection).map(edge).map(|ends| ends.map(|end| end as u32))
+}
+
+fn find_variable(plan: &Plan, name: &str) -> Result<Variable> {
+    let variables = || plan.populations.iter().flat_map(|population| &population.variables);
+    let unknown =
+        || Error::unknown_name("variable", name, variables().map(|variable| &plan.fields[variable.field].name));
+    variables().find(|variable| plan.fields[variable.field].name == name).cloned().ok_or_else(unknown)
+}
+
+fn find_projection(plan: &Plan, name: &str) -> Result<usize> {
+    let names = || plan.projections.iter().map(|projection| &projection.name);
+    names().position(|known| known == name).ok_or_else(|| Error::unknown_name("projection", name, names()))
+}

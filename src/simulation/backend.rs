@@ -1,0 +1,208 @@
+//! Chooses an engine and starts it.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Simulation, self_test};
+use crate::engine::Schedule;
+use crate::engine::cpu::Cpu;
+use crate::engine::gpu::{Design, Device, Gpu, adapters};
+use crate::engine::reference::Reference;
+use crate::error::{Error, Result};
+use crate::model::Model;
+use crate::plan::Plan;
+
+const MAX_THREADS: usize = 4096;
+
+/// What does the arithmetic. All engines give the same bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Engine {
+    /// Whichever of `Gpu` and `Cpu` is likely to be faster. It takes no software adapter.
+    #[default]
+    Auto,
+    /// Compute shaders, on a software adapter if there is no other.
+    Gpu,
+    /// SIMD and threads.
+    Cpu,
+    /// Plain and slow; the judge of the others.
+    Reference,
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for Engine {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let all = [Self::Auto, Self::Gpu, Self::Cpu, Self::Reference];
+        let unknown = || Error::unknown_name("engine", name, all.map(|engine| engine.to_string()));
+        all.into_iter().find(|engine| engine.to_string() == name).ok_or_else(unknown)
+    }
+}
+
+/// How to run a model. None of it changes a result.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The engine.
+    pub engine: Engine,
+    /// Threads of the `cpu` engine; by default one for each core.
+    pub threads: Option<usize>,
+    /// Part of the name of the adapter to use. Under `Auto` it selects the `gpu` engine.
+    pub adapter: Option<String>,
+    /// By default the engine chooses. Under `Auto` it selects its engine.
+    pub schedule: Option<Schedule>,
+    /// The most bytes in one GPU buffer, if lower than the adapter's limit.
+    pub binding_limit: Option<u64>,
+}
+
+impl From<Engine> for Options {
+    fn from(engine: Engine) -> Self {
+        Self { engine, ..Self::default() }
+    }
+}
+
+impl From<Schedule> for Options {
+    fn from(schedule: Schedule) -> Self {
+        Self { schedule: Some(schedule), ..Self::default() }
+    }
+}
+
+/// What a simulation runs on.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Backend {
+    /// Never `Auto`.
+    pub engine: Engine,
+    /// The adapter's name, for the `gpu` engine.
+    pub adapter: Option<String>,
+    /// How the engine shares out its work.
+    pub schedule: Option<Schedule>,
+    /// Why `Auto` chose it.
+    pub chosen_because: Option<String>,
+    /// True on a device that fails the self-test.
+    pub bits_may_differ: bool,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.engine)?;
+        self.adapter.iter().try_for_each(|adapter| write!(f, " on {adapter}"))?;
+        self.schedule.iter().try_for_each(|schedule| write!(f, ", schedule {schedule}"))?;
+        self.chosen_because.iter().try_for_each(|reason| write!(f, " ({reason})"))
+    }
+}
+
+impl Backend {
+    fn new(engine: Engine) -> Self {
+        Self { engine, adapter: None, schedule: None, chosen_because: None, bits_may_differ: false }
+    }
+}
+
+pub(super) fn start(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
+    if options.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
+        return Err(Error::Usage(format!("the number of threads must be from 1 to {MAX_THREADS}")));
+    }
+    let by_schedule = options
+        .schedule
+        .map(|s| (if s.is_for_gpu() { Engine::Gpu } else { Engine::Cpu }, format!("the `{s}` schedule")));
+    let by_adapter = options.adapter.as_ref().map(|_| (Engine::Gpu, "an adapter".to_owned()));
+    let mut engine = options.engine;
+    for (implied, option) in by_schedule.into_iter().chain(by_adapter) {
+        if engine != Engine::Auto && engine != implied {
+            return Err(Error::Usage(format!("{option} is for the `{implied}` engine, not for `{engine}`")));
+        }
+        engine = implied;
+    }
+    match engine {
+        Engine::Auto => start_fastest(plan, options),
+        Engine::Gpu => start_gpu(plan, options, &Device::open(options.adapter.as_deref())?),
+        Engine::Cpu => start_cpu(plan, options),
+        Engine::Reference => start_reference(plan),
+    }
+}
+
+pub(super) fn start_reference(plan: &Arc<Plan>) -> Result<Simulation> {
+    Simulation::on(plan, Box::new(Reference::new(plan.clone())), Backend::new(Engine::Reference))
+}
+
+pub(super) fn start_cpu(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
+    let engine = Cpu::new(plan.clone(), options.schedule, threads(options), fearless_simd::Level::new())?;
+    Simulation::on(plan, Box::new(engine), Backend::new(Engine::Cpu))
+}
+
+pub(super) fn start_gpu(plan: &Arc<Plan>, options: &Options, device: &Arc<Device>) -> Result<Simulation> {
+    let bits_may_differ = !self_test::passes(device)?;
+    let mut simulation = start_untested_gpu(plan, options, device)?;
+    simulation.backend.bits_may_differ = bits_may_differ;
+    Ok(simulation)
+}
+
+pub(super) fn start_untested_gpu(plan: &Arc<Plan>, options: &Options, device: &Arc<Device>) -> Result<Simulation> {
+    let engine = Gpu::new(device.clone(), plan.clone(), options.schedule, options.binding_limit)?;
+    let backend = Backend { adapter: Some(device.adapter.name.clone()), ..Backend::new(Engine::Gpu) };
+    Simulation::on(plan, Box::new(engine), backend)
+}
+
+fn threads(options: &Options) -> usize {
+    options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+fn start_fastest(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
+    let on_gpu = match gpu_is_worth_it(plan, threads(options)) {
+        false => Err("a GPU would not be faster for this model".into()),
+        true if adapters().iter().all(|adapter| adapter.software) => Err("no hardware GPU was found".into()),
+        true => Device::open(None)
+            .map_err(|error| error.to_string())
+            .and_then(|device| start_if_exact(plan, options, &device)),
+    };
+    let (mut simulation, reason) = match on_gpu {
+        Ok(simulation) => (simulation, "the model is large enough to fill a GPU".into()),
+        Err(reason) => (start_cpu(plan, options)?, reason),
+    };
+    simulation.backend.chosen_because = Some(reason);
+    Ok(simulation)
+}
+
+/// The error is the reason to take the CPU instead.
+pub(super) fn start_if_exact(
+    plan: &Arc<Plan>,
+    options: &Options,
+    device: &Arc<Device>,
+) -> std::result::Result<Simulation, String> {
+    match self_test::passes(device) {
+        Ok(true) => start_untested_gpu(plan, options, device).map_err(|error| error.to_string()),
+        Ok(false) => Err(format!("{} fails the self-test", device.adapter.name)),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+/// Compares rough times. The CPU's rates are measured; the GPU's are assumed.
+fn gpu_is_worth_it(plan: &Plan, threads: usize) -> bool {
+    const CPU_WORK_PER_SECOND: f64 = 1e10;
+    const GAIN_FROM_PACKING: f64 = 20.0;
+    const GPU_WORK_PER_SECOND: f64 = 1e12;
+    const GPU_START_SECONDS: f64 = 0.5;
+    const GPU_STEP_SECONDS: f64 = 1e-5;
+    let gain = if Cpu::packs_trials(plan) { GAIN_FROM_PACKING } else { 1.0 };
+    let work = (plan.work_per_step() * plan.trials) as f64 * super::steps_in(&plan.phases) as f64 / gain;
+    let in_a_row = |phase: &crate::plan::Phase| {
+        f64::from(phase.steps) * f64::from(if phase.independent { 1 } else { phase.episodes })
+    };
+    let waiting = GPU_STEP_SECONDS * plan.phases.iter().map(in_a_row).sum::<f64>();
+    GPU_START_SECONDS + waiting.max(work / GPU_WORK_PER_SECOND) < work / (CPU_WORK_PER_SECOND * threads as f64)
+}
+
+/// The WGSL modules that the `gpu` engine compiles for a model. It needs no adapter.
+pub fn shader_sources(model: &Model, options: &Options) -> Result<Vec<String>> {
+    let limit = options.binding_limit.unwrap_or(wgpu::Limits::default().max_storage_buffer_binding_size);
+    Ok(Design::new(&*super::plan(model)?, options.schedule.filter(|s| s.is_for_gpu()), limit, None)?.sources())
+}

@@ -1,0 +1,46 @@
+//! Hashes that move when any spike, final variable or final weight does.
+
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
+
+use super::Simulation;
+use crate::engine::{Item, trial_chunks};
+use crate::error::{Error, Result};
+use crate::plan::Role;
+
+impl Simulation {
+    /// A hash for each trial. It also finds the variables that have left the range of `f32`.
+    pub(super) fn trial_digests(&mut self) -> Result<Vec<u64>> {
+        let plan = &self.plan;
+        let mut variables: Vec<usize> =
+            (0..plan.fields.len()).filter(|&id| plan.fields[id].role == Role::Variable).collect();
+        variables.sort_by_key(|&id| &plan.fields[id].name);
+        let spikes = plan.populations.iter().map(|population| population.spike_hash);
+        let fields = variables.iter().copied().chain(spikes).map(Item::Field);
+        let mut digests = vec![0; plan.trials];
+        for item in fields.chain((0..plan.projections.len()).map(Item::Weights)) {
+            let size = item.words(plan);
+            for trials in trial_chunks(plan, size) {
+                let words = self.engine.read(item, trials.clone())?;
+                if let Item::Field(field) = item
+                    && variables.contains(&field)
+                    && let Some(at) = words.iter().position(|word| !f32::from_bits(*word).is_finite())
+                {
+                    return Err(Error::Diverged(format!(
+                        "`{}` of neuron {} in trial {} grew past the range of f32; use smaller weights or inputs",
+                        plan.fields[field].name,
+                        at % size,
+                        trials.start + at / size
+                    )));
+                }
+                for (digest, words) in digests[trials].iter_mut().zip(words.chunks(size)) {
+                    *digest = xxh3_64_with_seed(bytemuck::cast_slice(words), *digest);
+                }
+            }
+        }
+        Ok(digests)
+    }
+}
+
+pub fn combine(trial_digests: &[u64]) -> String {
+    format!("{:032x}", xxh3_128(bytemuck::cast_slice(trial_digests)))
+}

@@ -1,0 +1,259 @@
+//! Drives an engine through the phases of a plan, and keeps what it sees.
+
+mod access;
+mod backend;
+mod digest;
+mod readout;
+mod recorder;
+mod results;
+mod self_test;
+mod verify;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use backend::{Backend, Engine, Options, shader_sources};
+pub use results::{PhaseSummary, Recording, Results, Summary};
+pub use self_test::self_test;
+pub use verify::{Check, Difference, Outcome, verify};
+
+use self::readout::Voters;
+use self::recorder::Recorder;
+use crate::engine::{self, Item, Observations, Span};
+use crate::error::{Error, Result};
+use crate::io::{self, Files};
+use crate::model::Model;
+use crate::plan::{Episode, Plan};
+
+/// Bounds the memory of what is seen, and of what is known ahead, in one span.
+const WORDS_PER_SPAN: usize = 1 << 24;
+const EPISODES_PER_SPAN: usize = 1 << 16;
+/// Spans grow until they take this long, so that progress is reported at little cost.
+const REPORT_INTERVAL: Duration = Duration::from_millis(150);
+
+/// A model on an engine, at some step of its run.
+pub struct Simulation {
+    plan: Arc<Plan>,
+    engine: Box<dyn engine::Engine>,
+    backend: Backend,
+    position: Position,
+    /// The episode under way, once its reset has run.
+    current: Option<Episode>,
+    recorder: Recorder,
+    voters: Voters,
+    build_time: Duration,
+    phase_times: Vec<Duration>,
+}
+
+/// The step that a simulation takes next. Each part counts from 0 within the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// The number of phases, once the run is over.
+    pub phase: usize,
+    /// The episode in its phase.
+    pub episode: u32,
+    /// The step in its episode.
+    pub step: u32,
+}
+
+/// How far a run has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The name of the phase under way.
+    pub phase: &'a str,
+    /// Steps taken.
+    pub done: u64,
+    /// Steps in all phases.
+    pub total: u64,
+}
+
+/// Reads a model's data and plans it.
+fn plan(model: &Model) -> Result<Arc<Plan>> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // macOS counts little as available that it would free on demand, and a container has its own limit.
+    let free = system.available_memory().max(system.total_memory() / 2);
+    let free = system.cgroup_limits().map_or(free, |limits| free.min(limits.total_memory));
+    Plan::new(model, &Files::new(model, free), free)
+        .map(Arc::new)
+        .map_err(|error| io::locate(error, model.file.as_deref()))
+}
+
+impl Simulation {
+    /// Checks the model, reads its data and puts it on an engine.
+    pub fn new(model: &Model, options: &Options) -> Result<Self> {
+        let started = Instant::now();
+        let simulation = backend::start(&plan(model)?, options)?;
+        Ok(Self { build_time: started.elapsed(), ..simulation })
+    }
+
+    fn on(plan: &Arc<Plan>, mut engine: Box<dyn engine::Engine>, backend: Backend) -> Result<Self> {
+        engine::initialise(&mut *engine, plan)?;
+        Ok(Self {
+            backend: Backend { schedule: engine.schedule(), ..backend },
+            engine,
+            position: Position::default(),
+            current: None,
+            recorder: Recorder::new(plan),
+            voters: Voters::new(plan),
+            build_time: Duration::ZERO,
+            phase_times: vec![Duration::ZERO; plan.phases.len()],
+            plan: plan.clone(),
+        })
+    }
+
+    /// What it runs on, and why.
+    pub fn backend(&self) -> &Backend {
+        &self.backend
+    }
+
+    /// The number of trials, counting those of every sweep point.
+    pub fn trials(&self) -> usize {
+        self.plan.trials
+    }
+
+    /// The step that comes next.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// The steps left in all phases.
+    pub fn remaining_steps(&self) -> u64 {
+        let Position { phase, episode, step } = self.position;
+        let done = self
+            .plan
+            .phases
+            .get(phase)
+            .map_or(0, |phase| u64::from(episode) * u64::from(phase.steps) + u64::from(step));
+        steps_in(&self.plan.phases[phase..]) - done
+    }
+
+    /// Takes one step.
+    pub fn step(&mut self) -> Result<()> {
+        self.advance(1)
+    }
+
+    /// Takes some steps, across episodes and phases. How a run is cut into calls does not change its results.
+    pub fn advance(&mut self, mut steps: u64) -> Result<()> {
+        let remaining = self.remaining_steps();
+        if steps > remaining {
+            return Err(Error::Usage(format!(
+                "the run has {remaining} steps left, not {steps}; raise the model's `duration` or `episodes`"
+            )));
+        }
+        while steps > 0 {
+            steps -= self.run_span(steps, steps)?;
+        }
+        Ok(())
+    }
+
+    /// Takes all remaining steps.
+    pub fn run(self) -> Result<Results> {
+        self.run_with(|_| {})
+    }
+
+    /// Takes all remaining steps, and reports progress several times a second.
+    pub fn run_with(mut self, mut report: impl FnMut(Progress)) -> Result<Results> {
+        const FIRST_WORK: usize = 1 << 28;
+        let total = steps_in(&self.plan.phases);
+        while let Some(phase) = self.plan.phases.get(self.position.phase) {
+            let (index, name) = (self.position.phase, phase.name.clone());
+            let mut budget = (FIRST_WORK / (self.plan.work_per_step() * self.plan.trials)).max(1) as u64;
+            while self.position.phase == index {
+                let (started, remaining) = (Instant::now(), self.remaining_steps());
+                report(Progress { phase: &name, done: total - remaining, total });
+                let taken = self.run_span(remaining, budget)?;
+                if started.elapsed() < REPORT_INTERVAL && 2 * taken > budget {
+                    budget *= 2;
+                }
+            }
+        }
+        self.into_results()
+    }
+
+    /// Takes up to `budget` of the `wanted` steps, within one phase. Returns how many.
+    fn run_span(&mut self, wanted: u64, budget: u64) -> Result<u64> {
+        let (plan, started, Position { phase: index, episode, step }) =
+            (self.plan.clone(), Instant::now(), self.position);
+        let phase = &plan.phases[index];
+        let words = |every_step: bool| -> usize {
+            let probes = phase.probes.iter().map(|&probe| &plan.probes[probe]).filter(|p| p.every_step() == every_step);
+            probes.map(|probe| plan.trials * probe.words(plan.size_of(probe.field))).sum()
+        };
+        let steps = wanted
+            .min(budget)
+            .min(WORDS_PER_SPAN.checked_div(words(true)).map_or(u64::MAX, |steps| steps.max(1) as u64));
+        if self.current.is_some() || steps < phase.steps.into() {
+            let end = (u64::from(step) + steps).min(phase.steps.into()) as u32;
+            self.run_part(end)?;
+            self.phase_times[index] += started.elapsed();
+            return Ok((end - step).into());
+        }
+
+        let whole = |steps: u64| (steps / u64::from(phase.steps)).min((phase.episodes - episode).into()) as u32;
+        let fitting = whole(steps).min((WORDS_PER_SPAN / words(false).max(1)).clamp(1, EPISODES_PER_SPAN) as u32);
+        // The last episode runs by itself, so that the state is the one that running them in a row would leave.
+        let side_by_side = phase.independent && fitting.min(whole(wanted) - 1) > 1;
+        let count = if side_by_side { fitting.min(whole(wanted) - 1) } else { fitting };
+        self.enter_phase()?;
+        let episodes: Vec<Episode> = (episode..episode + count).map(|episode| plan.episode(index, episode)).collect();
+        let steps = 0..phase.steps;
+        self.execute(&Span {
+            phase: index,
+            episodes: &episodes,
+            first: 0,
+            steps,
+            begin: true,
+            end: true,
+            side_by_side,
+        })?;
+        self.phase_times[index] += started.elapsed();
+        Ok(u64::from(count) * u64::from(phase.steps))
+    }
+
+    /// Runs the present episode up to the step `end`, after its reset if that is still due.
+    fn run_part(&mut self, end: u32) -> Result<()> {
+        let (Position { phase, episode, step }, begin) = (self.position, self.current.is_none());
+        if begin {
+            self.enter_phase()?;
+        }
+        let current = self.current.take().unwrap_or_else(|| self.plan.episode(phase, episode));
+        let (episodes, ends) = (std::slice::from_ref(&current), end == self.plan.phases[phase].steps);
+        self.execute(&Span { phase, episodes, first: 0, steps: step..end, begin, end: ends, side_by_side: false })?;
+        self.current = (!ends).then_some(current);
+        Ok(())
+    }
+
+    /// Runs the next episode's reset now, unless the episode is under way or the run is over.
+    fn begin_episode(&mut self) -> Result<()> {
+        if self.current.is_none() && self.remaining_steps() > 0 { self.run_part(0) } else { Ok(()) }
+    }
+
+    fn enter_phase(&mut self) -> Result<()> {
+        let plan = &self.plan;
+        for &(field, word) in plan.phases[self.position.phase].assignments.iter().filter(|_| self.position.episode == 0)
+        {
+            self.engine.write(Item::Field(field), 0..plan.trials, &vec![word; plan.trials * plan.size_of(field)])?;
+        }
+        Ok(())
+    }
+
+    fn execute(&mut self, span: &Span) -> Result<()> {
+        let mut seen = Observations::new(&self.plan, span);
+        self.engine.run(span, &mut seen)?;
+        self.recorder.take(&self.plan, span, self.position.episode, &seen);
+        self.voters.take(&self.plan, span, self.position.episode, &seen);
+        let Position { phase, episode, .. } = self.position;
+        self.position = match episode + span.episodes.len() as u32 {
+            _ if !span.end => Position { phase, episode, step: span.steps.end },
+            episode if episode < self.plan.phases[phase].episodes => Position { phase, episode, step: 0 },
+            _ => Position { phase: phase + 1, episode: 0, step: 0 },
+        };
+        Ok(())
+    }
+}
+
+fn steps_in(phases: &[crate::plan::Phase]) -> u64 {
+    phases.iter().map(|phase| u64::from(phase.episodes) * u64::from(phase.steps)).sum()
+}
