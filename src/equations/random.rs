@@ -125,8 +125,10 @@ mod tests {
             let tails = thresholds.iter().map(|&threshold| f64::from(threshold) / 2f64.powi(32));
             let first: f64 = tails.clone().sum();
             let second: f64 = tails.enumerate().map(|(k, tail)| (2 * k + 1) as f64 * tail).sum();
-            assert!((first / mean - 1.0).abs() < 2e-5, "mean {first}, not {mean}");
-            assert!(((second - first * first) / mean - 1.0).abs() < 2e-5, "variance at {mean}");
+            // Chances are multiples of 2^-32, which shows at the smallest mean.
+            let slack = 2e-5 * mean + 2f64.powi(-32);
+            assert!((first - mean).abs() < slack, "mean {first}, not {mean}");
+            assert!((second - first * first - mean).abs() < slack, "variance at {mean}");
         }
     }
 

@@ -88,7 +88,7 @@ impl Parameters {
         for (episode, table) in self.extremes(expr) {
             if let Some(&value) = table.values().iter().find(|value| !allowed(**value)) {
                 let key = self.get(blamed).map_or(&self.key, |parameter| match &parameter.changed_at {
-                    Some(key) if episode > 0 => key,
+                    Some(key) if parameter.course.has_begun(episode) => key,
                     _ => &parameter.key,
                 });
                 return Err(Error::at(key, message(value)));

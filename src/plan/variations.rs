@@ -47,6 +47,10 @@ impl Course {
         self.0.is_empty()
     }
 
+    pub fn has_begun(&self, episode: u32) -> bool {
+        self.0.first().is_some_and(|leg| leg.first <= episode)
+    }
+
     pub fn at(&self, episode: u32) -> Affine {
         let Some(leg) = self.0.iter().rfind(|leg| leg.first <= episode) else {
             return Affine { scale: 1.0, offset: 0.0 };

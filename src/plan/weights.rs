@@ -177,7 +177,7 @@ fn positions(
         Connect::OneToOne => (targets, targets),
     };
     let (rows, columns) = array.rows_and_columns();
-    let is_list = rows == 1 || columns == 1;
+    let is_list = rows <= 1 || columns <= 1;
     let by_post = projection.rows == Some(Rows::Post);
     if is_list || connect == Connect::OneToOne {
         if !is_list || array.len() != synapses {

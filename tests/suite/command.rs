@@ -1,0 +1,76 @@
+//! The `spikelet` command.
+
+#![cfg(feature = "cli")]
+
+use std::process::Command;
+
+use crate::support::{Project, has_gpu};
+
+const MODEL: &str = "dt = 1\nduration = 50\ninputs.x = { size = 8, poisson = 200 }\npopulations.out.size = 8
+projections.learn = { from = 'x', to = 'out', connect = 'others', weight = 0.1, plasticity.rule = 'stdp' }";
+
+/// Whether it succeeded, and all that it printed.
+fn spikelet(project: &Project, arguments: &str, backend: Option<&str>) -> (bool, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_spikelet"));
+    command
+        .current_dir(project.path(""))
+        .args(arguments.split(' '))
+        .envs(backend.map(|backend| ("WGPU_BACKEND", backend)));
+    let output = command.output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+#[test]
+fn run_saves_learned_weights_and_never_overwrites() {
+    let project = Project::new(MODEL);
+    for run in ["model-1", "model-2"] {
+        assert!(spikelet(&project, "run model.toml --set trials=3", None).0);
+        let read = |name: &str| std::fs::read(project.path(&format!("runs/{run}/{name}"))).unwrap();
+        let summary: serde_json::Value = serde_json::from_slice(&read("summary.json")).unwrap();
+        assert_eq!((&summary["engine"], &summary["adapter"]), (&"cpu".into(), &serde_json::Value::Null));
+        assert_eq!(summary["digest"], project.run(&["trials=3"]).unwrap().summary.digest);
+        assert!(
+            [&summary["rates_hz"]["out"], &summary["build_seconds"], &summary["loop_seconds"]]
+                .iter()
+                .all(|x| x.as_f64() > Some(0.0))
+        );
+        assert_eq!(npyz::NpyFile::new(&read("learn.weights.npy")[..]).unwrap().shape(), [3, 56]);
+        let edges: Vec<u32> = npyz::NpyFile::new(&read("learn.edges.npy")[..]).unwrap().into_vec().unwrap();
+        assert_eq!(edges[12..18], [0, 7, 1, 0, 1, 2]);
+    }
+    let (succeeded, printed) = spikelet(&project, "run model.toml --out runs/model-1", None);
+    assert!(!succeeded && printed.contains("is not empty"), "{printed}");
+}
+
+#[test]
+fn with_no_adapter_auto_takes_the_cpu_and_gpu_fails() {
+    let project = Project::new(MODEL);
+    for (arguments, succeeds, expected) in [
+        ("run model.toml", true, "engine    cpu"),
+        ("run model.toml --engine gpu", false, "no GPU adapter was found"),
+        ("run model.toml --schedule plain", false, "no GPU adapter was found"),
+        ("run model.toml --engine cpu --schedule plain", false, "is for the `gpu` engine"),
+        ("verify model.toml", true, "gpu: not checked"),
+        ("devices", true, "No GPU adapter was found"),
+    ] {
+        let (succeeded, printed) = spikelet(&project, arguments, Some("noop"));
+        assert!(succeeded == succeeds && printed.contains(expected), "{arguments}: {printed}");
+    }
+    assert_eq!(std::fs::read_dir(project.path("runs")).unwrap().count(), 1);
+}
+
+#[test]
+fn verify_and_devices_report_on_the_adapter() {
+    if !has_gpu() {
+        return;
+    }
+    let (project, adapter) = (Project::new(MODEL), &spikelet::adapters()[0].name);
+    for (arguments, succeeds, expected) in [
+        ("verify model.toml --schedule plain", true, format!("gpu on {adapter}, schedule plain: ")),
+        ("devices", true, "self-test  ".into()),
+        ("run model.toml --adapter abacus", false, format!("choose from `{adapter}`")),
+    ] {
+        let (succeeded, printed) = spikelet(&project, arguments, None);
+        assert!(succeeded == succeeds && printed.contains(&expected), "{arguments}: {printed}");
+    }
+}

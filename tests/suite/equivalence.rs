@@ -1,0 +1,221 @@
+//! All engines and schedules give the same bits, however a run is cut into calls.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use naga::back::{hlsl, msl};
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use spikelet::model::*;
+use spikelet::{Engine, Error, Options, Results, Schedule, Simulation};
+
+use crate::random_model::{Dice, random_model};
+use crate::support::{difference, has_exact_gpu, root, run, run_everywhere, start};
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Drives a simulation as a program might. `seed` decides what is fed and set, and `cuts` how the steps are called.
+fn drive(mut simulation: Simulation, model: &Model, seed: u64, cuts: u64) -> (Results, Vec<Vec<f32>>) {
+    let (mut dice, mut cuts, mut read) = (Dice::new(seed), Dice::new(cuts), Vec::new());
+    for _ in 0..dice.below(4) {
+        for (name, input) in model.inputs.iter().filter(|(_, input)| input.feed.is_some()) {
+            let count = input.size as usize * dice.pick(&[1, simulation.trials()]);
+            simulation.feed(name, &Vec::from_iter((0..count).map(|_| dice.pick(&[0.0, 1.0, 3.0, 2000.0])))).unwrap();
+        }
+        if dice.chance(0.3) {
+            simulation.set_state("pop0.v", &vec![0.9; model.populations["pop0"].size as usize]).unwrap();
+        }
+        if dice.chance(0.3) {
+            let halved: Vec<f32> = simulation.weights("proj0").unwrap().iter().map(|w| w / 2.0).collect();
+            simulation.set_weights("proj0", &halved).unwrap();
+        }
+        let mut steps = dice.below(simulation.remaining_steps() as usize / 2 + 1);
+        while steps > 0 {
+            let call = 1 + cuts.below(steps);
+            simulation.advance(call as u64).unwrap();
+            steps -= call;
+            if cuts.chance(0.3) {
+                simulation.weights("proj1").unwrap();
+            }
+        }
+        read.push(simulation.state("pop0.v").unwrap());
+        read.push(simulation.spikes("pop0").unwrap().into_iter().map(f32::from).collect());
+    }
+    (simulation.run().unwrap(), read)
+}
+
+fn translate(source: &str) {
+    let module =
+        naga::front::wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
+    let info = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module).unwrap();
+    let options = msl::Options { lang_version: (2, 0), ..Default::default() };
+    let (metal, translated) = msl::write_string(&module, &info, &options, &Default::default()).unwrap();
+    let mut direct3d = String::new();
+    let reflected =
+        hlsl::Writer::new(&mut direct3d, &Default::default(), &Default::default()).write(&module, &info, None).unwrap();
+    assert!(
+        translated.entry_point_names.iter().all(Result::is_ok) && reflected.entry_point_names.iter().all(Result::is_ok)
+    );
+    assert!(metal.contains("kernel void") && direct3d.contains("[numthreads("));
+}
+
+fn random_models(small: bool) {
+    let gpu = has_exact_gpu();
+    let (cases, seed) = (setting("SPIKELET_MODELS", 16) as u32, setting("SPIKELET_SEED", 0) * 2 + u64::from(small));
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed),
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let tally = RefCell::new(BTreeMap::<String, u32>::new());
+    let count = |what: String| *tally.borrow_mut().entry(what).or_default() += 1;
+    let outcome = TestRunner::new(config).run(&any::<u64>(), |seed| {
+        let mut dice = Dice::new(seed);
+        let model = random_model(&mut dice, small);
+        let (expected, read) = drive(start(&model, Engine::Reference), &model, seed, 0);
+        if expected.summary.rates_hz.values().any(|rate| *rate > 0.0) {
+            count("fired".into());
+        }
+        for (cuts, schedule) in (1..).zip(Schedule::ALL).filter(|(_, schedule)| small || *schedule != Schedule::Thread)
+        {
+            let mut options = Options::from(schedule);
+            options.threads = Some(1 + dice.below(5));
+            // A low limit splits the weights and runs the trials in waves.
+            options.binding_limit = dice.pick(&[None, Some(if small { 16 << 10 } else { 200 << 10 })]);
+            if let (true, Ok(sources)) = (schedule.is_for_gpu(), spikelet::shader_sources(&model, &options)) {
+                sources.iter().for_each(|source| translate(source));
+                count("translated".into());
+            }
+            if schedule.is_for_gpu() && !gpu {
+                continue;
+            }
+            let simulation = match Simulation::new(&model, &options) {
+                Err(Error::Schedule(_)) => continue,
+                Err(Error::Device(message))
+                    if message.contains("one trial needs a buffer") && options.binding_limit.is_some() =>
+                {
+                    continue;
+                }
+                simulation => simulation.unwrap(),
+            };
+            let (found, found_read) = drive(simulation, &model, seed, cuts);
+            prop_assert_eq!(difference(&expected, &found), None, "with {:?}", options);
+            prop_assert!(read == found_read, "what was read differs with {:?}", options);
+            count(schedule.to_string());
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+    // Refusals and silent networks must not hollow the test out.
+    let tally = tally.into_inner();
+    println!("{tally:?}");
+    let schedules = Schedule::ALL.into_iter().filter(|s| (gpu || !s.is_for_gpu()) && (small || *s != Schedule::Thread));
+    for what in schedules.map(|schedule| schedule.to_string()).chain(["fired".into(), "translated".into()]) {
+        let share = if what == "slices" { 6 } else { 2 };
+        assert!(tally.get(&what).is_some_and(|count| *count >= cases / share), "too few of {what}: {tally:?}");
+    }
+}
+
+#[test]
+fn small_random_models() {
+    random_models(true);
+}
+
+#[test]
+fn large_random_models() {
+    random_models(false);
+}
+
+fn workload(name: &str, overrides: &[&str]) -> Model {
+    Model::load_with(root().join("workloads").join(name), overrides).unwrap()
+}
+
+#[test]
+fn weights_split_over_buffers_and_potentiation_that_waits_long() {
+    let model = workload(
+        "layer.toml",
+        &["inputs.x.size=300", "populations.out.size=530", "inputs.x.poisson=150", "duration=700"],
+    );
+    let expected = run(&model, Engine::Reference);
+    assert!(expected.summary.rates_hz["out"] > 10.0);
+    let mut split = Options::from(Engine::Gpu);
+    split.binding_limit = Some(150 << 10);
+    for options in
+        [Schedule::Neurons.into(), Schedule::Slices.into()].into_iter().chain(has_exact_gpu().then_some(split))
+    {
+        assert_eq!(difference(&expected, &run(&model, options.clone())), None, "{options:?}");
+    }
+}
+
+#[test]
+fn a_layer_past_the_binding_limit() {
+    let model = workload("layer.toml", &["inputs.x.size=8192", "populations.out.size=8192", "duration=12"]);
+    let expected = run(&model, Engine::Cpu);
+    assert!(expected.summary.rates_hz["out"] > 10.0);
+    if has_exact_gpu() {
+        assert_eq!(difference(&expected, &run(&model, Engine::Gpu)), None);
+    }
+}
+
+#[test]
+fn every_spike_counts_when_all_sources_fire_at_once() {
+    let spikes = (0..70_000).flat_map(|neuron| [Spike { sample: 0, time: 0.0, neuron }; 2]);
+    let model = Model::new(1.0, 1.0)
+        .input("x", Input::spikes(70_000, SpikeTable::from_iter(spikes)))
+        .population("out", Population::new("lif", 2).param("v_th", 1e9))
+        .projection("all", Projection::new("x", "out", [0.75, -1.0].repeat(70_000)))
+        .record_state("out.v");
+    assert_eq!(run_everywhere(&model).floats("out.v").unwrap().values, [105_000.0, -140_000.0]);
+}
+
+fn noisy() -> Model {
+    Model::new(1.0, 100.0)
+        .input("x", Input::poisson(20, 80.0))
+        .population("out", Population::new("alif", 3).param("v_th", Value::uniform(0.8, 1.2)))
+        .projection("learn", Projection::new("x", "out", Value::normal(0.1, 0.03)).plasticity(Plasticity::stdp()))
+}
+
+#[test]
+fn a_trial_depends_on_the_seed_and_its_number_only() {
+    let (few, many) = (run_everywhere(&noisy().trials(2)), run(&noisy().trials(300), Engine::Cpu));
+    assert_eq!(few.trial_digests, many.trial_digests[..2]);
+    assert_ne!(few.trial_digests[0], few.trial_digests[1]);
+    assert_ne!(few.trial_digests[0], run(&noisy().seed(1), Engine::Cpu).trial_digests[0]);
+}
+
+#[test]
+fn a_point_of_a_sweep_equals_the_model_run_alone() {
+    let swept =
+        run_everywhere(&noisy().trials(2).sweep("out.tau_theta", [50.0, 1e6]).sweep("x.poisson", [80.0, 900.0]));
+    for (point, (tau, rate)) in [(50.0, 80.0), (50.0, 900.0), (1e6, 80.0), (1e6, 900.0)].into_iter().enumerate() {
+        let mut alone = noisy().trials(2).input("x", Input::poisson(20, rate));
+        alone.populations.get_mut("out").unwrap().params.insert("tau_theta".into(), tau.into());
+        assert_eq!(run(&alone, Engine::Cpu).trial_digests, swept.trial_digests[2 * point..][..2]);
+    }
+}
+
+#[test]
+fn the_digest_moves_with_a_spike_that_leaves_no_trace() {
+    let digest = |time| {
+        let model = Model::new(1.0, 10.0)
+            .input("x", Input::spikes(1, SpikeTable::from_iter([Spike { sample: 0, time, neuron: 0 }])))
+            .population("out", Population::new("lif", 1))
+            .projection("kick", Projection::new("x", "out", 2.0));
+        run_everywhere(&model).summary.digest
+    };
+    assert_ne!(digest(3.0), digest(4.0));
+}
+
+/// Users quote digests, so a change to the arithmetic, the draws or the shuffle must not slip in.
+#[test]
+fn digests_stay_the_same_across_versions_and_platforms() {
+    let images = Array::from_bytes(&[5, 20], (0..100).map(|pixel| (pixel * 37 % 256) as u8).collect());
+    let model =
+        noisy().input("x", Input::images(20, images).max_rate(200.0)).phase(Phase::new("train").order(Order::Shuffled));
+    assert_eq!(run_everywhere(&model).summary.digest, "10b00897713883ca2e131ea92ed58e63");
+}

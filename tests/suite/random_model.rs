@@ -1,0 +1,227 @@
+//! Draws models that mix every option, with sizes that straddle vectors, words and workgroups.
+
+use proptest::prelude::RngExt;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use spikelet::model::*;
+
+const SAMPLES: usize = 3;
+
+pub struct Dice(TestRng);
+
+impl Dice {
+    pub fn new(seed: u64) -> Self {
+        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)))
+    }
+
+    pub fn below(&mut self, end: usize) -> usize {
+        self.0.random_range(0..end)
+    }
+
+    pub fn pick<T: Clone>(&mut self, options: &[T]) -> T {
+        options[self.below(options.len())].clone()
+    }
+
+    pub fn chance(&mut self, chance: f64) -> bool {
+        self.0.random_bool(chance)
+    }
+
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        self.0.random_range(low..high)
+    }
+
+    fn list(&mut self, count: usize, low: f64, high: f64) -> Vec<f64> {
+        (0..count).map(|_| self.between(low, high)).collect()
+    }
+
+    /// A value of any form, mostly between `low` and `high`.
+    fn value(&mut self, count: usize, low: f64, high: f64) -> Value {
+        match self.below(7) {
+            0 => self.list(count, low, high).into(),
+            1 => Value::uniform(low, high),
+            2 => Value::uniform(low, high).shared(),
+            3 => Value::normal((low + high) / 2.0, (high - low) / 12.0),
+            _ => self.between(low, high).into(),
+        }
+    }
+}
+
+/// A small model also fits the schedule that gives a trial one thread.
+pub fn random_model(dice: &mut Dice, small: bool) -> Model {
+    let sizes: &[u32] = if small { &[1, 2, 3, 5] } else { &[1, 16, 31, 33, 65, 257] };
+    let sizes = [dice.pick(sizes), dice.pick(sizes)];
+    let (dt, steps) = (dice.pick(&[0.1, 0.5, 1.0]), dice.pick(&[1, 9, 24, 41]));
+    let trials = dice.pick(if small { &[1, 3, 17, 70] } else { &[1, 1, 2, 3] });
+    let mut model = Model::new(dt, dt * f64::from(steps)).trials(trials).seed(dice.below(1000) as u64);
+    for index in 0..1 + dice.below(3) {
+        let size = dice.pick(&sizes);
+        model = model.input(&format!("in{index}"), input(dice, size, dt, steps));
+    }
+    for index in 0..1 + dice.below(3) {
+        let (name, size) = (format!("pop{index}"), dice.pick(&sizes));
+        model = model.population(&name, population(dice, size, dt));
+        for record in [Model::record_spikes, Model::record_counts] {
+            model = if dice.chance(0.6) { record(model, &name) } else { model };
+        }
+        model = if dice.chance(0.4) { model.record_state(&format!("{name}.v")) } else { model };
+    }
+    for index in 0..2 + dice.below(4) {
+        let (name, projection) = (format!("proj{index}"), projection(dice, &model, index < 2));
+        model = model.projection(&name, projection).record_weights(&name);
+    }
+    vary(dice, model)
+}
+
+fn input(dice: &mut Dice, size: u32, dt: f64, steps: u32) -> Input {
+    let (count, per_step) = (size as usize, 1000.0 / dt);
+    match dice.below(8) {
+        0 | 1 => {
+            let spike = |index: usize| Spike {
+                sample: (index % SAMPLES) as u32,
+                time: dice.between(-dt, dt * f64::from(steps + 1)),
+                neuron: dice.below(count) as u32,
+            };
+            Input::spikes(size, SpikeTable::from_iter((0..SAMPLES + count * steps as usize / 2).map(spike))).crop(true)
+        }
+        2 => {
+            let values =
+                dice.list(count * steps as usize, -0.3, 1.0).into_iter().map(|x| if x > 0.6 { 0.0 } else { x });
+            Input::values(size, Array::new(&[steps as usize, count], values.collect()))
+                .interval(dt * dice.pick(&[1.0, 2.5]))
+        }
+        3 | 4 => {
+            let pixels = (0..SAMPLES * count).map(|_| dice.pick(&[0, 0, 30, 200, 255])).collect();
+            let images = Input::images(size, Array::from_bytes(&[SAMPLES, count], pixels));
+            if dice.chance(0.5) { images.max_rate(0.5 * per_step) } else { images.total_rate(5.0 * per_step) }
+        }
+        5 => Input::feed(size, dice.pick(&[Feed::Spikes, Feed::Values])),
+        _ => {
+            let peak = per_step * dice.pick(&[0.3, 0.3, 6.0]);
+            Input::poisson(size, dice.value(count, 0.0, peak))
+        }
+    }
+}
+
+fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
+    let (count, adapts) = (size as usize, dice.chance(0.5));
+    let mut population = Population::new(if adapts { "alif" } else { "lif" }, size)
+        .method(dice.pick(&[Method::Exact, Method::Euler]))
+        .reset(dice.pick(&[Reset::Hard, Reset::Soft]))
+        .refractory(dice.pick(&[Refractory::Hold, Refractory::Integrate]))
+        .winner_take_all(dice.pick(&[
+            WinnerTakeAll::Off,
+            WinnerTakeAll::Off,
+            WinnerTakeAll::Off,
+            WinnerTakeAll::On,
+            WinnerTakeAll::ResetAll,
+        ]));
+    // The longer time constants lie on both sides of where a variable counts as slow.
+    let tau = dt * dice.pick(&[10.0, 10.0, 3000.0]);
+    let common = [
+        ("tau_m", tau, 2.0 * tau),
+        ("v_rest", -0.2, 0.2),
+        ("v_th", 0.8, 1.2),
+        ("v_reset", -0.5, 0.3),
+        ("r", 0.5, 3.0),
+        ("bias", -0.5, 2.0),
+        ("t_ref", 0.0, 4.0 * dt),
+    ];
+    let adaptive = [("tau_theta", 50.0 * dt, 9000.0 * dt), ("theta_plus", 0.0, 0.1)];
+    for &(name, low, high) in common.iter().chain(adaptive.iter().filter(|_| adapts)) {
+        population = if dice.chance(0.5) { population.param(name, dice.value(count, low, high)) } else { population };
+    }
+    population = if dice.chance(0.5) { population.init("v", dice.value(count, -0.5, 1.3)) } else { population };
+    if adapts && dice.chance(0.7) {
+        population.keep("theta").init("theta", dice.value(count, 0.0, 0.2))
+    } else {
+        population
+    }
+}
+
+fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
+    let inputs: Vec<_> = model
+        .inputs
+        .iter()
+        .map(|(name, i)| (name, i.size, i.values.is_some() || i.feed == Some(Feed::Values)))
+        .collect();
+    let populations: Vec<_> =
+        model.populations.iter().map(|(name, population)| (name, population.size, false)).collect();
+    let from_input = from_input || dice.chance(0.3);
+    let ((from, sources, analog), (to, targets, _)) =
+        (dice.pick(if from_input { &inputs } else { &populations }), dice.pick(&populations));
+    let connect =
+        if sources == targets { dice.pick(&[Connect::All, Connect::OneToOne, Connect::Others]) } else { Connect::All };
+    let (fan_in, synapses) = match connect {
+        Connect::OneToOne => (1, targets),
+        Connect::Others => (sources, sources * (targets - 1)),
+        _ => (sources, sources * targets),
+    };
+    let high = dice.pick(&[1.0, 3.0]) / f64::from(fan_in);
+    let low = dice.pick(&[0.0, 0.0, -high / 2.0]);
+    let mut projection = Projection::new(from, to, dice.value(synapses as usize, low, high)).connect(connect);
+    // No delay only forwards, so that there is no loop.
+    let shortest = usize::from(!from_input && from >= to);
+    if dice.chance(0.6) {
+        projection = projection.delay(model.dt * dice.pick(&[0.0, 1.0, 3.0, 7.0, 60.0][shortest..]));
+    }
+    if dice.chance(0.3) {
+        projection = projection.synapse(dice.pick(&[Synapse::Delta, Synapse::Current]));
+    }
+    if analog || dice.chance(0.3) {
+        return projection;
+    }
+    // Far bounds make the rounded weights so long that their sums need two words.
+    let plasticity = Plasticity::stdp()
+        .same_step(dice.pick(&[SameStep::Ignore, SameStep::Potentiate]))
+        .param("w_min", low)
+        .param("w_max", high * dice.pick(&[1.0, 1.0, 1e4]))
+        .param("a_plus", high * dice.pick(&[0.05, 0.05, -0.02]))
+        .param("a_minus", high * dice.pick(&[0.06, 0.06, 0.0]))
+        .param("tau_pre", model.dt * dice.pick(&[0.2, 10.0, 5000.0]))
+        .param("tau_post", model.dt * dice.pick(&[10.0, 5000.0]));
+    if connect != Connect::OneToOne && dice.chance(0.4) {
+        let (norm, neurons) = (dice.pick(&[Norm::L1, Norm::L2]), dice.pick(&[Neurons::All, Neurons::Fired]));
+        projection = projection.normalize(Normalize { norm, to: dice.between(0.3, 1.5), neurons });
+    }
+    projection.plasticity(plasticity)
+}
+
+/// Adds a sweep, and episodes or phases.
+fn vary(dice: &mut Dice, mut model: Model) -> Model {
+    let plastic = model.projections.iter().find(|(_, p)| p.plasticity.is_some()).map(|(name, _)| name.clone());
+    let rule = |parameter: &str| plastic.as_ref().map_or("pop0.r".into(), |name| format!("{name}.{parameter}"));
+    let poisson =
+        model.inputs.iter().find(|(_, input)| input.poisson.is_some()).map(|(name, _)| format!("{name}.poisson"));
+    let rate = poisson.unwrap_or("pop0.bias".into());
+    for (parameter, values) in
+        [("pop0.tau_m".into(), [5.0, 9000.0]), (rule("lr"), [0.5, 2.0]), (rule("w_max"), [3.0, 40.0])]
+    {
+        model = if dice.chance(0.2) { model.sweep(&parameter, values) } else { model };
+    }
+    if dice.chance(0.4) {
+        return model.episodes(1 + dice.below(4) as u32);
+    }
+    let ramp = |dice: &mut Dice| Ramp {
+        factor: Some(0.4),
+        curve: dice.pick(&[Curve::Linear, Curve::Geometric]),
+        ..Ramp::default()
+    };
+    let mut train =
+        Phase::new("train").episodes(1 + dice.below(5) as u32).order(dice.pick(&[Order::Sequential, Order::Shuffled]));
+    for parameter in [rule("lr"), "pop0.tau_m".into(), rate] {
+        train = if dice.chance(0.4) { train.schedule(&parameter, ramp(dice)) } else { train };
+    }
+    let mut label = Phase::new("label").episodes(1 + dice.below(7) as u32).frozen(true).set("pop0.bias", 1.1);
+    if model.populations["pop0"].model.as_deref() == Some("alif") {
+        label = label.set("pop0.theta", 0.01);
+    }
+    let mut test = Phase::new("test").episodes(5).frozen(true).order(Order::Shuffled);
+    if model.inputs.values().any(|input| input.spikes.is_some() || input.images.is_some()) {
+        model = model.readout("pop0", Array::from_bytes(&[SAMPLES], vec![0, 2, 0]));
+        (label, test) = (label.readout(ReadoutRole::Label), test.readout(ReadoutRole::Test));
+    }
+    if dice.chance(0.3) {
+        model.record.get_or_insert_default().phases = Some(vec!["label".into()]);
+    }
+    model = model.phase(train).phase(label).phase(test);
+    if dice.chance(0.3) { model.phase(Phase::new("again").episodes(2)) } else { model }
+}

@@ -1,0 +1,72 @@
+//! A program in the loop.
+
+use spikelet::model::*;
+use spikelet::{Engine, Position};
+
+use crate::support::{engines, start};
+
+fn loop_model() -> Model {
+    Model::new(1.0, 3.0)
+        .episodes(2)
+        .trials(2)
+        .input("x", Input::feed(2, Feed::Spikes))
+        .input("current", Input::feed(1, Feed::Values))
+        .population("out", Population::new("lif", 2).param("tau_m", f64::INFINITY).init("v", 0.125))
+        .projection("drive", Projection::new("x", "out", 0.25).connect(Connect::OneToOne))
+        .projection("lift", Projection::new("current", "out", vec![0.0, 1.0]).synapse(Synapse::Delta))
+        .projection(
+            "side",
+            Projection::new("out", "out", vec![0.0, 0.0]).connect(Connect::Others).plasticity(Plasticity::stdp()),
+        )
+}
+
+#[test]
+fn a_program_feeds_steps_reads_and_sets() {
+    for engine in engines() {
+        let mut simulation = start(&loop_model(), engine);
+        assert_eq!(simulation.state("out.v").unwrap(), [0.125; 4]);
+        simulation.feed("x", &[1.0, 0.0, 4.0, 2.0]).unwrap();
+        simulation.feed("current", &[0.0625]).unwrap();
+        simulation.step().unwrap();
+        assert_eq!(simulation.spikes("out").unwrap(), [false, false, true, false]);
+        assert_eq!(simulation.state("out.v").unwrap(), [0.375, 0.1875, 0.0, 0.6875]);
+
+        // Spikes last a step and values hold. The spike in flight meets the new weight.
+        simulation.set_weights("side", &[0.125, 0.5]).unwrap();
+        simulation.step().unwrap();
+        assert_eq!(simulation.state("out.v").unwrap(), [0.375, 0.25, 0.0, 0.875]);
+        assert_eq!(simulation.weights("side").unwrap(), [0.125, 0.5, 0.125, 0.5]);
+
+        simulation.step().unwrap();
+        assert_eq!(simulation.position(), Position { phase: 0, episode: 1, step: 0 });
+        simulation.set_state("out.v", &[-4096.0, 0.5]).unwrap();
+        simulation.set_weights("drive", &[4096.5, 0.0]).unwrap();
+        simulation.feed("x", &[1.0, 1.0]).unwrap();
+        simulation.step().unwrap();
+        assert_eq!(simulation.state("out.v").unwrap(), [0.5, 0.5625, 0.5, 0.5625], "on {engine}");
+    }
+}
+
+#[test]
+fn wrong_calls_are_refused_and_change_nothing() {
+    let mut simulation = start(&loop_model(), Engine::Cpu);
+    for (result, expected) in [
+        (simulation.feed("y", &[0.0]), "did you mean `x`?"),
+        (simulation.feed("x", &[0.0; 3]), "`x` takes 2 values, or 4 to give each trial its own, not 3"),
+        (simulation.feed("x", &[0.5, 0.0]), "whole numbers of spikes"),
+        (simulation.set_state("out.w", &[0.0]), "did you mean `out.v`?"),
+        (simulation.set_state("out.v", &[f32::NAN, 0.0]), "not NaN"),
+        (
+            simulation.set_weights("side", &[0.0, 0.0, 0.0, 2.0]),
+            "the weight 2 is outside the bounds of `side`, 0 and 1",
+        ),
+        (simulation.advance(7), "the run has 6 steps left, not 7"),
+    ] {
+        let message = result.unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+    assert_eq!(
+        simulation.run().unwrap().summary.digest,
+        start(&loop_model(), Engine::Cpu).run().unwrap().summary.digest
+    );
+}
