@@ -35,3 +35,7 @@ pub use simulation::{
     Backend, Check, Difference, Engine, Options, Outcome, PhaseSummary, Position, Progress, Recording, Results,
     Simulation, Summary, self_test, shader_sources, verify,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct RustPage;

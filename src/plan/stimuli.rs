@@ -1,5 +1,6 @@
 //! Input data, checked and put on the grid of steps.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::limits::{MAX_COUNT, in_range, out_of_range};
@@ -64,9 +65,21 @@ impl SpikeEvents {
     }
 
     pub fn at(&self, sample: u32, step: u32) -> &[SpikeEvent] {
-        let when = (sample % self.samples, step);
-        let rest = &self.events[self.events.partition_point(|event| (event.sample, event.step) < when)..];
-        &rest[..rest.iter().take_while(|event| (event.sample, event.step) == when).count()]
+        self.take(&mut self.seek(sample, step), step)
+    }
+
+    /// The positions of a sample's events, from `step` on.
+    pub fn seek(&self, sample: u32, step: u32) -> Range<usize> {
+        let sample = sample % self.samples;
+        let first = self.events.partition_point(|event| (event.sample, event.step) < (sample, step));
+        first..self.events.partition_point(|event| event.sample <= sample)
+    }
+
+    /// Takes the events of `step` from the front of `rest`.
+    pub fn take(&self, rest: &mut Range<usize>, step: u32) -> &[SpikeEvent] {
+        let first = rest.start;
+        rest.start += self.events[rest.clone()].iter().take_while(|event| event.step == step).count();
+        &self.events[first..rest.start]
     }
 
     pub fn most_in_a_step(&self) -> usize {

@@ -29,6 +29,8 @@ pub struct Slice {
     /// For each probe, its rows in the order of time, each with all lanes.
     pub log: Vec<Vec<u32>>,
     generators: Vec<Generator>,
+    /// For each input with a table, the events still to come in this episode.
+    unsent: Vec<Range<usize>>,
     /// For each projection, whether `received` is known to be all zero.
     silent: Vec<bool>,
     rivals: Spikes,
@@ -52,6 +54,7 @@ impl Slice {
             sent: plan.sources.iter().map(|s| Ring::new(s.max_delay, layout.shapes[s.group].lanes)).collect(),
             log: vec![Vec::new(); plan.probes.len()],
             generators: vec![Generator::default(); plan.inputs.len()],
+            unsent: vec![0..0; plan.inputs.len()],
             silent: vec![true; plan.projections.len()],
             rivals: Spikes::new(layout.lanes),
             firing: Vec::new(),
@@ -84,9 +87,14 @@ impl Slice {
             if span.begin {
                 self.reset(shared, span.phase, episode);
             }
+            for (drive, unsent) in shared.plan.inputs.iter().zip(&mut self.unsent) {
+                if let Drive::Spikes(tables) = drive {
+                    *unsent = tables[span.phase].seek(episode.sample, span.steps.start);
+                }
+            }
             for step in span.steps.clone() {
                 self.arena[shared.layout.step.start] = Vector::splat(step);
-                self.send_inputs(shared, span.phase, episode.sample, step);
+                self.send_inputs(shared, span.phase, step);
                 for &population in shared.plan.levels.iter().flatten() {
                     self.receive(shared, population, step, weights);
                     self.integrate_and_fire(shared, population, step, matches!(weights, Weights::Frozen(_)));
@@ -120,13 +128,13 @@ impl Slice {
         }
     }
 
-    fn send_inputs(&mut self, shared: &Shared, phase: usize, sample: u32, step: u32) {
+    fn send_inputs(&mut self, shared: &Shared, phase: usize, step: u32) {
         let layout = &shared.layout;
         for (input, (drive, draw)) in shared.plan.inputs.iter().zip(&shared.programs.draws).enumerate() {
             let (source, sent) = (&shared.plan.sources[input], self.sent[input].at_mut(step));
             match (drive, draw) {
                 (Drive::Spikes(tables), _) => {
-                    let events = tables[phase].at(sample, step);
+                    let events = tables[phase].take(&mut self.unsent[input], step);
                     sent.clear();
                     sent.rows.extend(events.iter().map(|event| event.neuron));
                     sent.values.extend(events.iter().map(|event| event.count.to_bits()));
