@@ -26,13 +26,15 @@ struct Trial {
 }
 
 impl Reference {
-    pub fn new(plan: Arc<Plan>) -> Self {
+    pub fn new(plan: Arc<Plan>) -> Result<Self> {
+        let words = (0..plan.fields.len()).map(|field| plan.size_of(field) + 12).sum::<usize>() + plan.synapses();
+        plan.check_engine_memory(4.0 * words as f64 * plan.trials as f64)?;
         let trial = Trial {
             fields: (0..plan.fields.len()).map(|field| vec![0; plan.size_of(field)]).collect(),
             weights: plan.projections.iter().map(|projection| vec![0.0; projection.stored_weights()]).collect(),
             sent: plan.sources.iter().map(|s| vec![vec![0.0; s.size]; s.max_delay as usize + 1]).collect(),
         };
-        Self { trials: vec![trial; plan.trials], plan }
+        Ok(Self { trials: vec![trial; plan.trials], plan })
     }
 }
 

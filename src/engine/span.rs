@@ -22,22 +22,48 @@ pub struct Span<'a> {
 
 impl<'a> Span<'a> {
     /// Cuts it into pieces at most `steps` long, when `width` episodes run at a time.
-    pub fn pieces(&self, steps: u32, width: usize) -> impl Iterator<Item = Span<'a>> + '_ {
-        let episodes = width.saturating_mul((steps as usize / self.steps.len().max(1)).max(1));
-        self.split(episodes).flat_map(move |group| {
-            let all = group.steps.clone();
-            (all.start..all.end.max(all.start + 1)).step_by(steps as usize).map(move |start| {
-                let end = all.end.min(start.saturating_add(steps));
-                let (begin, ends) = (group.begin && start == all.start, group.end && end == all.end);
-                Span { steps: start..end, begin, end: ends, ..group.clone() }
-            })
-        })
+    pub fn pieces(&self, steps: u32, width: usize) -> impl Iterator<Item = Span<'a>> + use<'a> {
+        let mut cutter = self.cutter(width);
+        std::iter::from_fn(move || cutter.cut(steps))
+    }
+
+    /// The same, for pieces whose length is decided one by one.
+    pub fn cutter(&self, width: usize) -> Cutter<'a> {
+        Cutter { span: self.clone(), width, episodes: 0..0, step: self.steps.start }
     }
 
     /// Cuts it into groups of at most this many episodes.
     pub fn split(&self, episodes: usize) -> impl Iterator<Item = Span<'a>> + '_ {
         let groups = self.episodes.chunks(episodes).enumerate();
         groups.map(move |(index, group)| Span { episodes: group, first: self.first + index * episodes, ..self.clone() })
+    }
+}
+
+pub struct Cutter<'a> {
+    span: Span<'a>,
+    width: usize,
+    /// Those of the last piece.
+    episodes: Range<usize>,
+    step: u32,
+}
+
+impl<'a> Cutter<'a> {
+    pub fn cut(&mut self, steps: u32) -> Option<Span<'a>> {
+        let (span, start) = (&self.span, self.step);
+        if start == span.steps.start {
+            let count = self.width.saturating_mul((steps as usize / span.steps.len().max(1)).max(1));
+            self.episodes = self.episodes.end..span.episodes.len().min(self.episodes.end.saturating_add(count));
+        }
+        let end = span.steps.end.min(start.saturating_add(steps));
+        self.step = if end == span.steps.end { span.steps.start } else { end };
+        (!self.episodes.is_empty()).then(|| Span {
+            episodes: &span.episodes[self.episodes.clone()],
+            first: span.first + self.episodes.start,
+            steps: start..end,
+            begin: span.begin && start == span.steps.start,
+            end: span.end && end == span.steps.end,
+            ..span.clone()
+        })
     }
 }
 

@@ -12,7 +12,7 @@ pub struct Assignment {
 }
 
 pub fn parse_expr(text: &str) -> Parsed<Expr> {
-    Parser { rest: text }.to_end()
+    Parser { rest: text }.whole()
 }
 
 /// Reads `dx/dt = ...` as the variable and its derivative.
@@ -21,7 +21,7 @@ pub fn parse_derivative(text: &str) -> Parsed<(String, Expr)> {
     parser.expect("d")?;
     let variable = parser.name()?.to_owned();
     ["/", "dt", "="].into_iter().try_for_each(|token| parser.expect(token))?;
-    Ok((variable, parser.to_end()?))
+    Ok((variable, parser.whole()?))
 }
 
 pub fn parse_assignment(text: &str) -> Parsed<Assignment> {
@@ -29,7 +29,7 @@ pub fn parse_assignment(text: &str) -> Parsed<Assignment> {
     let variable = parser.name()?.to_owned();
     let op = parser.one_of(&[("+", Binary::Add), ("-", Binary::Sub), ("*", Binary::Mul), ("/", Binary::Div)]);
     parser.expect("=")?;
-    let operand = parser.to_end()?;
+    let operand = parser.whole()?;
     let value = match op {
         Some(op) => Expr::name(&variable).binary(op, operand),
         None => operand,
@@ -42,7 +42,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn to_end(mut self) -> Parsed<Expr> {
+    fn whole(mut self) -> Parsed<Expr> {
         let expr = self.comparison()?;
         if self.rest.trim().is_empty() { Ok(expr) } else { Err(self.expected("an operator")) }
     }

@@ -72,7 +72,16 @@ impl<S: Copy + Eq + Hash> TapeBuilder<S> {
 
     /// The tape, less the nodes that no store depends on.
     pub fn finish(self) -> Tape<S> {
-        let Tape { nodes, stores } = self.tape;
+        self.prune(&self.tape.stores)
+    }
+
+    /// A tape that only computes `value`, and stores it in `slot`.
+    pub fn excerpt(&self, slot: S, value: Value) -> Tape<S> {
+        self.prune(&[(slot, value)])
+    }
+
+    fn prune(&self, stores: &[(S, Value)]) -> Tape<S> {
+        let nodes = &self.tape.nodes;
         let mut needed = vec![false; nodes.len()];
         stores.iter().for_each(|(_, value)| needed[value.0] = true);
         for (index, node) in nodes.iter().enumerate().rev() {
@@ -82,14 +91,14 @@ impl<S: Copy + Eq + Hash> TapeBuilder<S> {
         }
         let mut moved = vec![Value(0); nodes.len()];
         let mut kept = Vec::new();
-        for (index, node) in nodes.into_iter().enumerate().filter(|(index, _)| needed[*index]) {
+        for (index, node) in nodes.iter().copied().enumerate().filter(|(index, _)| needed[*index]) {
             moved[index] = Value(kept.len());
             kept.push(match node {
                 Node::Apply(op, operands) => Node::Apply(op, operands.map(|operand| moved[operand.0])),
                 leaf => leaf,
             });
         }
-        Tape { nodes: kept, stores: stores.into_iter().map(|(slot, value)| (slot, moved[value.0])).collect() }
+        Tape { nodes: kept, stores: stores.iter().map(|&(slot, value)| (slot, moved[value.0])).collect() }
     }
 
     fn push(&mut self, node: Node<S>) -> Value {

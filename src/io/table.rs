@@ -9,6 +9,10 @@ use crate::model::{Array, Origin, Spike, SpikeTable};
 
 const SPIKE_COLUMNS: [&str; 3] = ["time", "neuron", "sample"];
 
+/// What spreadsheets, R and pandas write for a value that is missing. They are neither comments nor headings.
+const MISSING: [&str; 11] =
+    ["#N/A", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "NA", "N/A", "NULL", "None"];
+
 struct Row {
     line: u64,
     cells: StringRecord,
@@ -18,6 +22,8 @@ struct Row {
 struct Sheet<'a> {
     path: &'a Path,
     rows: Vec<Row>,
+    /// The lines that have cells, all of them empty.
+    gaps: Vec<u64>,
     /// Where cells end at semicolons or tabs, a comma in a number is its decimal mark.
     decimal_commas: bool,
 }
@@ -30,7 +36,10 @@ fn is_index(heading: &str) -> bool {
 impl<'a> Sheet<'a> {
     fn new(path: &'a Path, text: &str) -> Result<Self> {
         let text = text.replace("\r\n", "\n");
-        let is_content = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+        let is_content = |line: &str| match line.trim() {
+            line if line.starts_with('#') => MISSING.iter().any(|missing| line.starts_with(missing)),
+            line => !line.is_empty(),
+        };
         let (numbers, lines): (Vec<u64>, Vec<&str>) =
             (1..).zip(text.split(['\n', '\r'])).filter(|(_, l)| is_content(l)).unzip();
         let last = lines.last().map_or("", |line| line.trim());
@@ -42,16 +51,16 @@ impl<'a> Sheet<'a> {
         };
         let mut reader = csv::ReaderBuilder::new();
         reader.delimiter(delimiter.unwrap_or(',') as u8).has_headers(false).flexible(true).trim(csv::Trim::All);
-        let mut rows = Vec::new();
+        let (mut rows, mut gaps) = (Vec::new(), Vec::new());
         for cells in reader.from_reader(joined.as_bytes()).into_records() {
             let mut cells = cells.map_err(|cause| Error::data(path.display(), cause.to_string()))?;
             let line = cells.position().map_or(0, |position| numbers[position.line() as usize - 1]);
             cells.truncate(cells.len() - cells.iter().rev().take_while(|cell| cell.is_empty()).count());
-            rows.extend((!cells.is_empty()).then_some(Row { line, cells }));
+            if cells.is_empty() { gaps.push(line) } else { rows.push(Row { line, cells }) }
         }
         let mut cells = rows.iter().flat_map(|row| &row.cells);
         let has_points = cells.any(|cell| cell.contains('.') && cell.parse::<f64>().is_ok());
-        Ok(Self { path, rows, decimal_commas: !has_points && matches!(delimiter, Some(';' | '\t')) })
+        Ok(Self { path, rows, gaps, decimal_commas: !has_points && matches!(delimiter, Some(';' | '\t')) })
     }
 
     fn fault(&self, row: &Row, message: impl Into<String>) -> Error {
@@ -85,23 +94,14 @@ pub fn read_matrix(path: &Path, text: &str) -> Result<Array> {
     let numbers_columns = |cells: csv::StringRecordIter| cells.enumerate().all(|(k, cell)| cell == k.to_string());
     let is_heading = |row: &Row| {
         let mut cells = row.cells.iter();
-        cells.clone().all(|cell| sheet.parse(cell).is_none())
+        cells.clone().all(|cell| sheet.parse(cell).is_none() && !MISSING.contains(&cell))
             || (cells.next().is_some_and(is_index) && numbers_columns(cells))
     };
     let (headings, rows) = sheet.rows.split_at(sheet.rows.iter().take_while(|row| is_heading(row)).count());
     let Some(first) = rows.first() else { return Err(Error::data(path.display(), "the file holds no numbers")) };
     let width = first.cells.len();
     let skipped = usize::from(width > 1 && headings.last().is_some_and(|row| is_index(&row.cells[0])));
-    let mut later_cells = rows[1..].iter().flat_map(|row| &row.cells);
-    if headings.is_empty()
-        && rows.len() > 1
-        && numbers_columns(first.cells.iter())
-        && later_cells.all(|c| c.contains(['.', ',']))
-    {
-        let message = "this row could be data or the columns' numbers; remove it, or write it as decimals like 0.0";
-        return Err(sheet.fault(first, message));
-    }
-    let mut numbers = Vec::with_capacity(rows.len() * width);
+    let mut numbers = Vec::new();
     for row in rows {
         sheet.check_width(row, first)?;
         for column in skipped..width {
@@ -110,6 +110,21 @@ pub fn read_matrix(path: &Path, text: &str) -> Result<Array> {
     }
     let mut array = Array::new(&[rows.len(), width - skipped], numbers);
     array.origin.lines = rows.iter().map(|row| row.line).collect();
+    // A single column often starts with a 0, so there the other rows must look different.
+    let is_decimal = |row: &Row| row.cells.as_slice().contains(['.', ',', 'e']);
+    let may_be_header = headings.is_empty()
+        && rows.len() > 1
+        && numbers_columns(first.cells.iter())
+        && (width > 1 || rows[1..].iter().all(is_decimal));
+    let gap = sheet.gaps.iter().find(|&&line| line > first.line && line < rows[rows.len() - 1].line);
+    array.origin.doubt = match gap {
+        _ if may_be_header => Some((
+            first.line,
+            "this row could be data or the columns' numbers; remove it, or write it as decimals like 0.0",
+        )),
+        Some(&line) => Some((line, "this empty row could be missing values or a mere gap; fill it in or remove it")),
+        None => None,
+    };
     Ok(array)
 }
 
@@ -129,7 +144,8 @@ pub fn read_spikes(path: &Path, text: &str) -> Result<SpikeTable> {
     }
     // An ignored column might be the samples under another name, which would merge them all.
     for (index, heading) in header.cells.iter().enumerate() {
-        if ![Some(time), Some(neuron), sample].contains(&Some(index)) && !(index == 0 && is_index(heading)) {
+        let is_known = [Some(time), Some(neuron), sample].contains(&Some(index)) || (index == 0 && is_index(heading));
+        if !is_known {
             let message = format!(
                 "the column {heading:?} has no meaning here; remove it, or {}",
                 suggest(heading, SPIKE_COLUMNS)
@@ -148,6 +164,6 @@ pub fn read_spikes(path: &Path, text: &str) -> Result<SpikeTable> {
         sheet.check_width(row, header)?;
         Ok(Spike { sample: sample.map_or(Ok(0), whole)?, time: sheet.number(row, time)?, neuron: whole(neuron)? })
     };
-    let origin = Origin { file: Some(path.into()), lines: rows.iter().map(|row| row.line).collect() };
+    let origin = Origin { file: Some(path.into()), lines: rows.iter().map(|row| row.line).collect(), doubt: None };
     Ok(SpikeTable { spikes: rows.iter().map(spike).collect::<Result<_>>()?, origin })
 }

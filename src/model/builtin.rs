@@ -49,6 +49,8 @@ pub const NEURON_MODELS: &[NeuronModel] = &[
 /// A weight changes by `source.up * target.up - source.down * target.down`.
 pub struct LearningRule {
     pub params: Defaults,
+    /// The size of the change that one pair of spikes makes.
+    pub step: &'static str,
     pub source: RuleSide,
     pub target: RuleSide,
 }
@@ -74,6 +76,7 @@ pub fn learning_rule(rule: Rule) -> &'static LearningRule {
                 ("w_min", "0"),
                 ("w_max", "1"),
             ],
+            step: "abs(lr)*max(abs(a_plus), abs(a_minus))",
             source: RuleSide { traces: &[("pre", "tau_pre")], up: "lr*a_plus*pre", down: "lr*a_minus*spikes" },
             target: RuleSide { traces: &[("post", "tau_post")], up: "spikes", down: "post" },
         },

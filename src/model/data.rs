@@ -53,6 +53,8 @@ pub(crate) struct Origin {
     pub file: Option<PathBuf>,
     /// The line of each row, in a text file.
     pub lines: Vec<u64>,
+    /// A line that may or may not be a row, and why. It matters where no other key gives the number of rows.
+    pub doubt: Option<(u64, &'static str)>,
 }
 
 impl Origin {

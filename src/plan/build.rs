@@ -53,7 +53,9 @@ impl Plan {
         let phases = phases::plan(model, &outlines, &Vec::from_iter((0..outlines.len()).map(samples)), draws, loader)?;
         let variations = Variations::new(model, trials, &outlines, &phases)?;
         let episode_key = |half: usize| -> TimedWord {
-            Box::new(move |moment: Moment| threefry(&mut Direct, [0, 0], [moment.phase, moment.episode])[half])
+            Box::new(move |moment: Moment, _: &[u32]| {
+                threefry(&mut Direct, [0, 0], [moment.phase, moment.episode])[half]
+            })
         };
         let plan = Plan {
             dt: model.dt,
@@ -73,6 +75,8 @@ impl Plan {
             probes: Vec::new(),
             recorded_weights: Vec::new(),
             timed: vec![episode_key(0), episode_key(1)],
+            free_memory: free_memory as f64,
+            spare_memory,
         };
 
         let mut draft = Draft { model, loader, draws, variations, plan, coefficients: Vec::new() };
@@ -82,7 +86,7 @@ impl Plan {
         populations::add(&mut draft, &links)?;
         projections::add(&mut draft, links)?;
         draft.variations.check_targets()?;
-        probes::add(model, &mut draft.plan, spare_memory)?;
+        probes::add(model, &mut draft.plan)?;
         Ok(draft.plan)
     }
 }
@@ -211,7 +215,7 @@ impl Draft<'_> {
     }
 
     pub fn vary(&mut self, owner: &str, name: &str, parameter: Parameter) -> Result<Parameter> {
-        Ok(self.variations.vary(&format!("{owner}.{name}"), &parameter.key, &parameter.base)?.unwrap_or(parameter))
+        self.variations.vary(&format!("{owner}.{name}"), parameter)
     }
 
     pub fn per_neuron(&self, key: &str, value: &Value, size: usize) -> Result<Table<f64>> {

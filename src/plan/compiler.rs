@@ -1,5 +1,4 @@
-//! Writes expressions on a tape. Whatever holds parameters only is worked out on the host and becomes a constant,
-//! a field or a timed word.
+//! Writes expressions on a tape. Whatever holds parameters only becomes a constant, a field or a timed word.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -58,13 +57,34 @@ impl<'a, 'm> Compiler<'a, 'm> {
     }
 
     pub fn lower(&mut self, expr: &Expr) -> Result<Value> {
-        if self.is_for_host(expr) {
-            let too_large = |x| format!("the parameters give a coefficient of {x:e}, which cannot be simulated in f32");
-            self.parameters
-                .require("", expr, in_range, too_large)
-                .map_err(|e| e.help("check their sizes and units"))?;
-            return Ok(self.on_host(expr, word));
+        if self.is_live(expr) {
+            return self.emit(expr, Self::lower);
         }
+        let too_large = |x| format!("the parameters give a coefficient of {x:e}, which cannot be simulated in f32");
+        self.parameters.require("", expr, in_range, too_large).map_err(|e| e.help("check their sizes and units"))?;
+        let value = self.coefficient(expr)?;
+        // What is the same for all trials and neurons is worked out once for each episode, by that very tape.
+        let tape = self.tape.excerpt(Slot::Result(0), value);
+        if tape.nodes.len() == 1 || !tape.loads().all(|slot| matches!(slot, Slot::Timed(_))) {
+            return Ok(value);
+        }
+        Ok(self.timed(move |_, earlier| {
+            let mut words = Vec::new();
+            tape.evaluate(&mut words, |slot| if let Slot::Timed(index) = slot { earlier[index] } else { 0 });
+            words[tape.stores[0].1.0]
+        }))
+    }
+
+    /// The host cannot list a value for every neuron in every episode, so what phases change is left to the tape.
+    fn coefficient(&mut self, expr: &Expr) -> Result<Value> {
+        if self.is_timed(expr) {
+            return self.emit(expr, Self::coefficient);
+        }
+        Ok(self.table(self.parameters.evaluate(expr, 0).map(word)))
+    }
+
+    /// Writes the outermost operation, and leaves its operands to `part`.
+    fn emit(&mut self, expr: &Expr, part: fn(&mut Self, &Expr) -> Result<Value>) -> Result<Value> {
         Ok(match expr {
             Expr::Number(x) => self.tape.number(*x),
             Expr::Name(name) => match self.live.get(&**name) {
@@ -72,14 +92,17 @@ impl<'a, 'm> Compiler<'a, 'm> {
                 None => self.scheduled_parameter(name)?,
             },
             Expr::Unary(op, x) => {
-                let x = self.lower(x)?;
+                let x = part(self, x)?;
                 op.emit(&mut self.tape, x)
             }
-            Expr::Binary(Binary::Div, x, y) if self.is_for_host(y) => {
-                self.lower(&((**x).clone() * (Expr::from(1.0) / (**y).clone())))?
-            }
             Expr::Binary(op, x, y) => {
-                let (x, y) = (self.lower(x)?, self.lower(y)?);
+                let (op, y) = match op {
+                    Binary::Div if !self.is_live(y) && !self.is_timed(y) => {
+                        (Binary::Mul, Expr::from(1.0) / (**y).clone())
+                    }
+                    _ => (*op, (**y).clone()),
+                };
+                let (x, y) = (part(self, x)?, part(self, &y)?);
                 op.emit(&mut self.tape, x, y)
             }
         })
@@ -98,13 +121,17 @@ impl<'a, 'm> Compiler<'a, 'm> {
 
     /// A parameter that is a length of time, in whole steps.
     pub fn lower_steps(&mut self, name: &str) -> Result<Value> {
-        let (expr, dt) = (Expr::name(name), self.draft.plan.dt);
-        match self.parameters.get(name).and_then(|parameter| parameter.changed_at.as_ref()) {
-            Some(key) if !self.is_for_host(&expr) => Err(Error::at(
+        let (expr, dt, parameters) = (Expr::name(name), self.draft.plan.dt, self.parameters.clone());
+        let first = parameters.evaluate(&expr, 0);
+        match parameters.get(name).and_then(|parameter| parameter.changed_at.as_ref()) {
+            None => Ok(self.table(first.map(|time| whole_steps(time, dt)))),
+            Some(key) if first.values().len() > 1 => Err(Error::at(
                 key,
                 format!("a phase cannot change `{name}` while it differs between trials or neurons"),
             )),
-            _ => Ok(self.on_host(&expr, move |time| whole_steps(time, dt))),
+            Some(_) => {
+                Ok(self.timed(move |moment, _| whole_steps(parameters.evaluate(&expr, moment.number).get(0, 0), dt)))
+            }
         }
     }
 
@@ -162,25 +189,15 @@ impl<'a, 'm> Compiler<'a, 'm> {
         variable.carry.into_iter().for_each(|field| self.store(field, carry));
     }
 
-    /// The host cannot list a value for every neuron in every episode, so what varies both ways is left to the tape.
-    fn is_for_host(&self, expr: &Expr) -> bool {
-        let varied = self.parameters.any_in(expr, |parameter| parameter.base.values().len() > 1);
-        !(expr.any_name(&|name| self.parameters.get(name).is_none()) || (varied && self.is_timed(expr)))
+    fn is_live(&self, expr: &Expr) -> bool {
+        expr.any_name(&|name| self.parameters.get(name).is_none())
     }
 
     fn is_timed(&self, expr: &Expr) -> bool {
         self.parameters.any_in(expr, |parameter| !parameter.course.is_level())
     }
 
-    fn on_host(&mut self, expr: &Expr, to_word: impl Fn(f64) -> u32 + Send + Sync + 'static) -> Value {
-        if !self.is_timed(expr) {
-            return self.table(self.parameters.evaluate(expr, 0).map(to_word));
-        }
-        let (parameters, expr) = (self.parameters.clone(), expr.clone());
-        self.timed(move |moment| to_word(parameters.evaluate(&expr, moment.number).get(0, 0)))
-    }
-
-    fn timed(&mut self, word: impl Fn(Moment) -> u32 + Send + Sync + 'static) -> Value {
+    fn timed(&mut self, word: impl Fn(Moment, &[u32]) -> u32 + Send + Sync + 'static) -> Value {
         self.draft.plan.timed.push(Box::new(word));
         self.tape.load(Slot::Timed(self.draft.plan.timed.len() - 1))
     }
@@ -188,11 +205,14 @@ impl<'a, 'm> Compiler<'a, 'm> {
     fn scheduled_parameter(&mut self, name: &str) -> Result<Value> {
         let unknown = || Error::at(&self.parameters.key, format!("the equations use the unknown name `{name}`"));
         let parameter = self.parameters.get(name).ok_or_else(unknown)?;
+        let is_moderate = |x: f64| in_range(x) && (!name.starts_with("tau_") || in_range(1.0 / x));
+        let extreme = |x| format!("{x:e} is too extreme for a parameter that a phase changes");
+        self.parameters.require(name, &Expr::name(name), is_moderate, extreme)?;
         let (base, course, same_course) =
             (parameter.base.map(word), parameter.course.clone(), parameter.course.clone());
         let base = self.table(base);
-        let scale = self.timed(move |moment| word(course.at(moment.number).scale));
-        let offset = self.timed(move |moment| word(same_course.at(moment.number).offset));
+        let scale = self.timed(move |moment, _| word(course.at(moment.number).scale));
+        let offset = self.timed(move |moment, _| word(same_course.at(moment.number).offset));
         let scaled = self.tape.op(Op::Mul, base, scale);
         Ok(self.tape.op(Op::Add, scaled, offset))
     }

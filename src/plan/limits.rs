@@ -1,5 +1,6 @@
 //! The bounds on a model's numbers, names and size.
 
+use super::Plan;
 use crate::error::{Error, Result};
 use crate::model::{Connect, Model};
 
@@ -39,6 +40,29 @@ pub fn gigabytes(bytes: f64) -> String {
     if bytes < 1e15 { format!("{:.1} GB", bytes / 1e9) } else { format!("{:.1e} GB", bytes / 1e9) }
 }
 
+fn shortage(what: &str, needed: f64, free: f64) -> String {
+    format!("{what} would need about {} of memory, and {} is free", gigabytes(needed), gigabytes(free))
+}
+
+impl Plan {
+    /// Checks the `bytes` that an engine's own layout takes, which the model alone does not tell.
+    pub fn check_engine_memory(&self, bytes: f64) -> Result<()> {
+        if bytes <= self.free_memory {
+            return Ok(());
+        }
+        Err(Error::at("trials", shortage("the model", bytes, self.free_memory))
+            .help("run fewer trials, or a smaller network"))
+    }
+
+    pub fn check_recording_memory(&self, bytes: f64) -> Result<()> {
+        if bytes <= self.spare_memory {
+            return Ok(());
+        }
+        let message = shortage("the recordings", bytes, self.spare_memory);
+        Err(Error::at("record", message).help("record less, or run fewer trials or episodes"))
+    }
+}
+
 /// Refuses a model that cannot fit, before anything of its size is allocated. Returns the bytes left over.
 pub fn check_memory(model: &Model, longest_episode: u32, free: u64) -> Result<f64> {
     const BYTES_PER_NEURON: f64 = 64.0;
@@ -65,7 +89,7 @@ pub fn check_memory(model: &Model, longest_episode: u32, free: u64) -> Result<f6
     if needed <= free {
         return Ok(free - needed);
     }
-    let message = format!("the model needs about {} of memory, and {} is free", gigabytes(needed), gigabytes(free));
+    let message = shortage("the model", needed, free);
     Err(match parts.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
         Some((key, _)) if one_trial > free => Error::at(key, message).help("this is its largest part; make it smaller"),
         _ => Error::at("trials", message)

@@ -64,9 +64,13 @@ pub struct Plan {
     pub probes: Vec<Probe>,
     pub recorded_weights: Vec<usize>,
     timed: Vec<TimedWord>,
+    /// In bytes, before the network is built and after.
+    free_memory: f64,
+    spare_memory: f64,
 }
 
-type TimedWord = Box<dyn Fn(Moment) -> u32 + Send + Sync>;
+/// It also sees the timed words before it.
+type TimedWord = Box<dyn Fn(Moment, &[u32]) -> u32 + Send + Sync>;
 
 /// Where a tape loads from or stores to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -69,7 +69,11 @@ impl Plan {
             Samples::Cycle { first, count } => first + episode % count,
             Samples::Listed(samples) => samples[episode as usize],
         };
-        Episode { sample, timed: self.timed.iter().map(|word| word(moment)).collect() }
+        let mut timed = Vec::with_capacity(self.timed.len());
+        for word in &self.timed {
+            timed.push(word(moment, &timed));
+        }
+        Episode { sample, timed }
     }
 }
 

@@ -1,6 +1,5 @@
 //! What the engines report while they run, for the recordings and the readout.
 
-use super::limits::gigabytes;
 use super::{FieldId, Plan};
 use crate::error::{Error, Result};
 use crate::model::Model;
@@ -34,7 +33,7 @@ impl Probe {
     }
 }
 
-pub(super) fn add(model: &Model, plan: &mut Plan, spare_memory: f64) -> Result<()> {
+pub(super) fn add(model: &Model, plan: &mut Plan) -> Result<()> {
     match &model.record {
         None => plan.recorded_weights = plan.rules().map(|(index, ..)| index).collect(),
         Some(record) => {
@@ -69,7 +68,7 @@ pub(super) fn add(model: &Model, plan: &mut Plan, spare_memory: f64) -> Result<(
             }
         }
     }
-    check_recordings(plan, spare_memory)?;
+    check_recordings(plan)?;
     let recorded = plan.probes.len();
     for phase in &mut plan.phases {
         phase.probes = (0..if phase.recorded { recorded } else { 0 }).collect();
@@ -104,7 +103,7 @@ fn choose<'a, K: Iterator<Item = &'a String> + Clone>(
     Ok(names.iter().map(position).collect::<Result<std::collections::BTreeSet<usize>>>()?.into_iter())
 }
 
-fn check_recordings(plan: &Plan, spare_memory: f64) -> Result<()> {
+fn check_recordings(plan: &Plan) -> Result<()> {
     let phases: Vec<_> = plan.phases.iter().filter(|phase| phase.recorded).collect();
     if plan.probes.iter().any(|probe| probe.kind == ProbeKind::State)
         && phases.iter().any(|p| p.steps != phases[0].steps)
@@ -120,11 +119,5 @@ fn check_recordings(plan: &Plan, spare_memory: f64) -> Result<()> {
     };
     let probed: f64 = plan.probes.iter().map(|probe| rows(probe) * plan.size_of(probe.field) as f64).sum();
     let weights: usize = plan.recorded_weights.iter().map(|&index| plan.projections[index].stored_weights()).sum();
-    let needed = 4.0 * plan.trials as f64 * (probed + weights as f64);
-    if needed > spare_memory {
-        let message =
-            format!("the recordings need {} of memory, and {} is free", gigabytes(needed), gigabytes(spare_memory));
-        return Err(Error::at("record", message).help("record less, or run fewer trials or episodes"));
-    }
-    Ok(())
+    plan.check_recording_memory(4.0 * plan.trials as f64 * (probed + weights as f64))
 }

@@ -8,21 +8,19 @@ use super::limits::{in_range, out_of_range, positive};
 use super::parameters::Parameters;
 use super::projections::Link;
 use super::table::Table;
+use super::weights::Limits;
 use super::{Factors, FieldId, GroupId, GroupKind, Normalization, Role, Rule, TRIAL};
 use crate::equations::{Arithmetic, Expr, Method, ONE, Op, Value, increment, math, word};
 use crate::error::{Error, Result};
 use crate::model::builtin::{RuleSide, learning_rule};
 use crate::model::{self, Connect, Neurons, Norm, Normalize, SameStep};
 
-/// The lowest and highest weight of each trial.
-pub(super) type Bounds = Table<[f32; 2]>;
-
 pub(super) fn plan(
     draft: &mut Draft,
     name: &str,
     projection: &model::Projection,
     link: &Link,
-) -> Result<Option<(Rule, Bounds)>> {
+) -> Result<Option<(Rule, Table<Limits>)>> {
     let normalize_key = format!("projections.{name}.normalize");
     if projection.normalize.is_some() && (projection.plasticity.is_none() || projection.connect == Connect::OneToOne) {
         return Err(Error::at(
@@ -61,10 +59,15 @@ pub(super) fn plan(
     };
     let [low, high] = [("w_min", 0), ("w_max", 1)]
         .map(|(bound, end)| draft.setting(format!("{name}.{bound}"), TRIAL, bounds.map(|ends| ends[end].to_bits())));
-    Ok(Some((Rule { arrived, source, target, depresses, low, high, normalization }, bounds)))
+    let fan_in = draft.plan.sources[link.source].size as f64;
+    let normalised =
+        projection.normalize.map(|n| (n.to / if n.norm == Norm::L1 { fan_in } else { fan_in.sqrt() }) as f32);
+    let steps = parameters.evaluate(&expression(&key, definition.step)?, 0);
+    let limits = bounds.zip(&steps, |bounds, step| Limits { bounds, step: step as f32, normalised });
+    Ok(Some((Rule { arrived, source, target, depresses, low, high, normalization }, limits)))
 }
 
-fn bounds(parameters: &Parameters) -> Result<Bounds> {
+fn bounds(parameters: &Parameters) -> Result<Table<[f32; 2]>> {
     if let Some(key) = ["w_min", "w_max"].into_iter().find_map(|name| parameters.get(name)?.changed_at.as_ref()) {
         return Err(Error::at(key, "a phase cannot move the bounds of the weights"));
     }

@@ -101,6 +101,7 @@ impl Frames {
             return Err(Error::at(key, format!("the values have the shape {:?}, but `size` is {size}", array.shape))
                 .help("give a row for each interval and a column for each channel"));
         }
+        check_rows(array)?;
         check_numbers(key, array)?;
         let values = array.iter().map(|x| flush(x as f32)).collect();
         let frames = Self { values, size: columns, rows_per_step };
@@ -138,6 +139,7 @@ impl Images {
             return Err(Error::at(key, format!("the images have the shape {:?}, but `size` is {size}", array.shape))
                 .help("the first axis counts images, and the others hold one pixel for each channel"));
         }
+        check_rows(&array)?;
         let (white, sums_and_peaks): (f64, Vec<(f64, f64)>) = match &array.numbers {
             Numbers::Bytes(bytes) => {
                 let measure = |image: &[u8]| {
@@ -159,6 +161,10 @@ impl Images {
                 (1.0, floats.chunks(pixels).map(measure).collect())
             }
         };
+        if !share_out && white > 1.0 && sums_and_peaks.iter().map(|(_, peak)| *peak).fold(0.0, f64::max) == 1.0 {
+            return Err(Error::at(key, "the pixels are all 0 or 1, but white is 255 in an array of bytes")
+                .help("save the images as floats or booleans, or multiply them by 255"));
+        }
         let scale = |&(sum, _): &(f64, f64)| 1.0 / if share_out { sum.max(f64::MIN_POSITIVE) } else { white };
         let scales: Vec<f64> = sums_and_peaks.iter().map(scale).collect();
         let brightest = sums_and_peaks.iter().zip(&scales).map(|((_, peak), scale)| peak * scale).fold(0.0, f64::max);
@@ -174,6 +180,11 @@ impl Images {
         let image = (sample % self.samples()) as usize;
         (0..self.size).map(move |pixel| word(self.array.get(image * self.size + pixel) * self.scales[image]))
     }
+}
+
+fn check_rows(array: &Array) -> Result<()> {
+    let doubt = array.origin.file.as_ref().zip(array.origin.doubt);
+    doubt.map_or(Ok(()), |(file, (line, why))| Err(Error::data(format!("{}:{line}", file.display()), why)))
 }
 
 pub(super) fn check_numbers(key: &str, array: &Array) -> Result<()> {

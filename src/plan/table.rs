@@ -38,7 +38,12 @@ impl<T: Copy + PartialEq> Table<T> {
         Table { trials: self.trials, elements: self.elements, values: self.values.iter().map(|x| f(*x)).collect() }
     }
 
-    pub fn zip<U: Copy + PartialEq>(&self, other: &Self, f: impl Fn(T, T) -> U) -> Table<U> {
+    pub fn try_map<U, E>(&self, f: impl Fn(T) -> Result<U, E>) -> Result<Table<U>, E> {
+        let values = self.values.iter().map(|x| f(*x)).collect::<Result<_, E>>()?;
+        Ok(Table { trials: self.trials, elements: self.elements, values })
+    }
+
+    pub fn zip<O: Copy + PartialEq, U: Copy + PartialEq>(&self, other: &Table<O>, f: impl Fn(T, O) -> U) -> Table<U> {
         Table::from_fn(self.trials.max(other.trials), self.elements.max(other.elements), |trial, element| {
             f(self.get(trial, element), other.get(trial, element))
         })

@@ -65,9 +65,15 @@ impl Course {
         }
     }
 
+    /// A parameter that followed another stops doing so at its own first change.
+    fn turn(&mut self, leg: Leg) {
+        self.0.retain(|earlier| earlier.first < leg.first);
+        self.0.push(leg);
+    }
+
     fn set(&mut self, episode: u32, value: f64) {
         let level = Path::Geometric { ratio: 1.0 };
-        self.0.push(Leg { first: episode, last: episode, from: Affine::exactly(value), path: level });
+        self.turn(Leg { first: episode, last: episode, from: Affine::exactly(value), path: level });
     }
 
     fn ramp(&mut self, [first, last]: [u32; 2], ramp: &Ramp, base: Option<f64>) -> std::result::Result<(), &str> {
@@ -86,7 +92,7 @@ impl Course {
         if matches!(path, Path::Geometric { ratio } if !(ratio > 0.0 && ratio.is_finite())) {
             return Err("a geometric curve cannot reach or cross 0; use `curve = \"linear\"`");
         }
-        self.0.push(Leg { first, last, from, path });
+        self.turn(Leg { first, last, from, path });
         Ok(())
     }
 }
@@ -153,22 +159,20 @@ impl Variations {
         Ok(Self { sweep, requests, phase_starts: phases.iter().map(|phase| phase.start).collect(), known: Vec::new() })
     }
 
-    /// The parameter `target`, written at `key` with the value `base`, as the sweep and the phases leave it.
-    /// `None` if they leave it alone.
-    pub fn vary(&mut self, target: &str, key: &str, base: &Table<f64>) -> Result<Option<Parameter>> {
-        let swept = self.swept(target);
-        let mut parameter = swept.clone().unwrap_or_else(|| Parameter::new(key, base.clone()));
+    /// The parameter `target` as the sweep and the phases leave it.
+    pub fn vary(&mut self, target: &str, given: Parameter) -> Result<Parameter> {
+        let mut parameter = self.swept(target).unwrap_or(given);
         for request in self.requests.iter().filter(|request| request.target == target) {
             match &request.change {
                 Change::Set { phase, value } => parameter.course.set(self.phase_starts[*phase], *value),
                 Change::Ramp { episodes, ramp } => {
-                    (parameter.course.ramp(*episodes, ramp, parameter.base.as_uniform()))
-                        .map_err(|message| Error::at(&request.key, message))?
+                    let ramped = parameter.course.ramp(*episodes, ramp, parameter.base.as_uniform());
+                    ramped.map_err(|message| Error::at(&request.key, message))?;
                 }
             }
             parameter.changed_at = Some(request.key.clone());
         }
-        Ok((swept.is_some() || !parameter.course.is_level()).then_some(parameter))
+        Ok(parameter)
     }
 
     pub fn swept(&mut self, target: &str) -> Option<Parameter> {

@@ -6,7 +6,6 @@ use super::build::Draft;
 use super::compiler::Compiler;
 use super::draws;
 use super::limits::{in_range, out_of_range};
-use super::rule::Bounds;
 use super::stimuli::check_numbers;
 use super::table::Table;
 use super::{FieldId, Kernel, Slot, TRIAL};
@@ -16,8 +15,33 @@ use crate::model::{self, Array, Connect, Distribution, Rows, Value};
 
 /// A rounded weight has at least this many bits below the bound, and at most the second number.
 const BITS: [i32; 2] = [20, 29];
-/// The quantum is at most this share of the median weight, as far as [`BITS`] allows.
+/// The quantum is at most this share of the median weight.
 const PRECISION: f64 = 0.001;
+
+/// The lowest and highest weight of each trial.
+type Bounds = Table<[f32; 2]>;
+
+/// What a trial's rule tells of the sizes that its weights will have.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Limits {
+    pub bounds: [f32; 2],
+    /// The change that one pair of spikes makes.
+    pub step: f32,
+    /// The size of equal weights after normalisation.
+    pub normalised: Option<f32>,
+}
+
+impl Limits {
+    fn quantum(self, median: f32) -> std::result::Result<[u32; 2], String> {
+        /// Weights that start at zero are taken to grow by this many steps.
+        const STEPS: f32 = 100.0;
+        let learned = if median > 0.0 { median } else { STEPS * self.step };
+        Quantum::words(
+            self.bounds[0].abs().max(self.bounds[1].abs()),
+            self.normalised.map_or(learned, |size| size.min(learned)),
+        )
+    }
+}
 
 pub enum InitialWeights {
     /// The same in every trial, as stored.
@@ -36,14 +60,17 @@ pub struct Quantum {
 
 impl Quantum {
     /// The words for `scale` and `largest`, from the largest possible and the median magnitude.
-    pub fn words(bound: f32, median: f32) -> [u32; 2] {
+    pub fn words(bound: f32, median: f32) -> std::result::Result<[u32; 2], String> {
         let exponent = |x: f64| libm::ilogb(x.max(1e-60));
-        let bound = f64::from(bound);
-        let fine_enough = exponent(f64::from(median) * PRECISION);
-        let [coarsest, finest] = BITS.map(|bits| exponent(bound) - bits);
-        let quantum = if median > 0.0 { fine_enough.clamp(finest, coarsest) } else { coarsest };
+        let [coarsest, finest] = BITS.map(|bits| exponent(bound.into()) - bits);
+        let quantum = if median > 0.0 { exponent(f64::from(median) * PRECISION).min(coarsest) } else { coarsest };
+        if quantum < finest {
+            return Err(format!(
+                "weights of {median:e} would lose their digits when summed with ones of up to {bound:e}"
+            ));
+        }
         let scale = libm::scalbn(1.0, -quantum.max(-120));
-        [(scale as f32).to_bits(), (bound * scale).ceil() as u32]
+        Ok([(scale as f32).to_bits(), (f64::from(bound) * scale).ceil() as u32])
     }
 
     /// The largest magnitude, and the median of those that are not zero.
@@ -67,8 +94,10 @@ pub(super) fn plan(
     name: &str,
     projection: &model::Projection,
     shape: [usize; 2],
-    bounds: Option<&Bounds>,
+    limits: Option<&Table<Limits>>,
 ) -> Result<(InitialWeights, Quantum)> {
+    let bounds = limits.map(|limits| limits.map(|limits| limits.bounds));
+    let bounds = bounds.as_ref();
     let key = format!("projections.{name}.weight");
     let check = |weight: f64| check_bounds(weight as f32, bounds);
     if projection.rows.is_some() && !matches!(projection.weight, Value::Array(_)) {
@@ -105,16 +134,15 @@ pub(super) fn plan(
             (InitialWeights::Given(weights), sizes)
         }
     };
-    let words = match bounds {
-        None => Table::uniform(Quantum::words(largest, median)),
-        Some(bounds) => bounds.map(|[low, high]| Quantum::words(low.abs().max(high.abs()), median)),
+    let words = match limits {
+        None => Table::uniform(Quantum::words(largest, median).map_err(|message| {
+            Error::at(&key, message).help("set negligible weights to 0, or give the largest a projection of their own")
+        })?),
+        Some(limits) => limits.try_map(|limits| limits.quantum(median)).map_err(|message| {
+            Error::at(format!("projections.{name}.plasticity"), message)
+                .help("bring `w_min` and `w_max` nearer to the weights")
+        })?,
     };
-    let too_coarse = |[scale, _]: &[u32; 2]| f64::from(largest) * PRECISION * f64::from(f32::from_bits(*scale)) < 1.0;
-    if bounds.is_some() && largest > 0.0 && words.values().iter().any(too_coarse) {
-        let message = format!("the bounds are so wide that weights of {largest} would lose their digits on delivery");
-        return Err(Error::at(format!("projections.{name}.plasticity"), message)
-            .help("bring `w_min` and `w_max` within 100,000 times the weights"));
-    }
     let [scale, largest] = [("scale", 0), ("largest", 1)]
         .map(|(what, k)| draft.setting(format!("{name}.{what}"), TRIAL, words.map(|w| w[k])));
     Ok((weights, Quantum { scale, largest }))
@@ -219,12 +247,13 @@ mod tests {
 
     #[test]
     fn the_quantum_follows_the_bound_and_the_median() {
-        let quantum = |bound, median| 1.0 / f32::from_bits(Quantum::words(bound, median)[0]);
+        let quantum = |bound, median| 1.0 / f32::from_bits(Quantum::words(bound, median).unwrap()[0]);
         assert_eq!(quantum(1.0, 0.5), 2f32.powi(-20));
         assert_eq!(quantum(0.003, 0.0015), 2f32.powi(-29));
         assert_eq!(quantum(1.0, 1e-4), 2f32.powi(-24));
-        assert_eq!(quantum(1.0, 1e-12), 2f32.powi(-29));
-        assert!(Quantum::words(1.999_999_9, 1e-12)[1] <= 1 << 30);
+        assert_eq!(quantum(1.0, 2e-6), 2f32.powi(-29));
+        assert!(Quantum::words(1.999_999_9, 2e-6).unwrap()[1] <= 1 << 30);
+        assert!(Quantum::words(1.0, 1e-6).is_err());
     }
 
     #[test]

@@ -76,7 +76,9 @@ impl Simulation {
             .map(|rule| Ok::<_, Error>([self.read(Item::Field(rule.low))?, self.read(Item::Field(rule.high))?]));
         let bounds = bounds.transpose()?;
         let mut stored = vec![0.0; plan.trials * planned.stored_weights()];
-        let mut quanta = Vec::new();
+        let (mut quanta, fields) = (Vec::new(), [planned.quantum.scale, planned.quantum.largest]);
+        let scales = self.engine.read(Item::Field(fields[0]), 0..plan.trials)?;
+        let largest = self.engine.read(Item::Field(fields[1]), 0..plan.trials)?;
         for (trial, stored) in stored.chunks_mut(planned.stored_weights()).enumerate() {
             let weights = &weights[trial * synapses..][..synapses];
             let (mut bound, median) = Quantum::measure(weights.iter().copied());
@@ -88,10 +90,16 @@ impl Simulation {
                 }
                 bound = low.abs().max(high.abs());
             }
-            quanta.push(Quantum::words(bound, median));
+            let mut words =
+                Quantum::words(bound, median).map_err(|cause| Error::Usage(format!("`{projection}`: {cause}")))?;
+            // A rule's bounds have not moved, so its quantum only ever needs to get finer.
+            if bounds.is_some() && scales[trial] > words[0] {
+                words = [scales[trial], largest[trial]];
+            }
+            quanta.push(words);
             stored_places(planned).zip(weights).for_each(|(place, weight)| stored[place] = *weight);
         }
-        for (part, field) in [planned.quantum.scale, planned.quantum.largest].into_iter().enumerate() {
+        for (part, field) in fields.into_iter().enumerate() {
             self.engine.write(
                 Item::Field(field),
                 0..plan.trials,

@@ -131,7 +131,7 @@ pub(super) fn start(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
 }
 
 pub(super) fn start_reference(plan: &Arc<Plan>) -> Result<Simulation> {
-    Simulation::on(plan, Box::new(Reference::new(plan.clone())), Backend::new(Engine::Reference))
+    Simulation::on(plan, Box::new(Reference::new(plan.clone())?), Backend::new(Engine::Reference))
 }
 
 pub(super) fn start_cpu(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {

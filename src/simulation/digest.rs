@@ -23,14 +23,8 @@ impl Simulation {
                 let words = self.engine.read(item, trials.clone())?;
                 if let Item::Field(field) = item
                     && variables.contains(&field)
-                    && let Some(at) = words.iter().position(|word| !f32::from_bits(*word).is_finite())
                 {
-                    return Err(Error::Diverged(format!(
-                        "`{}` of neuron {} in trial {} grew past the range of f32; use smaller weights or inputs",
-                        plan.fields[field].name,
-                        at % size,
-                        trials.start + at / size
-                    )));
+                    check_finite(&plan.fields[field].name, bytemuck::cast_slice(&words), size)?;
                 }
                 for (digest, words) in digests[trials].iter_mut().zip(words.chunks(size)) {
                     *digest = xxh3_64_with_seed(bytemuck::cast_slice(words), *digest);
@@ -39,6 +33,15 @@ impl Simulation {
         }
         Ok(digests)
     }
+}
+
+pub fn check_finite(variable: &str, values: &[f32], neurons: usize) -> Result<()> {
+    values.iter().position(|x| !x.is_finite()).map_or(Ok(()), |at| {
+        let neuron = at % neurons;
+        Err(Error::Diverged(format!(
+            "`{variable}` of neuron {neuron} grew past the range of f32; use smaller weights or inputs"
+        )))
+    })
 }
 
 pub fn combine(trial_digests: &[u64]) -> String {

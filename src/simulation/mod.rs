@@ -242,7 +242,7 @@ impl Simulation {
     fn execute(&mut self, span: &Span) -> Result<()> {
         let mut seen = Observations::new(&self.plan, span);
         self.engine.run(span, &mut seen)?;
-        self.recorder.take(&self.plan, span, self.position.episode, &seen);
+        self.recorder.take(&self.plan, span, self.position.episode, &seen)?;
         self.voters.take(&self.plan, span, self.position.episode, &seen);
         let Position { phase, episode, .. } = self.position;
         self.position = match episode + span.episodes.len() as u32 {

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use super::results::{Recorded, Recording};
 use crate::engine::{Observations, Span};
+use crate::error::Result;
 use crate::plan::{Phase, Plan, ProbeKind};
 
 pub struct Recorder {
     /// For each probe. Spikes have a list for each trial; the others have one list, of their full size.
     words: Vec<Vec<Vec<u32>>>,
+    spike_words: usize,
 }
 
 /// The number of recorded episodes in some phases.
@@ -31,11 +33,11 @@ impl Recorder {
             ProbeKind::Spikes => vec![Vec::new(); plan.trials],
             ProbeKind::State | ProbeKind::Counts => vec![vec![0; shape(plan, index).iter().product()]],
         });
-        Self { words: words.collect() }
+        Self { words: words.collect(), spike_words: 0 }
     }
 
     /// `first_episode` is the span's, counted within its phase.
-    pub fn take(&mut self, plan: &Plan, span: &Span, first_episode: u32, seen: &Observations) {
+    pub fn take(&mut self, plan: &Plan, span: &Span, first_episode: u32, seen: &Observations) -> Result<()> {
         let phase = &plan.phases[span.phase];
         for &index in phase.probes.iter().filter(|&&index| phase.recorded && plan.probes[index].recording.is_some()) {
             let (probe, lists) = (&plan.probes[index], &mut self.words[index]);
@@ -51,6 +53,9 @@ impl Recorder {
                     ProbeKind::Counts => trial * episodes + episode,
                     ProbeKind::State => (trial * episodes + episode) * phase.steps as usize + span.steps.start as usize,
                     ProbeKind::Spikes => {
+                        self.spike_words += 4 * rows.iter().map(|word| word.count_ones() as usize).sum::<usize>();
+                        // The trials' lists are joined at the end, which takes their size again.
+                        plan.check_recording_memory(8.0 * self.spike_words as f64)?;
                         for (step, row) in span.steps.clone().zip(rows.chunks(probe.words(neurons))) {
                             lists[trial]
                                 .extend(set_bits(row).flat_map(|neuron| [trial as u32, episode as u32, step, neuron]));
@@ -61,6 +66,7 @@ impl Recorder {
                 lists[0][row * neurons..][..rows.len()].copy_from_slice(rows);
             }
         }
+        Ok(())
     }
 
     pub fn finish(self, plan: &Plan) -> BTreeMap<String, Recorded> {

@@ -192,6 +192,11 @@ impl Simulation {
             sweep: plan.sweep.iter().cloned().collect(),
         };
         let mut recordings = self.recorder.finish(&plan);
+        for (name, recorded) in &recordings {
+            if let Recorded::Floats(state) = recorded {
+                digest::check_finite(name, &state.values, state.shape[3])?;
+            }
+        }
         recordings.extend(weights);
         Ok(Results { summary, trial_digests, recordings })
     }

@@ -47,7 +47,9 @@ mod tests {
         match Device::open(None) {
             Err(Error::NoAdapter(reason)) if std::env::var_os("SPIKELET_REQUIRE_GPU").is_none() => {
                 use std::io::Write;
-                writeln!(std::io::stderr(), "SKIPPED a test of faulty devices: {reason}").unwrap();
+                std::io::stderr()
+                    .write_all(format!("SKIPPED a test of faulty devices: {reason}\n").as_bytes())
+                    .unwrap();
                 None
             }
             device => Some(device.unwrap().with_fault(PRODUCT, faulty)),

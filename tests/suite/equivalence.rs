@@ -200,6 +200,16 @@ fn a_point_of_a_sweep_equals_the_model_run_alone() {
 }
 
 #[test]
+fn a_scheduled_point_of_a_sweep_equals_itself_run_alone() {
+    let ramp = || Ramp { factor: Some(0.3), ..Ramp::default() };
+    let phase = Phase::new("train").episodes(4).schedule("learn.a_plus", ramp()).schedule("out.tau_m", ramp());
+    let first_trial = |lr: &[f64], tau: &[f64]| {
+        run_everywhere(&noisy().phase(phase.clone()).sweep("learn.lr", lr).sweep("out.tau_m", tau)).trial_digests[0]
+    };
+    assert_eq!(first_trial(&[0.7], &[13.0]), first_trial(&[0.7, 2.0], &[13.0, 1e5]));
+}
+
+#[test]
 fn the_digest_moves_with_a_spike_that_leaves_no_trace() {
     let digest = |time| {
         let model = Model::new(1.0, 10.0)

@@ -82,6 +82,21 @@ fn each_fault_names_its_key_and_cause() {
         (&["projections.learn.connect=others", "inputs.x.size=3"], "projections.learn.connect", "equal sizes"),
         (&["projections.learn.plasticity.w_max=1e12"], "projections.learn.plasticity", "lose their digits"),
         (&["projections.learn.plasticity.a_pluss=1"], "projections.learn.plasticity.a_pluss", "did you mean `a_plus`?"),
+        (
+            &["projections.learn.weight=0", "projections.learn.plasticity.w_max=1e9"],
+            "projections.learn.plasticity",
+            "lose their digits",
+        ),
+        (
+            &["projections.more={from='x',to='out',weight=[0.001,0.001,0.001,-1e7]}"],
+            "projections.more.weight",
+            "lose their digits",
+        ),
+        (
+            &["sweep.out.tau_m=[9,inf]", "phases.train.schedule.out.tau_m.factor=2"],
+            "phases.train.schedule.\"out.tau_m\"",
+            "too extreme",
+        ),
         (&[loop_back], "projections.back.delay", "form a loop"),
         (&["sweep.out.tau_m=[5,-5]"], "sweep.\"out.tau_m\"", "must be above 0, but is -5"),
         (&["sweep={out={tau_m=[5]}}"], "sweep.out", "one pair of quotes"),

@@ -92,7 +92,7 @@ fn a_bad_row_is_named_with_its_cause() {
         (SPIKES, "0.5,0.25\n1,x\n3,1\n", "weights:2: \"x\" in column 2 is not a number"),
         (SPIKES, "0.5,0.25\n1\n3,1\n", "weights:2: column 2 is empty"),
         (SPIKES, "0.5,0.25\n1,1\ninf,1\n", "weights:3: inf is not a number between"),
-        (SPIKES, "0,1\n0.5,0.5\n0.5,0.5\n", "weights:1: this row could be data or the columns' numbers"),
+        ("time,neuron\n1,0\n#VALUE!,0\n", WEIGHTS, "spikes:3: \"#VALUE!\" in column 1 is not a number"),
         (SPIKES, "1,2,3\n4,5,6\n", "the rows seem to be targets"),
     ] {
         let error = project(spikes, weights).run(&[]).unwrap_err();
@@ -104,6 +104,22 @@ fn a_bad_row_is_named_with_its_cause() {
     assert!(short.contains("there are 1 rows of values, but an episode needs 10"), "{short}");
     let huge = project([0, 0, 8, 2, 255, 255, 255, 255, 255, 255, 255, 255], WEIGHTS).run(&[AS_IMAGES]).unwrap_err();
     assert!(huge.contains("does not match the 0 bytes"), "{huge}");
+}
+
+#[test]
+fn rows_that_could_shift_time_or_dim_an_image_are_not_guessed_at() {
+    for (values, expected) in [
+        ("0,1,2\n5,1e-05,7\n", "spikes:1: this row could be data or the columns' numbers"),
+        ("1,2,3\n,,\n1,2,3\n", "spikes:2: this empty row could be missing values"),
+        ("a,b,c\nNA,NA,NA\n1,2,3\n", "spikes:2: \"NA\" in column 1 is not a number"),
+    ] {
+        let error = project(values, WEIGHTS).run(&["inputs.x={size=3,values='spikes',interval=5}"]).unwrap_err();
+        assert!(error.contains(expected), "{error}");
+    }
+    let binary = project(npy(&[1, 3], Order::C, &[0i64, 1, 1]), WEIGHTS).run(&[AS_IMAGES]).unwrap_err();
+    assert!(binary.contains("the pixels are all 0 or 1"), "{binary}");
+    let ragged = project(SPIKES, "1,".repeat(200_000) + &"\n1".repeat(200_000) + ",1").run(&[]).unwrap_err();
+    assert!(ragged.contains("weights:2: column 2 is empty"), "{ragged}");
 }
 
 #[test]

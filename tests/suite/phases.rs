@@ -65,6 +65,16 @@ fn parameters_change_between_phases_and_follow_schedules() {
     assert_eq!(biases(&swept), [4.0, 2.0, 1.0, 7.0, 7.0, 40.0, 20.0, 10.0, 7.0, 7.0]);
 }
 
+#[test]
+fn a_default_follows_its_parameter_until_it_is_set_itself() {
+    let model = Model::new(1.0, 1.0)
+        .population("out", Population::new("lif", 1).param("tau_m", f64::INFINITY))
+        .phase(Phase::new("a").set("out.v_rest", -1.0))
+        .phase(Phase::new("b").set("out.v", 0.5))
+        .phase(Phase::new("c").set("out.v_rest", -2.0));
+    assert_eq!(run_everywhere(&model.record_state("out.v")).floats("out.v").unwrap().values, [-1.0, 0.5, 0.5]);
+}
+
 fn learner(norm: Norm, neurons: Neurons) -> Model {
     let out = Population::new("alif", 3).param("v_th", vec![1.0, 1.0, 1e6]).keep("theta");
     let learn = Projection::new("x", "out", Value::uniform(0.0, 0.1)).plasticity(Plasticity::stdp());

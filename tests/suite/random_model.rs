@@ -157,7 +157,13 @@ fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
     };
     let high = dice.pick(&[1.0, 3.0]) / f64::from(fan_in);
     let low = dice.pick(&[0.0, 0.0, -high / 2.0]);
-    let mut projection = Projection::new(from, to, dice.value(synapses as usize, low, high)).connect(connect);
+    // Weights near zero would be refused beside the far bounds below.
+    let weight = match dice.value(synapses as usize, low, high) {
+        Value::Number(_) => (high * dice.between(0.1, 1.0)).into(),
+        Value::Array(_) => dice.list(synapses as usize, 0.1 * high, high).into(),
+        drawn => drawn,
+    };
+    let mut projection = Projection::new(from, to, weight).connect(connect);
     // No delay only forwards, so that there is no loop.
     let shortest = usize::from(!from_input && from >= to);
     if dice.chance(0.6) {
@@ -173,7 +179,7 @@ fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
     let plasticity = Plasticity::stdp()
         .same_step(dice.pick(&[SameStep::Ignore, SameStep::Potentiate]))
         .param("w_min", low)
-        .param("w_max", high * dice.pick(&[1.0, 1.0, 1e4]))
+        .param("w_max", high * dice.pick(&[1.0, 1.0, 2e3]))
         .param("a_plus", high * dice.pick(&[0.05, 0.05, -0.02]))
         .param("a_minus", high * dice.pick(&[0.06, 0.06, 0.0]))
         .param("tau_pre", model.dt * dice.pick(&[0.2, 10.0, 5000.0]))
@@ -193,7 +199,7 @@ fn vary(dice: &mut Dice, mut model: Model) -> Model {
         model.inputs.iter().find(|(_, input)| input.poisson.is_some()).map(|(name, _)| format!("{name}.poisson"));
     let rate = poisson.unwrap_or("pop0.bias".into());
     for (parameter, values) in
-        [("pop0.tau_m".into(), [5.0, 9000.0]), (rule("lr"), [0.5, 2.0]), (rule("w_max"), [3.0, 40.0])]
+        [("pop0.tau_m".into(), [5.0, 9000.0]), (rule("lr"), [0.5, 2.0]), (rule("w_max"), [3.0, 8.0])]
     {
         model = if dice.chance(0.2) { model.sweep(&parameter, values) } else { model };
     }

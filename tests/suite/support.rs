@@ -13,7 +13,7 @@ pub fn root() -> &'static Path {
 /// Says so past the harness, which would hide it.
 pub fn skip(reason: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    writeln!(std::io::stderr(), "SKIPPED in {test}: {reason}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED in {test}: {reason}\n").as_bytes()).unwrap();
 }
 
 pub fn has_gpu() -> bool {

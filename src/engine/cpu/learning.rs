@@ -150,16 +150,11 @@ impl Factors<'_> {
         let (source, target) = (self.source.map(vector::reals), self.target.map(vector::reals));
         let bounds = self.bounds.map(vector::words);
         for row in arrived.iter().chain(only_fired).map(|row| *row as usize) {
-            for lane in 0..lanes {
+            for (lane, (low, high)) in bounds[0].iter().zip(bounds[1]).take(lanes).enumerate() {
                 let (from, to) =
                     (row * self.source_lanes + (lane & (self.source_lanes - 1)), (row - first) * lanes + lane);
                 let (source, target) = ([source[0][from], source[1][from]], [target[0][to], target[1][to]]);
-                weights[to] = Self::updated::<true>(
-                    f32::from_bits(weights[to]),
-                    source,
-                    target,
-                    [bounds[0][lane], bounds[1][lane]],
-                );
+                weights[to] = Self::updated::<true>(f32::from_bits(weights[to]), source, target, [*low, *high]);
             }
         }
     }

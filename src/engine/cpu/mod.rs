@@ -105,6 +105,12 @@ impl Cpu {
         let mut workspace = Workspace::default();
         let layout = Layout::new(&plan, schedule, pool.current_num_threads(), &mut workspace.arena)?;
         let programs = Programs::new(&plan, &layout, &mut workspace);
+        let matrices =
+            plan.projections.iter().map(|p| p.rows() * (layout.shapes[plan.fields[p.received].group].vectors | 1));
+        let slices = plan.trials.div_ceil(layout.lanes) * layout.slices;
+        plan.check_engine_memory(
+            ((workspace.arena.vectors + matrices.sum::<usize>()) * size_of::<vector::Vector>()) as f64 * slices as f64,
+        )?;
         let shared = Shared { plan, level, layout, workspace, programs };
         let firsts = (0..shared.plan.trials).into_par_iter().step_by(shared.layout.lanes);
         let packs = pool.install(|| firsts.map(|first| Pack::new(&shared, first)).collect());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::device::{Device, STORAGE_BUFFERS};
 use super::dispatch::Dispatch;
 use super::layout::Layout;
-use super::program::Pace;
+use super::pace::Pace;
 use crate::plan::Plan;
 
 const SCRIPT_BINDING: u32 = 4;
@@ -35,7 +35,7 @@ impl Buffers {
         let most = |words: &dyn Fn(usize, u32, u32) -> usize| {
             let phases = plan.phases.iter().zip(paces);
             phases
-                .map(|(phase, pace)| words(layout.replicas_in(phase), pace.submission, phase.steps))
+                .map(|(phase, pace)| words(layout.replicas_in(phase), pace.longest_submission, phase.steps))
                 .fold(0, usize::max)
         };
         let (traffic, header) = (&layout.script, layout.script.header_words());

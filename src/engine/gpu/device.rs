@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -133,6 +134,11 @@ impl Device {
     /// Mesa's software driver gives an invocation this many loop iterations at most.
     pub(super) fn loop_budget(&self) -> Option<usize> {
         self.adapter.name.contains("llvmpipe").then_some(60_000)
+    }
+
+    /// How long a submission should take. A software adapter has no watchdog.
+    pub(super) fn submission_time(&self) -> Duration {
+        Duration::from_millis(if self.adapter.software { 5000 } else { 50 })
     }
 
     pub(super) fn error(&self, message: impl std::fmt::Display) -> Error {

@@ -6,6 +6,7 @@ mod device;
 mod dispatch;
 mod layout;
 mod library;
+mod pace;
 mod primitives;
 mod program;
 mod script;
@@ -15,13 +16,15 @@ mod tape;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 pub use device::{Adapter, Device, adapters};
 
 use self::buffers::{Buffers, Wave};
 use self::dispatch::Dispatch;
 use self::layout::Layout;
-use self::program::{Pace, Program};
+use self::pace::Pace;
+use self::program::Program;
 use self::script::{LOOPS_CUT, STEPS_DONE, Script};
 use self::shader::{Shader, When};
 use super::{Engine, Item, Observations, Schedule, Span};
@@ -156,11 +159,19 @@ impl Gpu {
         }
     }
 
-    fn submit_all(&self, span: &Span, replicas: usize, seen: &mut Observations) -> Result<()> {
-        let (buffers, pace) = (&self.buffers, self.paces[span.phase]);
+    /// Returns the pace to go on with.
+    fn submit_all(&self, span: &Span, replicas: usize, seen: &mut Observations) -> Result<Pace> {
+        let (buffers, mut pace, mut clock) = (&self.buffers, self.paces[span.phase], Instant::now());
+        let mut finish = |last: InFlight, pace: &mut Pace| {
+            let steps = last.span.episodes.len().div_ceil(replicas) * last.span.steps.len();
+            self.drain(last, seen)?;
+            pace.adjust(steps, std::mem::replace(&mut clock, Instant::now()).elapsed(), self.device.submission_time());
+            Ok(())
+        };
         let program = &self.episodes[usize::from(self.plan.phases[span.phase].frozen)];
         let mut in_flight: Option<InFlight> = None;
-        for piece in span.pieces(pace.submission, replicas) {
+        let mut cutter = span.cutter(replicas);
+        while let Some(piece) = cutter.cut(pace.submission) {
             let script = Arc::new(Script::new(&self.plan, &self.layout.script, self.layout.trials, &piece));
             self.device.upload(&buffers.script, 0, &script.words);
             let dispatches: Vec<Dispatch> = piece
@@ -181,10 +192,11 @@ impl Gpu {
                     script: script.clone(),
                     trials: wave.trials.clone(),
                 };
-                in_flight.replace(next).map_or(Ok(()), |last| self.drain(last, seen))?;
+                in_flight.replace(next).map_or(Ok(()), |last| finish(last, &mut pace))?;
             }
         }
-        in_flight.map_or(Ok(()), |last| self.drain(last, seen))
+        in_flight.map_or(Ok(()), |last| finish(last, &mut pace))?;
+        Ok(pace)
     }
 
     fn drain(
@@ -215,15 +227,16 @@ impl Engine for Gpu {
 
     fn run(&mut self, span: &Span, seen: &mut Observations) -> Result<()> {
         let replicas = if span.side_by_side { self.layout.replicas.min(span.episodes.len()) } else { 1 };
-        self.device.checked(|| {
+        self.paces[span.phase] = self.device.checked(|| {
             if replicas == 1 {
                 return self.submit_all(span, 1, seen);
             }
             self.set_up(When::Fork, replicas);
-            self.submit_all(span, replicas, seen)?;
+            let pace = self.submit_all(span, replicas, seen)?;
             self.set_up(When::Join, replicas);
-            Ok(())
-        })
+            Ok(pace)
+        })?;
+        Ok(())
     }
 
     fn read(&mut self, item: Item, trials: Range<usize>) -> Result<Vec<u32>> {
