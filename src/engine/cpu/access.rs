@@ -44,12 +44,15 @@ impl Pack {
         let (plan, layout) = (&shared.plan, &shared.layout);
         for (slice, synapses) in self.slices.iter_mut().zip(&mut self.synapses) {
             match item {
+                Item::Field(field) if plan.fields[field].group == TRIAL => {
+                    let copies =
+                        vector::words_mut(&mut slice.arena[layout.fields[field].room()]).chunks_mut(layout.lanes);
+                    copies.for_each(|words| visit(Part { words, lanes: layout.lanes, elements: 0..1 }));
+                }
                 Item::Field(field) => {
-                    let group = plan.fields[field].group;
-                    let shape = layout.shapes[group];
-                    let lanes = if group == TRIAL { shape.vectors * WIDTH } else { shape.lanes };
+                    let shape = layout.shapes[plan.fields[field].group];
                     let words = vector::words_mut(&mut slice.arena[layout.range(field)]);
-                    visit(Part { words, lanes, elements: shape.elements(slice.number) });
+                    visit(Part { words, lanes: shape.lanes, elements: shape.elements(slice.number) });
                 }
                 Item::Weights(projection) => {
                     synapses[projection].settle(shared);

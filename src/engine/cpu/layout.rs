@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::vector::WIDTH;
+use super::vector::{Vector, WIDTH};
 use crate::engine::Schedule;
 use crate::error::Result;
 use crate::model::WinnerTakeAll;
@@ -19,6 +19,9 @@ const SLICE_ALIGN: usize = 32;
 /// Threads take about as long to meet as to do this much work.
 pub const WORTH_A_MEETING: usize = 200_000;
 
+/// Tapes run on this many vectors at a time, so every buffer has room for a multiple of it.
+pub const STRIDE: usize = 4;
+
 /// Part of an arena. The vector for position `k` of a group is `start + (k & mask)`, so a short buffer repeats.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Buffer {
@@ -30,6 +33,15 @@ pub struct Buffer {
 impl Buffer {
     pub fn range(self) -> Range<usize> {
         self.start..self.start + self.vectors
+    }
+
+    /// With the padding, in which a short buffer's contents must repeat.
+    pub fn room(self) -> Range<usize> {
+        self.start..self.start + self.vectors.next_multiple_of(STRIDE)
+    }
+
+    pub fn fill(self, arena: &mut [Vector], word: u32) {
+        arena[self.room()].fill(Vector::splat(word));
     }
 }
 
@@ -43,13 +55,13 @@ impl Allocator {
     pub fn whole(&mut self, vectors: usize) -> Buffer {
         let start = self.vectors;
         // An odd pitch keeps equal positions of different buffers out of one cache set.
-        self.vectors += vectors | 1;
+        self.vectors += vectors.next_multiple_of(STRIDE) + 1;
         Buffer { start, vectors, mask: usize::MAX }
     }
 
     /// `vectors` is a power of two.
     pub fn repeating(&mut self, vectors: usize) -> Buffer {
-        Buffer { mask: vectors - 1, ..self.whole(vectors) }
+        Buffer { mask: vectors.max(STRIDE) - 1, ..self.whole(vectors) }
     }
 }
 
@@ -158,6 +170,7 @@ fn choose(plan: &Plan, threads: usize, window: u32) -> Schedule {
         Schedule::Trials
     } else if plan.trials < threads
         && plan.work_per_step() * window.min(plan.phases[0].steps) as usize >= WORTH_A_MEETING
+        && plan.populations.iter().any(|population| plan.size_of(population.v) > SLICE_ALIGN)
     {
         Schedule::Slices
     } else {

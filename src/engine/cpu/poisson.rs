@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u32x16};
 
 use super::Shared;
+use super::layout::STRIDE;
 use super::program::Program;
 use super::spikes::Spikes;
 use super::vector::{self, Vector, WIDTH};
@@ -52,7 +53,7 @@ impl Generator {
     ) {
         let (layout, group, vectors) = (&shared.layout, poisson.draw.group, self.live.div_ceil(WIDTH));
         if self.drawn.replace(step / 2) != Some(step / 2) {
-            draw.run_on(shared.level, arena, std::slice::from_ref(&(0..vectors)));
+            draw.run_on(shared.level, arena, std::slice::from_ref(&(0..vectors.div_ceil(STRIDE))));
         }
         self.counts.resize(vectors, Vector::ZERO);
         let words = &arena[layout.results[group][step as usize % 2].range()][..vectors];

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::layout::{Allocator, Buffer, Layout};
+use super::layout::{Allocator, Buffer, Layout, STRIDE};
 use super::vector::Vector;
 use crate::equations::{Node, Op, Value};
 use crate::plan::Kernel;
 
+/// In vectors.
 const BLOCK: usize = 32;
 
 #[derive(Clone, Copy)]
@@ -104,38 +105,40 @@ impl Program {
         body.append(&mut copies);
 
         let vectors = layout.shapes[kernel.group].vectors;
-        let reach = |list: &[Instruction], vectors: &dyn Fn(&Instruction) -> usize| {
-            let end = |i: &Instruction| {
-                i.operands.iter().chain([&i.result]).map(|b| b.start + b.mask.min(vectors(i) - 1) + 1).max()
-            };
-            list.iter().filter_map(end).max().unwrap_or(0)
-        };
-        let extent = reach(&prologue, &|instruction| instruction.result.vectors).max(reach(&body, &|_| vectors));
-        Self { prologue, body, vectors, extent }
+        let end =
+            |buffer: &Buffer, vectors: usize| buffer.start + buffer.mask.min(vectors.next_multiple_of(STRIDE) - 1) + 1;
+        let sweeps =
+            prologue.iter().map(|once| (once, once.result.vectors)).chain(body.iter().map(|each| (each, vectors)));
+        let ends = sweeps
+            .flat_map(|(sweep, vectors)| sweep.operands.iter().chain([&sweep.result]).map(move |b| end(b, vectors)));
+        Self { extent: ends.max().unwrap_or(0), prologue, body, vectors }
     }
 
     pub fn run(&self, level: Level, arena: &mut [Vector]) {
-        self.run_on(level, arena, std::slice::from_ref(&(0..self.vectors)));
+        self.run_on(level, arena, std::slice::from_ref(&(0..self.vectors.div_ceil(STRIDE))));
     }
 
-    /// Runs on some of the group's vectors only.
+    /// Runs on part of the group only. The ranges count strides.
     pub fn run_on(&self, level: Level, arena: &mut [Vector], ranges: &[Range<usize>]) {
         dispatch!(level, simd => self.execute(simd, arena, ranges));
     }
 
     #[inline(always)]
     fn execute<S: Simd>(&self, _: S, arena: &mut [Vector], ranges: &[Range<usize>]) {
-        assert!(arena.len() >= self.extent && ranges.iter().all(|range| range.end <= self.vectors));
+        assert!(arena.len() >= self.extent && ranges.iter().all(|range| range.end <= self.vectors.div_ceil(STRIDE)));
         let arena = arena.as_mut_ptr();
         for instruction in &self.prologue {
             // SAFETY: `extent` covers every buffer of the prologue at these positions, and the arena is that long.
             unsafe { instruction.sweep(arena, 0..instruction.result.vectors) };
         }
         for range in ranges {
-            for start in range.clone().step_by(BLOCK) {
+            let (mut start, end) = (range.start * STRIDE, range.end * STRIDE);
+            while start < end {
+                let block = start..end.min(start + BLOCK);
+                start += BLOCK;
                 for instruction in &self.body {
-                    // SAFETY: `extent` covers every buffer of the body at positions below `self.vectors`.
-                    unsafe { instruction.sweep(arena, start..range.end.min(start + BLOCK)) };
+                    // SAFETY: `extent` covers every buffer of the body in all of the group's strides.
+                    unsafe { instruction.sweep(arena, block.clone()) };
                 }
             }
         }
@@ -192,7 +195,7 @@ fn pair(kernel: &Kernel, is_invariant: &[bool]) -> Vec<Step> {
 
 impl Instruction {
     /// # Safety
-    /// Each of the instruction's buffers lies within `arena` at all these positions.
+    /// Each of the instruction's buffers lies within `arena` in all strides that these positions start.
     #[inline(always)]
     unsafe fn sweep(&self, arena: *mut Vector, positions: Range<usize>) {
         let [a, b, c] = self.operands;
@@ -204,18 +207,21 @@ impl Instruction {
                 let (mut offset, end) = (positions.start << 6, positions.end << 6);
                 while offset < end {
                     let at = |(start, mask): (*mut Vector, usize)| start.wrapping_byte_add(offset & mask);
-                    // SAFETY: the caller vouches for the bounds, and vectors are copied, so they may overlap.
-                    let (x, y, z) = unsafe { (*at(a), *at(b), *at(c)) };
-                    let vector = Vector::from_fn(
-                        #[inline(always)]
-                        |lane| {
-                            let ($a, $b, $c) = (x.0[lane], y.0[lane], z.0[lane]);
-                            $word
-                        },
-                    );
-                    // SAFETY: as above.
-                    unsafe { *at(result) = vector };
-                    offset += size_of::<Vector>();
+                    let [result, a, b, c] = [at(result), at(a), at(b), at(c)];
+                    for k in 0..STRIDE {
+                        // SAFETY: the caller vouches for the bounds, and vectors are copied, so they may overlap.
+                        let (x, y, z) = unsafe { (*a.add(k), *b.add(k), *c.add(k)) };
+                        let vector = Vector::from_fn(
+                            #[inline(always)]
+                            |lane| {
+                                let ($a, $b, $c) = (x.0[lane], y.0[lane], z.0[lane]);
+                                $word
+                            },
+                        );
+                        // SAFETY: as above.
+                        unsafe { *result.add(k) = vector };
+                    }
+                    offset += STRIDE * size_of::<Vector>();
                 }
             }};
         }

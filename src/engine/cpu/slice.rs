@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Shared;
 use super::delivery::deliver;
+use super::layout::STRIDE;
 use super::learning::Synapses;
 use super::poisson::Generator;
 use super::spikes::{Ring, Spikes};
@@ -42,7 +43,7 @@ impl Slice {
         let (plan, layout) = (&shared.plan, &shared.layout);
         let mut arena = vec![Vector::ZERO; shared.workspace.arena.vectors];
         for (bits, buffer) in &shared.workspace.constants {
-            arena[buffer.start] = Vector::splat(*bits);
+            buffer.fill(&mut arena, *bits);
         }
         for (shape, buffer) in layout.shapes.iter().zip(&layout.indices) {
             let rows = vector::words_mut(&mut arena[buffer.range()]).chunks_mut(shape.lanes);
@@ -69,7 +70,7 @@ impl Slice {
                 continue;
             };
             for row in 0..projection.rows() {
-                self.arena[shared.layout.source.start] = Vector::splat(row as u32);
+                shared.layout.source.fill(&mut self.arena, row as u32);
                 program.run(shared.level, &mut self.arena);
                 synapses
                     .matrix
@@ -82,7 +83,7 @@ impl Slice {
     pub fn run(&mut self, shared: &Shared, span: &Span, weights: &mut Weights) {
         for episode in span.episodes {
             for (buffer, word) in shared.layout.timed.iter().zip(&episode.timed) {
-                self.arena[buffer.start] = Vector::splat(*word);
+                buffer.fill(&mut self.arena, *word);
             }
             if span.begin {
                 self.reset(shared, span.phase, episode);
@@ -93,7 +94,7 @@ impl Slice {
                 }
             }
             for step in span.steps.clone() {
-                self.arena[shared.layout.step.start] = Vector::splat(step);
+                shared.layout.step.fill(&mut self.arena, step);
                 self.send_inputs(shared, span.phase, step);
                 for &population in shared.plan.levels.iter().flatten() {
                     self.receive(shared, population, step, weights);
@@ -205,16 +206,17 @@ impl Slice {
         if crossers.is_empty() {
             return;
         }
-        // Starting an instruction costs as much as a few vectors, so scattered spikes pay only when they are rare.
+        // Starting an instruction costs as much as a few strides, so picking out spikes pays only when they are rare.
+        let stride = STRIDE * WIDTH;
         if population.competition == WinnerTakeAll::ResetAll
-            || crossers.rows.len() * layout.lanes.max(4 * WIDTH) >= fire.vectors * WIDTH
+            || crossers.rows.len() * layout.lanes.max(3 * stride) >= fire.vectors * WIDTH
         {
             return fire.run(level, &mut self.arena);
         }
         let words = |row: &u32| (*row as usize - neurons.start) * layout.lanes;
         self.firing.clear();
         self.firing
-            .extend(crossers.rows.iter().map(|row| words(row) / WIDTH..(words(row) + layout.lanes).div_ceil(WIDTH)));
+            .extend(crossers.rows.iter().map(|row| words(row) / stride..(words(row) + layout.lanes).div_ceil(stride)));
         self.firing.dedup();
         fire.run_on(level, &mut self.arena, &self.firing);
     }
