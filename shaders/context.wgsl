@@ -26,14 +26,14 @@ var<private> results: array<u32, 2>;
 
 // Returns whether the lane has work.
 fn enter(my_lane: u32, first_replica_episode: u32) -> bool {
+    // With no replicas, a compiler can see that all lanes share the episode, and so its inputs and branches.
+    let replica = select(my_lane / TRIALS, 0u, LANES == TRIALS);
     zero = dispatch.zero;
     lane = my_lane;
-    trial = my_lane % TRIALS;
-    episode = first_replica_episode + my_lane / TRIALS;
+    trial = my_lane - replica * TRIALS;
+    episode = first_replica_episode + replica;
     step_number = dispatch.first_step;
-    return my_lane % TRIALS < dispatch.trials
-        && my_lane / TRIALS < dispatch.replicas
-        && first_replica_episode + my_lane / TRIALS < dispatch.end_episode;
+    return trial < dispatch.trials && replica < dispatch.replicas && episode < dispatch.end_episode;
 }
 
 // Neighbouring invocations get neighbouring words, whether they are a trial's neurons or many trials.

@@ -206,3 +206,35 @@ pub fn shader_sources(model: &Model, options: &Options) -> Result<Vec<String>> {
     let limit = options.binding_limit.unwrap_or(wgpu::Limits::default().max_storage_buffer_binding_size);
     Ok(Design::new(&*super::plan(model)?, options.schedule.filter(|s| s.is_for_gpu()), limit, None)?.sources())
 }
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::Level;
+
+    use super::*;
+    use crate::model::{Neurons, Norm, Normalize, Projection, Value};
+
+    #[test]
+    fn narrower_instruction_sets_give_the_same_bits() {
+        let mut model = self_test::network().trials(3).episodes(2);
+        model.populations.entry("cells".into()).and_modify(|cells| cells.size = 70);
+        let normalize = Normalize { norm: Norm::L2, to: 1.0, neurons: Neurons::Fired };
+        model.projections.entry("recurrent".into()).and_modify(|recurrent| recurrent.normalize = Some(normalize));
+        let long_weights = Value::from([1e-4, 1e-4, 1e-4, 0.1].repeat(16 * 70 / 4));
+        let plan =
+            super::super::plan(&model.projection("wide", Projection::new("noise", "cells", long_weights))).unwrap();
+        let expected = start_reference(&plan).unwrap().run().unwrap().summary.digest;
+        let best = Level::new();
+        #[cfg(target_arch = "x86_64")]
+        let levels = [best.as_avx2().map(Level::Avx2), best.as_sse4_2().map(Level::Sse4_2), Some(Level::baseline())];
+        #[cfg(not(target_arch = "x86_64"))]
+        let levels = [Some(best), Some(Level::baseline())];
+        for level in levels.into_iter().flatten() {
+            for schedule in Schedule::ALL.into_iter().filter(|schedule| !schedule.is_for_gpu()) {
+                let engine = Box::new(Cpu::new(plan.clone(), Some(schedule), 2, level).unwrap());
+                let results = Simulation::on(&plan, engine, Backend::new(Engine::Cpu)).unwrap().run().unwrap();
+                assert_eq!(results.summary.digest, expected, "{schedule} with {level:?}");
+            }
+        }
+    }
+}

@@ -13,7 +13,7 @@ const BUSY_INVOCATIONS: usize = 1 << 16;
 /// Workgroups that do the same.
 const BUSY_WORKGROUPS: usize = 1 << 10;
 /// A trial of this many words fits one thread's registers, and of the second number still compiles in seconds.
-const THREAD_WORDS: [usize; 2] = [320, 2048];
+const THREAD_WORDS: [usize; 2] = [200, 2048];
 /// Replicas are worth at most this many words.
 const REPLICA_WORDS: usize = 1 << 26;
 

@@ -166,7 +166,7 @@ fn one_thread(library: Library, stages: &Stages, frozen: bool) -> Shader {
     }
     let body = format!(
         "let mine = group * {SMALL_WORKGROUP}u + member;
-        if !enter(mine, dispatch.first_episode) {{ return; }}\n{fetch}{episodes}\n{keep}"
+        if !enter(mine, dispatch.first_episode) {{ return; }}\n{fetch}{episodes}\nforget_addresses();\n{keep}"
     );
     looping(library, &body, loops, 1, SMALL_WORKGROUP)
 }

@@ -181,10 +181,10 @@ impl<'a> Library<'a> {
         self.function(&format!("source_factors_{index}"), &self.tape(&rule.source.kernel));
         self.function(&format!("target_factors_{index}"), &self.tape(&rule.target.kernel));
         self.instantiate(TRACE_DECAY, index);
-        vec![
-            Task::named(format!("decay_source_traces_{index}"), projection.sources),
-            Task::named(format!("decay_target_traces_{index}"), projection.targets),
-        ]
+        // One thread decays each source just before it updates that row, so that the factors need few registers.
+        let with_rows = self.is_unrolled() && projection.is_dense();
+        let sources = (!with_rows).then(|| Task::named(format!("decay_source_traces_{index}"), projection.sources));
+        sources.into_iter().chain([Task::named(format!("decay_target_traces_{index}"), projection.targets)]).collect()
     }
 
     fn learning(&mut self, index: usize) -> Stage {
@@ -202,7 +202,10 @@ impl<'a> Library<'a> {
                 let row = |row| {
                     let synapses: String =
                         (0..targets).map(|c| call("learn_synapse", &format!("{row}u, {c}u"))).collect();
-                    format!("if (fired | load(rule_{index}.arrived, {row}u)) != 0u {{ {synapses}}}\n")
+                    format!(
+                        "decay_source_traces_{index}({row}u);
+                        if (fired | load(rule_{index}.arrived, {row}u)) != 0u {{ {synapses}}}\n"
+                    )
                 };
                 stage.push(
                     self.task(1, &format!("var fired = 0u; {fired}\n{}", (0..sources).map(row).collect::<String>())),
