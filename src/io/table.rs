@@ -4,7 +4,7 @@ use std::path::Path;
 
 use csv::StringRecord;
 
-use crate::error::{Error, Result, suggest};
+use crate::error::{Error, Result};
 use crate::model::{Array, Origin, Spike, SpikeTable};
 
 const SPIKE_COLUMNS: [&str; 3] = ["time", "neuron", "sample"];
@@ -142,14 +142,15 @@ pub fn read_spikes(path: &Path, text: &str) -> Result<SpikeTable> {
     {
         return Err(sheet.fault(row, "these numbers stand above the header; move them below it"));
     }
-    // An ignored column might be the samples under another name, which would merge them all.
+    // With no `sample`, another column might be the samples under another name, and ignoring it would merge them.
     for (index, heading) in header.cells.iter().enumerate() {
-        let is_known = [Some(time), Some(neuron), sample].contains(&Some(index)) || (index == 0 && is_index(heading));
-        if !is_known {
-            let message = format!(
-                "the column {heading:?} has no meaning here; remove it, or {}",
-                suggest(heading, SPIKE_COLUMNS)
-            );
+        let is_repeated =
+            SPIKE_COLUMNS.iter().any(|name| heading.eq_ignore_ascii_case(name) && column(header, name) != Some(index));
+        let is_known = index == time || index == neuron || (index == 0 && is_index(heading));
+        if is_repeated {
+            return Err(sheet.fault(header, format!("there are two columns {heading:?}; remove one")));
+        } else if sample.is_none() && !is_known {
+            let message = format!("is the column {heading:?} the samples? If so, call it `sample`; if not, remove it");
             return Err(sheet.fault(header, message));
         }
     }

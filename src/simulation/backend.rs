@@ -158,14 +158,14 @@ fn threads(options: &Options) -> usize {
 
 fn start_fastest(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
     let on_gpu = match gpu_is_worth_it(plan, threads(options)) {
-        false => Err("a GPU would not be faster for this model".into()),
+        false => Err("estimated to be faster than a GPU for this model".into()),
         true if adapters().iter().all(|adapter| adapter.software) => Err("no hardware GPU was found".into()),
         true => Device::open(None)
             .map_err(|error| error.to_string())
             .and_then(|device| start_if_exact(plan, options, &device)),
     };
     let (mut simulation, reason) = match on_gpu {
-        Ok(simulation) => (simulation, "the model is large enough to fill a GPU".into()),
+        Ok(simulation) => (simulation, "estimated to be faster than the CPU for this model".into()),
         Err(reason) => (start_cpu(plan, options)?, reason),
     };
     simulation.backend.chosen_because = Some(reason);

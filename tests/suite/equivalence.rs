@@ -173,6 +173,20 @@ fn every_spike_counts_when_all_sources_fire_at_once() {
     assert_eq!(run_everywhere(&model).floats("out.v").unwrap().values, [105_000.0, -140_000.0]);
 }
 
+#[test]
+fn a_loop_that_the_driver_cuts_short_is_an_error_and_not_a_result() {
+    let model = Model::new(1.0, 1.0)
+        .input("x", Input::values(70_000, Array::from_bytes(&[1, 70_000], vec![1; 70_000])))
+        .population("out", Population::new("lif", 1))
+        .projection("all", Projection::new("x", "out", 1e-5));
+    if has_exact_gpu() {
+        match start(&model, Engine::Gpu).run() {
+            Ok(results) => assert_eq!(difference(&results, &run(&model, Engine::Reference)), None),
+            Err(error) => assert!(error.to_string().contains("cut a loop short"), "{error}"),
+        }
+    }
+}
+
 fn noisy() -> Model {
     Model::new(1.0, 100.0)
         .input("x", Input::poisson(20, 80.0))

@@ -37,7 +37,7 @@ fn spike_tables_read_alike_however_they_were_saved() {
     let expected = digest(&project(SPIKES, WEIGHTS), &[]);
     for table in [
         "\u{feff}Sample,Time,Neuron\r\n0,1.5,2\r\n\r\n1,0,0\r\n0,3,1\r\n,,\r\n",
-        "Recording of Monday;;\nneuron;time;sample\n2;1,5;0\n0;0;1\n1;3;0\n",
+        "Recording of Monday;;\nneuron;time;sample;remark\n2;1,5;0;late\n0;0;1;\n1;3;0\n",
         ",sample,time,neuron\n0,0.0,1.5,2.0\n1,1.0,0.0,0.0\n2,0.0,3.0,1.0",
         "# made by hand\nsample\ttime\tneuron\n0\t1.5\t2\n1\t0\t0\n0\t3\t1\n",
         "\"sample\"  \"time\"  \"neuron\"\n 0  1.5e0  2\n 1  0  0\n 0  3  1\n",
@@ -87,7 +87,8 @@ fn a_bad_row_is_named_with_its_cause() {
         ("time,neuron\n1,0.5\n", WEIGHTS, "spikes:2: the neuron is 0.5; it must be a whole number"),
         ("time,neuron\nnan,0\n", WEIGHTS, "spikes:2: the time is not a number"),
         ("time,neuron\n1,5,0\n", WEIGHTS, "spikes:2: there are 3 cells here, but 2 on line 1"),
-        ("time,neuron,samples\n1,0,0\n", WEIGHTS, "did you mean `sample`?"),
+        ("time,neuron,samples\n1,0,0\n", WEIGHTS, "If so, call it `sample`"),
+        ("time,neuron,Time\n1,0,0\n", WEIGHTS, "spikes:1: there are two columns \"Time\""),
         ("1,0\n", WEIGHTS, "spikes: no header names the columns"),
         (SPIKES, "0.5,0.25\n1,x\n3,1\n", "weights:2: \"x\" in column 2 is not a number"),
         (SPIKES, "0.5,0.25\n1\n3,1\n", "weights:2: column 2 is empty"),

@@ -21,8 +21,12 @@ impl Pack {
         let (size, first) = (item.words(&shared.plan), self.trials.start);
         self.visit(shared, item, |part| {
             for (trial, words) in trials.clone().zip(words.chunks_mut(size)) {
-                let lane = part.words.iter().skip((trial - first) % part.lanes).step_by(part.lanes);
-                words[part.elements.clone()].iter_mut().zip(lane).for_each(|(word, held)| *word = *held);
+                vector::copy_lane(
+                    &mut words[part.elements.clone()],
+                    part.words,
+                    (trial - first) % part.lanes,
+                    part.lanes,
+                );
             }
         });
     }
@@ -31,10 +35,15 @@ impl Pack {
         let (size, own) = (item.words(&shared.plan), self.trials.clone());
         self.visit(shared, item, |part| {
             for (trial, words) in trials.clone().zip(words.chunks(size)) {
+                let words = &words[part.elements.clone()];
+                if part.lanes == 1 {
+                    part.words[..words.len()].copy_from_slice(words);
+                    continue;
+                }
                 // Spare lanes copy the last trial, so that they cause no work of their own.
                 let lane = (trial - own.start) % part.lanes;
                 let lanes = lane..if trial + 1 == own.end { part.lanes } else { lane + 1 };
-                let rows = part.words.chunks_mut(part.lanes).zip(&words[part.elements.clone()]);
+                let rows = part.words.chunks_mut(part.lanes).zip(words);
                 rows.for_each(|(row, word)| row[lanes.clone()].fill(*word));
             }
         });

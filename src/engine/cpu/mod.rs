@@ -283,7 +283,7 @@ fn report(shared: &Shared, trials: &Range<usize>, slices: &mut [Slice], span: &S
             {
                 for (lane, trial) in trials.clone().enumerate() {
                     let row = &mut seen.row_mut(index, trial, episode, step)[first..first + width];
-                    row.iter_mut().zip(logged[lane..].iter().step_by(lanes)).for_each(|(word, logged)| *word = *logged);
+                    vector::copy_lane(row, logged, lane, lanes);
                 }
             }
             slice.log[index].clear();

@@ -64,3 +64,11 @@ pub fn reals_mut(vectors: &mut [Vector]) -> &mut [f32] {
 pub fn any_set(words: &[u32]) -> bool {
     words.iter().fold(0, |all, word| all | word) != 0
 }
+
+/// Fills `words` from one lane of `rows`, which have `lanes` words each.
+pub fn copy_lane(words: &mut [u32], rows: &[u32], lane: usize, lanes: usize) {
+    if lanes == 1 {
+        return words.copy_from_slice(&rows[..words.len()]);
+    }
+    words.iter_mut().zip(rows.chunks(lanes)).for_each(|(word, row)| *word = row[lane]);
+}
