@@ -26,7 +26,9 @@ fn add_to_tally(region: Region, index: u32, word: u32) -> u32 {
 fn list_spike(source: Source, neuron: u32) {}
 
 fn fetch_state(field: Region, element: u32) { store(field, element, state[state_at(field, element)]); }
-fn fetch_weight(matrix: Region, synapse: u32) { set_weight(matrix, synapse, real(weights[weight_at(matrix, synapse)])); }
+fn fetch_weight(matrix: Region, synapse: u32) {
+    set_weight(matrix, synapse, real(weights[weight_at(matrix, synapse)]));
+}
 
 // Otherwise a compiler holds every address that it fetched from in a register, until it stores there again.
 fn forget_addresses() {

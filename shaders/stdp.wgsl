@@ -33,7 +33,8 @@ fn learn_synapse(synapses: Synapses, rule: Rule, row: u32, column: u32) {
 fn learn_rows(synapses: Synapses, rule: Rule, element: u32) {
     let spikes = listed_count(synapses.source, synapses.delay);
     for (var position = element / synapses.columns; position < spikes; position += synapses.shares) {
-        learn_synapse(synapses, rule, listed_neuron(synapses.source, synapses.delay, position), element % synapses.columns);
+        let row = listed_neuron(synapses.source, synapses.delay, position);
+        learn_synapse(synapses, rule, row, element % synapses.columns);
     }
 }
 
@@ -50,5 +51,7 @@ fn learn_columns(synapses: Synapses, rule: Rule, shares: u32, element: u32) {
 
 fn learn_one_to_one(synapses: Synapses, rule: Rule, column: u32) {
     let neuron = synapses.first_target + column;
-    if (load(rule.arrived, neuron) | load(rule.targets.latest, neuron)) != 0u { learn(synapses, rule, column, neuron, neuron); }
+    if (load(rule.arrived, neuron) | load(rule.targets.latest, neuron)) != 0u {
+        learn(synapses, rule, column, neuron, neuron);
+    }
 }

@@ -119,7 +119,8 @@ where
                 return Ok(Self(key));
             }
             Err(de::Error::custom(format!(
-                "`{key}` is not a parameter's full name; put owner and parameter in one pair of quotes, as in \"out.tau_m\""
+                "`{key}` is not a parameter's full name; \
+                 put owner and parameter in one pair of quotes, as in \"out.tau_m\""
             )))
         }
     }

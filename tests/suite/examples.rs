@@ -30,6 +30,14 @@ fn the_trials_workload_agrees_with_other_simulators() {
     }
 }
 
+#[test]
+fn the_model_in_the_readme_learns() {
+    let readme = std::fs::read_to_string(root().join("README.md")).unwrap();
+    let text = readme.split("```").find_map(|block| block.strip_prefix("toml")).unwrap();
+    let results = run(&crate::support::parse(text), Options::default());
+    assert!(results.floats("learn.weights").unwrap().values.iter().any(|weight| *weight > 0.1));
+}
+
 /// The example, reading from `folder`.
 fn mnist(folder: &std::path::Path, overrides: &[&str]) -> Model {
     let text = std::fs::read_to_string(root().join("examples/mnist.toml")).unwrap().replace("../data/mnist/", "");

@@ -58,13 +58,13 @@ impl Synapses {
             bounds: [field(rule.low), field(rule.high)],
         };
         let depressed = if rule.depresses { &arrived.rows[..] } else { &[] };
-        let matrix = &mut self.matrix;
+        let (matrix, depressed_rows) = (&mut self.matrix, depressed.iter().map(|row| *row as usize));
         if !projection.is_dense() {
             dispatch!(shared.level, simd => factors.one_to_one(simd, matrix, arrived, fired));
         } else if fired.is_empty() {
-            dispatch!(shared.level, simd => factors.rows::<_, false>(simd, matrix, depressed.iter().map(|row| *row as usize)));
+            dispatch!(shared.level, simd => factors.rows::<_, false>(simd, matrix, depressed_rows));
         } else if let Some(backlog) = &mut self.backlog {
-            dispatch!(shared.level, simd => factors.rows::<_, true>(simd, matrix, depressed.iter().map(|row| *row as usize)));
+            dispatch!(shared.level, simd => factors.rows::<_, true>(simd, matrix, depressed_rows));
             let bounds = factors.bounds.map(|bound| bound[0].0[0]);
             backlog.push(shared.level, matrix, [factors.source[0], factors.target[0]], bounds, fired, depressed);
         } else {
@@ -72,7 +72,8 @@ impl Synapses {
             let acts = |&row: &usize| {
                 factors.source.iter().any(|f| vector::any_set(&vector::words(f)[row * lanes..][..lanes]))
             };
-            dispatch!(shared.level, simd => factors.rows::<_, true>(simd, matrix, (0..projection.sources).filter(acts)));
+            let rows = (0..projection.sources).filter(acts);
+            dispatch!(shared.level, simd => factors.rows::<_, true>(simd, matrix, rows));
         }
     }
 
@@ -90,7 +91,8 @@ impl Synapses {
         let columns: Vec<usize> = (0..self.matrix.width).filter(is_chosen).collect();
         self.settle(shared);
         let matrix = &mut self.matrix;
-        dispatch!(shared.level, simd => measure(simd, matrix, norm, &columns, &mut arena[layout.range(normalization.sum)]));
+        let sums = &mut arena[layout.range(normalization.sum)];
+        dispatch!(shared.level, simd => measure(simd, matrix, norm, &columns, sums));
         program.run(shared.level, arena);
         let [factors, low, high] = [normalization.factor, rule.low, rule.high].map(|field| &arena[layout.range(field)]);
         dispatch!(shared.level, simd => rescale(simd, matrix, &columns, factors, [low, high]));

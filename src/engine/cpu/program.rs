@@ -234,6 +234,9 @@ impl Instruction {
                 }
             };
         }
-        each_op!(Add Sub Mul Min Max Less LessEqual Select IntAdd IntSub IntMul IntLess And Or Xor ShiftLeft ShiftRight RotateLeft);
+        each_op!(
+            Add Sub Mul Min Max Less LessEqual Select
+            IntAdd IntSub IntMul IntLess And Or Xor ShiftLeft ShiftRight RotateLeft
+        );
     }
 }

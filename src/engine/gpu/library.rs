@@ -81,7 +81,8 @@ impl<'a> Library<'a> {
             for (number, piece) in layout.pieces[index].iter().enumerate() {
                 let (first, columns, matrix) = (piece.first_target, piece.columns, piece.matrix);
                 let value = format!(
-                    "Synapses(source_{source}, {delay}u, {first}u, {columns}u, {lateral}, {matrix}, {shares}u, {scale}, {sums}, {received})"
+                    "Synapses(source_{source}, {delay}u, {first}u, {columns}u, {lateral}, \
+                     {matrix}, {shares}u, {scale}, {sums}, {received})"
                 );
                 self.constant(format!("synapses_{index}_{number}"), value);
             }
