@@ -41,7 +41,7 @@ pub enum Error {
     /// A call or an option does not fit the simulation.
     #[error("{0}")]
     Usage(String),
-    /// A state variable left the range of `f32`.
+    /// A state variable grew without bound.
     #[error("{0}")]
     Diverged(String),
 }

@@ -12,6 +12,8 @@ pub enum Expr {
     Name(Arc<str>),
     Unary(Unary, Arc<Expr>),
     Binary(Binary, Arc<Expr>, Arc<Expr>),
+    /// An entry of `exprel` of a square matrix of parameters, given by rows. Only the host can work it out.
+    MatrixExprel(Arc<[Expr]>, usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +31,7 @@ pub enum Binary {
     Sub,
     Mul,
     Div,
+    Pow,
     Min,
     Max,
     Less,
@@ -54,6 +57,17 @@ impl Expr {
             Self::Name(name) => test(name),
             Self::Unary(_, x) => x.any_name(test),
             Self::Binary(_, x, y) => x.any_name(test) || y.any_name(test),
+            Self::MatrixExprel(matrix, _) => matrix.iter().any(|entry| entry.any_name(test)),
+        }
+    }
+
+    /// The first name that is not `known`.
+    pub fn unknown_name(&self, known: &[&str]) -> Option<&str> {
+        match self {
+            Self::Name(name) if !known.contains(&&**name) => Some(name),
+            Self::Number(_) | Self::Name(_) | Self::MatrixExprel(..) => None,
+            Self::Unary(_, x) => x.unknown_name(known),
+            Self::Binary(_, x, y) => x.unknown_name(known).or_else(|| y.unknown_name(known)),
         }
     }
 
@@ -64,6 +78,9 @@ impl Expr {
             Self::Number(_) | Self::Name(_) => self.clone(),
             Self::Unary(op, x) => x.replace(name, with).unary(*op),
             Self::Binary(op, x, y) => x.replace(name, with).binary(*op, y.replace(name, with)),
+            Self::MatrixExprel(matrix, entry) => {
+                Self::MatrixExprel(matrix.iter().map(|x| x.replace(name, with)).collect(), *entry)
+            }
         }
     }
 }
@@ -116,6 +133,7 @@ impl Binary {
             Self::Sub => x - y,
             Self::Mul => x * y,
             Self::Div => x / y,
+            Self::Pow => libm::pow(x, y),
             Self::Min => x.min(y),
             Self::Max => x.max(y),
             Self::Less => f64::from(x < y),
@@ -138,6 +156,7 @@ impl Binary {
             Self::Sub => Op::Sub,
             Self::Mul => Op::Mul,
             Self::Div => return math::divide(a, x, y),
+            Self::Pow => return math::pow(a, x, y),
             Self::Min => Op::Min,
             Self::Max => Op::Max,
             Self::Less => Op::Less,
@@ -161,7 +180,7 @@ mod tests {
                 assert!(close(op.emit(&mut Direct, word(x)), op.evaluate(x)), "{op:?} of {x}");
             }
             use Binary::*;
-            for op in [Add, Sub, Mul, Div, Min, Max, Less, LessEqual] {
+            for op in [Add, Sub, Mul, Div, Pow, Min, Max, Less, LessEqual] {
                 assert!(close(op.emit(&mut Direct, word(x), word(y)), op.evaluate(x, y)), "{op:?} of {x}, {y}");
             }
         }

@@ -7,6 +7,9 @@ use super::op::{Arithmetic, Op};
 /// 1.5 × 2^23. Adding it rounds a small number to a whole one and leaves that in the low bits.
 pub(super) const ROUNDER: f32 = 12_582_912.0;
 
+/// The magnitude of a result that does not exist. It is finite, so engines agree on it, and it stops the run.
+const UNDEFINED: f64 = 1e30;
+
 fn factorial(n: u32) -> f64 {
     (1..=n).map(f64::from).product()
 }
@@ -88,7 +91,6 @@ pub fn inverse_sqrt<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     })
 }
 
-/// For positive `x`.
 pub fn log<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     // x = mantissa * 2^exponent, with the mantissa between the roots of a half and of two.
     const ROOT_HALF: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
@@ -104,7 +106,24 @@ pub fn log<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let square = a.op(Op::Mul, ratio, ratio);
     let series = polynomial(a, square, 4, |k| 2.0 / f64::from(2 * k + 1));
     let (fine, coarse) = (a.op(Op::Mul, ratio, series), a.with_number(Op::Mul, exponent, LN_2));
-    a.op(Op::Add, coarse, fine)
+    let (log, undefined) = (a.op(Op::Add, coarse, fine), a.number(-UNDEFINED));
+    let not_positive = a.with_number(Op::LessEqual, x, 0.0);
+    a.select(not_positive, undefined, log)
+}
+
+/// For `x` that is not negative.
+pub fn pow<A: Arithmetic>(a: &mut A, x: A::Word, y: A::Word) -> A::Word {
+    let log = log(a, x);
+    let exponent = a.op(Op::Mul, log, y);
+    let (power, undefined) = (exp(a, exponent), a.number(UNDEFINED));
+    let negative = a.with_number(Op::Less, x, 0.0);
+    a.select(negative, undefined, power)
+}
+
+pub fn whole_power<A: Arithmetic>(a: &mut A, x: A::Word, exponent: i8) -> A::Word {
+    let one = a.number(1.0);
+    let power = (0..exponent.unsigned_abs()).fold(one, |power, _| a.op(Op::Mul, power, x));
+    if exponent < 0 { reciprocal(a, power) } else { power }
 }
 
 /// `sin(pi * x)` for `x` from -0.5 to 0.5.

@@ -5,11 +5,13 @@ pub mod math;
 mod method;
 mod op;
 mod parse;
+mod propagator;
 pub mod random;
 mod tape;
 
 pub use expr::{Binary, Expr, Unary};
-pub use method::{Increment, Method, increment};
+pub use method::{Increment, Method, Step, System};
 pub use op::{Arithmetic, Direct, FALSE, ONE, Op, TRUE, flush, mul, word};
 pub use parse::{Assignment, parse_assignment, parse_derivative, parse_expr};
+pub use propagator::matrix_exprel;
 pub use tape::{Node, Tape, TapeBuilder, Value};

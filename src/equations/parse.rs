@@ -2,6 +2,9 @@
 
 use super::expr::{Binary, Expr, Unary};
 
+/// Bounds the nesting too.
+const MAX_LENGTH: usize = 500;
+
 type Parsed<T> = Result<T, String>;
 
 /// A reset statement. `v += b` has the value `v + b`.
@@ -43,6 +46,9 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn whole(mut self) -> Parsed<Expr> {
+        if self.rest.len() > MAX_LENGTH {
+            return Err(format!("an expression has at most {MAX_LENGTH} characters"));
+        }
         let expr = self.comparison()?;
         if self.rest.trim().is_empty() { Ok(expr) } else { Err(self.expected("an operator")) }
     }
@@ -78,6 +84,14 @@ impl<'a> Parser<'a> {
         if self.eat("-") {
             return Ok(Expr::from(0.0) - self.factor()?);
         }
+        let base = self.atom()?;
+        if self.rest.trim_start().starts_with('^') {
+            return Err("a power is written `**`, not `^`".into());
+        }
+        Ok(if self.eat("**") { base.binary(Binary::Pow, self.factor()?) } else { base })
+    }
+
+    fn atom(&mut self) -> Parsed<Expr> {
         if self.eat("(") {
             return self.up_to(")");
         }
@@ -156,6 +170,8 @@ mod tests {
         let [a, b, c] = ["a", "b", "c"].map(Expr::name);
         let expected = a.clone() - b.clone() - c.clone() / 2e-3 * (Expr::from(0.0) - a.clone());
         assert_eq!(parse_expr("a - b - c/2e-3 * -a"), Ok(expected));
+        let tower = b.clone().binary(Binary::Pow, c.clone().binary(Binary::Pow, 2.0));
+        assert_eq!(parse_expr("-b**c**2*a"), Ok((Expr::from(0.0) - tower) * a.clone()));
         let peak = b.binary(Binary::Max, c.unary(Unary::Exp));
         assert_eq!(parse_expr("a >= max(b, exp(c))"), Ok(peak.binary(Binary::LessEqual, a)));
     }

@@ -21,6 +21,12 @@ impl Model {
 
     setters!(episodes: u32, trials: u32, seed: u64);
 
+    /// Adds a kind of neuron.
+    pub fn neuron_model(mut self, name: &str, model: NeuronModel) -> Self {
+        self.models.insert(name.into(), model);
+        self
+    }
+
     /// Adds an input.
     pub fn input(mut self, name: &str, input: Input) -> Self {
         self.inputs.insert(name.into(), input);
@@ -113,7 +119,7 @@ impl Input {
 }
 
 impl Population {
-    /// `size` neurons of a built-in model.
+    /// `size` neurons of the model with this name.
     pub fn new(model: &str, size: u32) -> Self {
         Self { size, model: Some(model.into()), ..Self::default() }
     }

@@ -1,50 +1,20 @@
 //! The built-in neurons and learning rules, as equations.
 
-use super::Rule;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use super::{NeuronModel, Rule};
 
 /// Names, each with an expression of earlier parameters for its default.
 pub type Defaults = &'static [(&'static str, &'static str)];
 
-pub struct NeuronModel {
-    pub name: &'static str,
-    pub params: Defaults,
-    pub state: Defaults,
-    pub equations: &'static [&'static str],
-    pub threshold: &'static str,
-    pub reset: &'static [&'static str],
-}
-
 /// Every model has these too.
 pub const COMMON_PARAMS: Defaults = &[("bias", "0"), ("t_ref", "0")];
-/// Takes the place of the statement that resets `v`.
-pub const SOFT_RESET: &str = "v -= v_th - v_reset";
+/// A soft reset puts the second statement in place of the first.
+pub const SOFT_RESET: [&str; 2] = ["v = v_reset", "v -= v_th - v_reset"];
 
-pub const NEURON_MODELS: &[NeuronModel] = &[
-    NeuronModel {
-        name: "lif",
-        params: &[("tau_m", "20"), ("v_rest", "0"), ("v_th", "1"), ("r", "1"), ("v_reset", "v_rest")],
-        state: &[("v", "v_rest")],
-        equations: &["dv/dt = (v_rest - v + r*i)/tau_m"],
-        threshold: "v >= v_th",
-        reset: &["v = v_reset"],
-    },
-    NeuronModel {
-        name: "alif",
-        params: &[
-            ("tau_m", "20"),
-            ("v_rest", "0"),
-            ("v_th", "1"),
-            ("r", "1"),
-            ("v_reset", "v_rest"),
-            ("tau_theta", "100"),
-            ("theta_plus", "0.1"),
-        ],
-        state: &[("v", "v_rest"), ("theta", "0")],
-        equations: &["dv/dt = (v_rest - v + r*i)/tau_m", "dtheta/dt = -theta/tau_theta"],
-        threshold: "v >= v_th + theta",
-        reset: &["v = v_reset", "theta += theta_plus"],
-    },
-];
+pub static NEURON_MODELS: LazyLock<BTreeMap<String, NeuronModel>> =
+    LazyLock::new(|| toml::from_str(include_str!("neurons.toml")).expect("the built-in models are valid"));
 
 /// A weight changes by `source.up * target.up - source.down * target.down`.
 pub struct LearningRule {

@@ -4,6 +4,7 @@ mod builder;
 pub(crate) mod builtin;
 mod data;
 mod network;
+mod neuron;
 mod phase;
 mod value;
 
@@ -19,8 +20,9 @@ pub use data::{Array, Data, Spike, SpikeTable};
 pub(crate) use data::{Numbers, Origin};
 pub use network::{
     Connect, Feed, Input, Neurons, Norm, Normalize, Plasticity, Population, Projection, Refractory, Reset, Rows, Rule,
-    SameStep, Synapse, WinnerTakeAll,
+    SameStep, WinnerTakeAll,
 };
+pub use neuron::{NeuronModel, Synapse};
 pub use phase::{Curve, Order, Phase, Ramp, Readout, ReadoutRole};
 pub use value::{Distribution, Value};
 
@@ -40,6 +42,9 @@ pub struct Model {
     /// Decides every random draw.
     #[serde(default)]
     pub seed: u64,
+    /// The user's own kinds of neuron, by name.
+    #[serde(default)]
+    pub models: BTreeMap<String, NeuronModel>,
     /// Sources of spikes or analog values, by name.
     #[serde(default)]
     pub inputs: BTreeMap<String, Input>,

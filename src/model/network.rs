@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Array, Data, Method, SpikeTable, Value};
+use super::{Array, Data, Method, SpikeTable, Synapse, Value};
 
 /// A source of spikes or analog values. Exactly one of `spikes`, `poisson`, `values`, `images` and `feed` is given.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -51,7 +51,7 @@ pub enum Feed {
 pub struct Population {
     /// The number of neurons.
     pub size: u32,
-    /// `lif` (the default) or `alif`.
+    /// A built-in model or one of the [`Model`](super::Model)'s own; by default `lif`.
     pub model: Option<String>,
     /// Parameters that differ from the model's defaults.
     #[serde(default)]
@@ -64,9 +64,8 @@ pub struct Population {
     /// What a spike does to `v`.
     #[serde(default)]
     pub reset: Reset,
-    /// What happens for `t_ref` after a spike.
-    #[serde(default)]
-    pub refractory: Refractory,
+    /// What happens for `t_ref` after a spike; by default `Hold`, unless the model has no reset.
+    pub refractory: Option<Refractory>,
     /// Whether the neurons compete to fire.
     #[serde(default)]
     pub winner_take_all: WinnerTakeAll,
@@ -87,11 +86,10 @@ pub enum Reset {
 }
 
 /// What happens for `t_ref` after a spike.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Refractory {
     /// `v` stays as it is.
-    #[default]
     Hold,
     /// `v` moves, but the neuron cannot fire.
     Integrate,
@@ -168,17 +166,6 @@ pub enum Rows {
     Pre,
     /// Targets.
     Post,
-}
-
-/// Where a synapse's input goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Synapse {
-    /// It adds to `v`.
-    Delta,
-    /// It adds to the current `i` for one step.
-    Current,
 }
 
 /// A learning rule and its parameters.

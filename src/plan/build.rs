@@ -17,7 +17,6 @@ use super::{
 use crate::equations::random::threefry;
 use crate::equations::{Direct, Expr, parse_expr};
 use crate::error::{Error, Result};
-use crate::model::builtin::Defaults;
 use crate::model::{Array, Data, Feed, Model, SpikeTable, Value};
 
 /// Fetches the data that the model names at `key`.
@@ -120,7 +119,6 @@ fn check_outline(model: &Model) -> Result<()> {
     Ok(())
 }
 
-/// Reads a built-in expression.
 pub(super) fn expression(key: &str, text: &str) -> Result<Expr> {
     parse_expr(text).map_err(|message| Error::at(key, message))
 }
@@ -189,9 +187,14 @@ impl Draft<'_> {
     }
 
     /// Adds parameters, each from the user's value or else its default.
-    pub fn define(&mut self, parameters: &mut Parameters, given: &Given, defaults: Defaults) -> Result<()> {
-        for &(name, default) in defaults {
-            let parameter = self.parameter(parameters, given, name, default)?;
+    pub fn define<'d>(
+        &mut self,
+        parameters: &mut Parameters,
+        given: &Given,
+        defaults: impl Iterator<Item = (&'d str, &'d str)>,
+    ) -> Result<()> {
+        for (name, default) in defaults {
+            let parameter = self.parameter(parameters, given, name, &expression(&given.key, default)?)?;
             let parameter = self.vary(given.owner, name, parameter)?;
             parameters.insert(name, parameter);
             let must_be_positive = name.starts_with("tau_");
@@ -204,13 +207,14 @@ impl Draft<'_> {
     }
 
     /// The user's value, or else the default, before the sweep and the phases act on it.
-    pub fn parameter(&self, earlier: &Parameters, given: &Given, name: &str, default: &str) -> Result<Parameter> {
+    pub fn parameter(&self, earlier: &Parameters, given: &Given, name: &str, default: &Expr) -> Result<Parameter> {
+        let followed = if let Expr::Name(other) = default { earlier.get(other) } else { None };
         let key = format!("{}.{name}", given.key);
-        Ok(match (given.values.get(name), earlier.get(default)) {
+        Ok(match (given.values.get(name), followed) {
             (Some(value), _) => Parameter::new(&key, self.per_neuron(&key, value, given.size)?),
             // A default that is another parameter follows it through sweeps and phases.
             (None, Some(other)) => Parameter { key, ..other.clone() },
-            (None, None) => Parameter::new(&key, earlier.evaluate(&expression(&key, default)?, 0)),
+            (None, None) => Parameter::new(&key, earlier.evaluate(default, 0)),
         })
     }
 

@@ -9,7 +9,7 @@ use super::limits::{in_range, whole_steps};
 use super::parameters::Parameters;
 use super::table::Table;
 use super::{FieldId, GroupId, Kernel, Moment, Role, Slot, TRIAL, Variable};
-use crate::equations::{Arithmetic, Binary, Expr, Increment, Op, TapeBuilder, Unary, Value, word};
+use crate::equations::{Arithmetic, Binary, Expr, Increment, Op, TapeBuilder, Unary, Value, math, word};
 use crate::error::{Error, Result};
 
 /// A variable that changes by less than this share in a step would have its time constant rounded away.
@@ -21,7 +21,7 @@ pub(super) struct Compiler<'a, 'm> {
     group: GroupId,
     parameters: Arc<Parameters>,
     /// The names that are not parameters.
-    live: HashMap<&'static str, Value>,
+    live: HashMap<String, Value>,
 }
 
 impl<'a, 'm> Compiler<'a, 'm> {
@@ -39,8 +39,8 @@ impl<'a, 'm> Compiler<'a, 'm> {
         self.draft.plan.resets.push(reset);
     }
 
-    pub fn bind(&mut self, name: &'static str, value: Value) {
-        self.live.insert(name, value);
+    pub fn bind(&mut self, name: &str, value: Value) {
+        self.live.insert(name.into(), value);
     }
 
     pub fn load(&mut self, field: FieldId) -> Value {
@@ -91,6 +91,14 @@ impl<'a, 'm> Compiler<'a, 'm> {
                 Some(value) => *value,
                 None => self.scheduled_parameter(name)?,
             },
+            Expr::MatrixExprel(..) => {
+                let key = format!("{}.method", self.parameters.key);
+                return Err(Error::at(
+                    key,
+                    "\"exact\" cannot follow a phase that changes how the variables act on each other",
+                )
+                .help("use \"rk4\" or \"exponential_euler\""));
+            }
             Expr::Unary(op, x) => {
                 let x = part(self, x)?;
                 op.emit(&mut self.tape, x)
@@ -102,8 +110,15 @@ impl<'a, 'm> Compiler<'a, 'm> {
                     }
                     _ => (*op, (**y).clone()),
                 };
+                // Only a written number counts as a whole exponent, so that sweeping a parameter changes no arithmetic.
+                let is_written = !y.any_name(&|_| true);
                 let (x, y) = (part(self, x)?, part(self, &y)?);
-                op.emit(&mut self.tape, x, y)
+                match self.tape.as_constant(y).filter(|_| is_written).map(f32::from_bits) {
+                    Some(y) if op == Binary::Pow && y == f32::from(y as i8) => {
+                        math::whole_power(&mut self.tape, x, y as i8)
+                    }
+                    _ => op.emit(&mut self.tape, x, y),
+                }
             }
         })
     }
@@ -144,6 +159,10 @@ impl<'a, 'm> Compiler<'a, 'm> {
         [0, 1].map(|half| self.tape.load(Slot::Timed(half)))
     }
 
+    pub fn episode_number(&mut self) -> Value {
+        self.timed(|moment, _| moment.number)
+    }
+
     pub fn table(&mut self, words: Table<u32>) -> Value {
         if let Some(bits) = words.as_uniform() {
             return self.tape.constant(bits);
@@ -152,13 +171,13 @@ impl<'a, 'm> Compiler<'a, 'm> {
         self.load(field)
     }
 
-    /// Makes the field of a variable that decays by the share `own` in a step, and its carry if it is slow anywhere.
-    pub fn variable(&mut self, owner: &str, name: &'static str, own: &Expr) -> Result<Variable> {
-        let slow = self.lower(&is_slow(own))?;
+    /// Makes the field of a variable that decays by the share `decay` in a step, and its carry if it is slow anywhere.
+    pub fn variable(&mut self, owner: &str, name: &str, decay: &Expr) -> Result<Variable> {
+        let slow = self.lower(&is_slow(decay))?;
         let field = self.draft.field(format!("{owner}.{name}"), self.group, Role::Variable);
         let carry = (self.tape.as_constant(slow) != Some(0))
             .then(|| self.draft.field(format!("{owner}.{name}.carry"), self.group, Role::Internal));
-        Ok(Variable { name, field, carry })
+        Ok(Variable { name: name.into(), field, carry })
     }
 
     /// The value of a variable and of its carry after one step.
@@ -166,7 +185,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     /// A fast variable is multiplied by its decay. A slow one adds its small change, and carries what that addition
     /// rounds away. One formula covers both, so that a neuron's bits do not depend on what else is in the batch.
     pub fn advance(&mut self, variable: &Variable, step: &Increment) -> Result<(Value, Value)> {
-        let slow = is_slow(&step.own);
+        let slow = if variable.carry.is_some() { is_slow(&step.decay) } else { 0.0.into() };
         let decay = self.lower(&(step.own.clone() * (Expr::from(1.0) - slow.clone()) + 1.0))?;
         let share = self.lower(&(step.own.clone() * slow.clone()))?;
         let (slow, drive, old) = (self.lower(&slow)?, self.lower(&step.drive)?, self.load(variable.field));

@@ -12,6 +12,7 @@ mod probes;
 mod projections;
 mod rule;
 mod stimuli;
+mod system;
 mod table;
 mod variations;
 mod weights;
@@ -188,6 +189,16 @@ pub struct Population {
     pub total: FieldId,
     /// A sum over the phase, episode and step of every spike.
     pub spike_hash: FieldId,
+    pub watch: Option<Watch>,
+}
+
+/// Where each neuron first left the range of sane values. Both are 0 while it has not.
+#[derive(Clone, Copy)]
+pub struct Watch {
+    /// Counted over all phases.
+    pub episode: FieldId,
+    /// Counted from 1.
+    pub step: FieldId,
 }
 
 pub struct Dynamics {
@@ -199,7 +210,7 @@ pub struct Dynamics {
 
 #[derive(Clone)]
 pub struct Variable {
-    pub name: &'static str,
+    pub name: String,
     pub field: FieldId,
     /// What rounding has taken from a slow variable so far.
     pub carry: Option<FieldId>,

@@ -1,10 +1,12 @@
 //! The parameters of one input, population or rule, and expressions of them worked out in `f64`.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use indexmap::IndexMap;
 
 use super::table::Table;
 use super::variations::Course;
-use crate::equations::Expr;
+use crate::equations::{Expr, matrix_exprel};
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
@@ -28,18 +30,22 @@ impl Parameter {
     }
 }
 
-#[derive(Clone)]
+/// A matrix, and the entries of its `exprel`.
+type Solved = (Arc<[Expr]>, Vec<Table<f64>>);
+
 pub(super) struct Parameters {
     /// The key of their owner.
     pub key: String,
     by_name: IndexMap<String, Parameter>,
     /// The first and last episode of each phase. A parameter's extremes lie there.
     landmarks: Vec<u32>,
+    /// Many coefficients share each matrix, and no phase changes one.
+    solved: Mutex<Vec<Solved>>,
 }
 
 impl Parameters {
     pub fn new(key: &str, landmarks: Vec<u32>) -> Self {
-        Self { key: key.into(), by_name: IndexMap::new(), landmarks }
+        Self { key: key.into(), by_name: IndexMap::new(), landmarks, solved: Mutex::default() }
     }
 
     pub fn insert(&mut self, name: &str, mut parameter: Parameter) {
@@ -60,6 +66,15 @@ impl Parameters {
         match expr {
             Expr::Number(x) => Table::uniform(*x),
             Expr::Name(name) => self.by_name[&**name].at(episode),
+            Expr::MatrixExprel(matrix, entry) => {
+                let mut solved = self.solved.lock().unwrap_or_else(PoisonError::into_inner);
+                let index = solved.iter().position(|(known, _)| known == matrix).unwrap_or_else(|| {
+                    let entries: Vec<_> = matrix.iter().map(|entry| self.evaluate(entry, episode)).collect();
+                    solved.push((matrix.clone(), Table::combine(&entries, matrix_exprel)));
+                    solved.len() - 1
+                });
+                solved[index].1[*entry].clone()
+            }
             Expr::Unary(op, x) => self.evaluate(x, episode).map(|x| op.evaluate(x)),
             Expr::Binary(op, x, y) => {
                 self.evaluate(x, episode).zip(&self.evaluate(y, episode), |x, y| op.evaluate(x, y))

@@ -2,62 +2,59 @@
 
 use std::sync::Arc;
 
-use super::build::{Draft, Given, expression};
+use super::build::Draft;
 use super::compiler::Compiler;
-use super::limits::{in_range, out_of_range};
+use super::limits::MAX_MAGNITUDE;
 use super::parameters::Parameters;
 use super::projections::Link;
-use super::{Dynamics, FieldId, GroupId, Kernel, Population, Role, Slot, Variable};
-use crate::equations::{
-    Arithmetic, Assignment, Expr, Increment, Method, Op, TapeBuilder, Value, increment, parse_assignment,
-    parse_derivative, word,
-};
+use super::system::{self, CURRENTS, Equations, initial};
+use super::{Dynamics, FieldId, GroupId, Kernel, Population, Role, Slot, Variable, Watch};
+use crate::equations::{Arithmetic, Expr, Method, Op, Step, TapeBuilder, Value, math, word};
 use crate::error::{Error, Result};
-use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS, NeuronModel, SOFT_RESET};
-use crate::model::{self, Refractory, Reset, Synapse, WinnerTakeAll};
-
-/// The name, in the equations, of the sum of the incoming currents.
-const CURRENTS: &str = "incoming currents";
+use crate::model::{self, Refractory, WinnerTakeAll};
 
 pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
     for (index, (name, population)) in draft.model.populations.iter().enumerate() {
         let incoming: Vec<usize> = (0..links.len()).filter(|&link| links[link].target == index).collect();
         let source = draft.plan.inputs.len() + index;
         let neurons =
-            Neurons::new(draft, name, population, source, incoming.iter().map(|&link| &links[link]).collect())?;
+            Neurons::new(draft, name, population, source, &Vec::from_iter(incoming.iter().map(|&link| &links[link])))?;
         neurons.reset(draft)?;
         let mut dynamics = |frozen| -> Result<Dynamics> {
             Ok(Dynamics { integrate: neurons.integrate(draft, frozen)?, fire: neurons.fire(draft, frozen)? })
         };
         let dynamics = [dynamics(false)?, dynamics(true)?];
-        let Neurons { variables, crossed, fired, count, total, spike_hash, .. } = neurons;
+        let Neurons { variables, crossed, fired, count, total, spike_hash, watch, .. } = neurons;
         draft.plan.populations.push(Population {
             source,
             incoming,
             dynamics,
             competition: population.winner_take_all,
-            v: variables[0].field,
+            v: variables.iter().find(|variable| variable.name == "v").map_or(0, |v| v.field),
             variables,
             crossed,
             fired,
             count,
             total,
             spike_hash,
+            watch,
         });
     }
     Ok(())
 }
 
-/// A population's equations and fields. The first variable is `v`.
+/// A population's equations and fields.
 struct Neurons<'a> {
     settings: &'a model::Population,
-    incoming: Vec<&'a Link>,
     group: GroupId,
     parameters: Arc<Parameters>,
+    equations: Equations,
+    method: Method,
+    /// One for each equation.
     variables: Vec<Variable>,
-    steps: Vec<Increment>,
-    threshold: Expr,
-    reset: Vec<Assignment>,
+    /// Whether the threshold held in the last step, in a model with no reset.
+    above: Option<FieldId>,
+    watch: Option<Watch>,
     /// The first step in which each neuron may fire again, if any has a refractory period.
     ready_at: Option<FieldId>,
     crossed: FieldId,
@@ -67,38 +64,35 @@ struct Neurons<'a> {
     spike_hash: FieldId,
 }
 
-fn initial(variable: &str) -> String {
-    format!("initial {variable}")
-}
-
 impl<'a> Neurons<'a> {
     fn new(
         draft: &mut Draft,
         name: &str,
         settings: &'a model::Population,
         source: usize,
-        incoming: Vec<&'a Link>,
+        incoming: &[&Link],
     ) -> Result<Self> {
         let key = format!("populations.{name}");
-        let wanted = settings.model.as_deref().unwrap_or("lif");
-        let unknown = || Error::unknown(format!("{key}.model"), "model", wanted, NEURON_MODELS.iter().map(|m| m.name));
-        let model = NEURON_MODELS.iter().find(|model| model.name == wanted).ok_or_else(unknown)?;
-        let parameters = Arc::new(parameters(draft, name, settings, model)?);
-        let steps = increments(&parameters, settings.method, draft.plan.dt, model)?;
-        let soft = |text: &&'static str| settings.reset == Reset::Soft && text.starts_with("v =");
-        let statements = model.reset.iter().map(|text| parse_assignment(if soft(text) { SOFT_RESET } else { text }));
-        let reset = statements.collect::<std::result::Result<_, _>>().map_err(|message| Error::at(&key, message))?;
+        let (model, model_key) = system::find_model(draft.model, &key, settings)?;
+        let equations = Equations::new(&key, (model, &model_key), settings, incoming)?;
+        let parameters = Arc::new(system::parameters(draft, name, settings, model)?);
+        equations.check_reset(&parameters, settings)?;
+        let method = equations.method(&parameters, settings.method, draft.plan.dt)?;
+        let step = step(&equations, method, draft.plan.dt, |_| false)?;
+        // The leaky integrators cannot run away under a stable method, and they are spared the check.
+        let is_leaky = matches!(settings.model.as_deref(), None | Some("lif" | "alif"));
+        let is_watched = !is_leaky || method == Method::Rk4 || equations.system.equations.len() > model.state.len();
 
         let group = draft.plan.sources[source].group;
         let mut compiler = Compiler::new(draft, group, &parameters);
-        let variables =
-            model.state.iter().zip(&steps).map(|((variable, _), step)| compiler.variable(name, variable, &step.own));
+        let variables = equations.system.equations.iter().zip(&step.increments);
+        let variables = variables.map(|((variable, _), increment)| compiler.variable(name, variable, &increment.decay));
         let variables: Vec<Variable> = variables.collect::<Result<_>>()?;
         let refractory_steps = compiler.lower_steps("t_ref")?;
         let refractory = compiler.tape.as_constant(refractory_steps) != Some(0);
 
-        for variable in variables.iter().filter(|variable| settings.keep.iter().any(|kept| kept == variable.name)) {
-            let first = parameters.evaluate(&Expr::name(&initial(variable.name)), 0);
+        for variable in variables.iter().filter(|variable| settings.keep.contains(&variable.name)) {
+            let first = parameters.evaluate(&Expr::name(&initial(&variable.name)), 0);
             draft.plan.initial.push((variable.field, first.map(word)));
             for (phase, value) in draft.variations.assignments(&format!("{name}.{}", variable.name))? {
                 let assignments = &mut draft.plan.phases[phase].assignments;
@@ -109,7 +103,11 @@ impl<'a> Neurons<'a> {
         let mut field = |what: &str, role| draft.field(format!("{name}.{what}"), group, role);
         let fired = field("spike", Role::Internal);
         Ok(Self {
-            threshold: expression(&key, model.threshold)?,
+            above: equations.reset.is_empty().then(|| field("above", Role::Internal)),
+            watch: is_watched.then(|| Watch {
+                episode: field("diverged.episode", Role::Tally),
+                step: field("diverged.step", Role::Tally),
+            }),
             ready_at: refractory.then(|| field("refractory", Role::Internal)),
             crossed: if settings.winner_take_all == WinnerTakeAll::Off {
                 fired
@@ -121,17 +119,16 @@ impl<'a> Neurons<'a> {
             spike_hash: field("spike_hash", Role::Tally),
             fired,
             settings,
-            incoming,
             group,
             parameters,
             variables,
-            steps,
-            reset,
+            equations,
+            method,
         })
     }
 
     fn is_kept(&self, variable: &Variable) -> bool {
-        self.settings.keep.iter().any(|kept| kept == variable.name)
+        self.settings.keep.contains(&variable.name)
     }
 
     /// A compiler in which each variable stands for its stored value.
@@ -139,7 +136,7 @@ impl<'a> Neurons<'a> {
         let mut compiler = Compiler::new(draft, self.group, &self.parameters);
         for variable in &self.variables {
             let value = compiler.load(variable.field);
-            compiler.bind(variable.name, value);
+            compiler.bind(&variable.name, value);
         }
         compiler
     }
@@ -147,64 +144,117 @@ impl<'a> Neurons<'a> {
     fn reset(&self, draft: &mut Draft) -> Result<()> {
         let mut compiler = self.compiler(draft);
         for variable in self.variables.iter().filter(|variable| !self.is_kept(variable)) {
-            let value = compiler.lower(&Expr::name(&initial(variable.name)))?;
+            let first = initial(&variable.name);
+            let value = compiler.lower(&self.parameters.get(&first).map_or(0.0.into(), |_| Expr::name(&first)))?;
+            compiler.bind(&variable.name, value);
             compiler.store(variable.field, value);
             compiler.clear(variable.carry);
+        }
+        if let Some(field) = self.above {
+            let above = compiler.lower_condition(&self.equations.threshold)?;
+            compiler.store(field, above);
         }
         compiler.clear([self.count, self.fired].into_iter().chain(self.ready_at));
         compiler.finish_reset();
         Ok(())
     }
 
-    /// `start` plus what arrives at one kind of synapse, in the order of the projections' names.
-    fn receive(&self, compiler: &mut Compiler, synapse: Synapse, start: Value) -> Value {
-        self.incoming.iter().filter(|link| link.synapse == synapse).fold(start, |sum, link| {
-            let received = compiler.load(link.received);
+    /// `start` plus what arrives at a variable.
+    fn receive(&self, compiler: &mut Compiler, variable: &str, start: Value) -> Value {
+        self.equations.arrivals.iter().filter(|(_, target)| target == variable).fold(start, |sum, (field, _)| {
+            let received = compiler.load(*field);
             compiler.tape.op(Op::Add, sum, received)
         })
     }
 
+    /// Each variable and its carry after integrating and receiving, with some variables standing still.
+    fn advance(&self, compiler: &mut Compiler, is_held: impl Fn(&str) -> bool) -> Result<Vec<[Value; 2]>> {
+        let Step { stages, increments } = step(&self.equations, self.method, compiler.draft.plan.dt, &is_held)?;
+        for (name, expr) in &stages {
+            let value = compiler.lower(expr)?;
+            compiler.bind(name, value);
+        }
+        let advance = |(variable, increment): (&Variable, _)| {
+            if is_held(&variable.name) {
+                let zero = compiler.tape.constant(0);
+                return Ok([compiler.load(variable.field), variable.carry.map_or(zero, |field| compiler.load(field))]);
+            }
+            let (value, carry) = compiler.advance(variable, increment)?;
+            Ok([self.receive(compiler, &variable.name, value), carry])
+        };
+        self.variables.iter().zip(&increments).map(advance).collect()
+    }
+
     fn integrate(&self, draft: &mut Draft, frozen: bool) -> Result<Kernel> {
         let mut compiler = self.compiler(draft);
-        let zero = compiler.tape.constant(0);
-        let currents = self.receive(&mut compiler, Synapse::Current, zero);
+        let (zero, step) = (compiler.tape.constant(0), compiler.tape.load(Slot::Step));
+        let currents = self.receive(&mut compiler, CURRENTS, zero);
         compiler.bind(CURRENTS, currents);
         let resting = self.ready_at.map_or(zero, |field| {
-            let (step, ready_at) = (compiler.tape.load(Slot::Step), compiler.load(field));
+            let ready_at = compiler.load(field);
             compiler.tape.op(Op::IntLess, step, ready_at)
         });
-        let mut updates = Vec::new();
-        for (variable, step) in self.variables.iter().zip(&self.steps).filter(|(v, _)| !(frozen && self.is_kept(v))) {
-            let (mut value, mut carry) = compiler.advance(variable, step)?;
-            if variable.name == "v" {
-                value = self.receive(&mut compiler, Synapse::Delta, value);
-                if self.settings.refractory == Refractory::Hold {
-                    let held = compiler.load(variable.field);
-                    value = compiler.tape.select(resting, held, value);
-                    carry = compiler.tape.select(resting, zero, carry);
-                }
+        let is_frozen = |name: &str| frozen && self.settings.keep.iter().any(|kept| kept == name);
+        let mut next = self.advance(&mut compiler, is_frozen)?;
+        let holds = self.settings.refractory.map_or(self.above.is_none(), |mode| mode == Refractory::Hold);
+        if holds && self.ready_at.is_some() {
+            // The other variables see `v` stand still. Where that makes no difference, the two tapes merge.
+            let held = self.advance(&mut compiler, |name| name == "v" || is_frozen(name))?;
+            for (free, held) in next.iter_mut().flatten().zip(held.into_iter().flatten()) {
+                *free = compiler.tape.select(resting, held, *free);
             }
-            compiler.store_variable(variable, value, carry);
-            updates.push((variable.name, value));
         }
-        updates.into_iter().for_each(|(name, value)| compiler.bind(name, value));
-        let reached = compiler.lower_condition(&self.threshold)?;
+        for (variable, &[value, carry]) in self.variables.iter().zip(&next) {
+            compiler.store_variable(variable, value, carry);
+            compiler.bind(&variable.name, value);
+        }
+        let mut reached = compiler.lower_condition(&self.equations.threshold)?;
+        if let Some(field) = self.above {
+            let before = compiler.load(field);
+            compiler.store(field, reached);
+            reached = compiler.tape.select(before, zero, reached);
+        }
         let crossed = compiler.tape.select(resting, zero, reached);
         compiler.store(self.crossed, crossed);
+        if let Some(watch) = self.watch {
+            self.watch(&mut compiler, watch, &next, crossed);
+        }
         Ok(compiler.finish())
+    }
+
+    /// Notes the first step in which a variable is too large. It compares bits, since devices disagree about NaN.
+    fn watch(&self, compiler: &mut Compiler, watch: Watch, next: &[[Value; 2]], crossed: Value) {
+        let (episode, first_episode, first_step) =
+            (compiler.episode_number(), compiler.load(watch.episode), compiler.load(watch.step));
+        let tape = &mut compiler.tape;
+        let (zero, limit, step) = (tape.constant(0), tape.number(MAX_MAGNITUDE), tape.load(Slot::Step));
+        let wild = self.variables.iter().zip(next).fold(zero, |wild, (variable, [value, _])| {
+            let size = math::abs(tape, *value);
+            let too_large = tape.op(Op::IntLess, limit, size);
+            // A spike's upswing may overshoot without bound, if its reset is about to follow.
+            let forgiven = if variable.name == "v" && self.above.is_none() { crossed } else { zero };
+            let too_large = tape.select(forgiven, zero, too_large);
+            tape.op(Op::Or, wild, too_large)
+        });
+        let (unseen, step) = (tape.with_bits(Op::IntLess, first_step, 1), tape.with_bits(Op::IntAdd, step, 1));
+        let is_first = tape.op(Op::And, wild, unseen);
+        for (field, now, before) in [(watch.episode, episode, first_episode), (watch.step, step, first_step)] {
+            let value = compiler.tape.select(is_first, now, before);
+            compiler.store(field, value);
+        }
     }
 
     fn fire(&self, draft: &mut Draft, frozen: bool) -> Result<Kernel> {
         let mut compiler = self.compiler(draft);
         let (crossed, fired, zero) =
             (compiler.load(self.crossed), compiler.load(self.fired), compiler.tape.constant(0));
-        for statement in &self.reset {
+        for statement in &self.equations.reset {
             let moves =
                 |variable: &&Variable| variable.name == statement.variable && !(frozen && self.is_kept(variable));
             let Some(variable) = self.variables.iter().find(moves) else { continue };
             let applies = if variable.name == "v" { crossed } else { fired };
             let (new, old) = (compiler.lower(&statement.value)?, compiler.load(variable.field));
-            compiler.bind(variable.name, new);
+            compiler.bind(&variable.name, new);
             let value = compiler.tape.select(applies, new, old);
             compiler.store(variable.field, value);
             if let Some(field) = variable.carry.filter(|_| !statement.value.any_name(&|name| name == variable.name)) {
@@ -236,6 +286,14 @@ impl<'a> Neurons<'a> {
     }
 }
 
+fn step(equations: &Equations, method: Method, dt: f64, is_held: impl Fn(&str) -> bool) -> Result<Step> {
+    equations
+        .system
+        .holding(is_held)
+        .step(method, dt)
+        .ok_or_else(|| Error::at("method", "it cannot solve the equations"))
+}
+
 /// A word that differs for each step of an episode, mixed so that no two sets of steps are likely to sum alike.
 fn stamp(tape: &mut TapeBuilder<Slot>, episode: Value, step: Value) -> Value {
     let start = tape.op(Op::IntAdd, episode, step);
@@ -244,78 +302,4 @@ fn stamp(tape: &mut TapeBuilder<Slot>, episode: Value, step: Value) -> Value {
         let high = tape.with_bits(Op::ShiftRight, product, 15);
         tape.op(Op::Xor, product, high)
     })
-}
-
-/// The model's parameters, and its initial values as further ones.
-fn parameters(draft: &mut Draft, name: &str, settings: &model::Population, model: &NeuronModel) -> Result<Parameters> {
-    let key = format!("populations.{name}");
-    let size = settings.size as usize;
-    let params = Given { owner: name, key: format!("{key}.params"), values: &settings.params, size };
-    let init = Given { owner: name, key: format!("{key}.init"), values: &settings.init, size };
-    let variables = || model.state.iter().map(|(variable, _)| *variable);
-    params
-        .check_names(&format!("`{}` parameter", model.name), model.params.iter().chain(COMMON_PARAMS).map(|p| p.0))?;
-    init.check_names("variable", variables())?;
-    for kept in &settings.keep {
-        if !variables().any(|variable| variable == kept) {
-            return Err(Error::unknown(format!("{key}.keep"), "variable", kept, variables()));
-        }
-        if let Some(phase) = draft.plan.phases.iter().find(|phase| phase.frozen && kept == "v") {
-            return Err(Error::at(
-                format!("{key}.keep"),
-                format!("the frozen phase `{}` would hold `v` still", phase.name),
-            )
-            .help("do not keep `v`, or stop learning with a rule's `lr` set to 0 instead"));
-        }
-    }
-
-    let mut parameters = draft.no_parameters(&key);
-    draft.define(&mut parameters, &params, model.params)?;
-    draft.define(&mut parameters, &params, COMMON_PARAMS)?;
-    for &(variable, default) in model.state {
-        let first = draft.parameter(&parameters, &init, variable, default)?;
-        let first = if settings.keep.iter().any(|kept| kept == variable) {
-            draft.variations.swept(&format!("{name}.{variable}")).unwrap_or(first)
-        } else {
-            draft.vary(name, variable, first)?
-        };
-        let name = initial(variable);
-        parameters.insert(&name, first);
-        parameters.require(&name, &Expr::name(&name), in_range, out_of_range)?;
-    }
-    parameters.require_not_negative("t_ref")?;
-    let gap = Expr::name("v_th") - Expr::name("v_reset");
-    let blamed = ["v_reset", "v_rest"].into_iter().find(|name| settings.params.contains_key(*name)).unwrap_or("v_th");
-    let no_gap = |_| "`v_reset` is not below `v_th`, so a neuron that fires would never stop".into();
-    (parameters.require(blamed, &gap, |gap| gap > 0.0, no_gap))
-        .map_err(|error| error.help("`v_reset` is `v_rest` unless given, and `v_th` is 1"))?;
-    Ok(parameters)
-}
-
-/// Each variable's change over a step, by the method asked for or else the most exact one that applies.
-fn increments(parameters: &Parameters, method: Option<Method>, dt: f64, model: &NeuronModel) -> Result<Vec<Increment>> {
-    let key = format!("{}.method", parameters.key);
-    let state: Vec<&str> = model.state.iter().map(|(variable, _)| *variable).collect();
-    let equations =
-        model.equations.iter().map(|text| parse_derivative(text).map_err(|message| Error::at(&key, message)));
-    let equations: Vec<(String, Expr)> = equations.collect::<Result<_>>()?;
-    let current = Expr::name("bias") + Expr::name(CURRENTS);
-    let solve = |method| -> Option<Vec<Increment>> {
-        let solve_one = |(variable, derivative): &(String, Expr)| {
-            increment(method, dt, (variable, &derivative.replace("i", &current)), &state, &[CURRENTS])
-        };
-        equations.iter().map(solve_one).collect()
-    };
-    let steps = method.map_or_else(|| solve(Method::Exact).or_else(|| solve(Method::Euler)), solve);
-    let steps = steps.ok_or_else(|| Error::at(&key, "this method cannot solve the equations").help("use \"euler\""))?;
-    for (step, variable) in steps.iter().zip(state) {
-        if parameters.largest(&(Expr::from(0.0) - step.own.clone())) >= 2.0 {
-            return Err(Error::at(
-                key,
-                format!("`{variable}` would blow up: `dt` is at least twice its time constant"),
-            )
-            .help("use \"exact\", or a smaller `dt`"));
-        }
-    }
-    Ok(steps)
 }

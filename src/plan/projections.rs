@@ -8,6 +8,7 @@ use crate::model::{self, Connect, Synapse};
 
 /// What a projection's target must know of it.
 pub(super) struct Link {
+    pub name: String,
     pub source: usize,
     pub target: usize,
     pub delay: u32,
@@ -42,11 +43,11 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
             // A spike that cannot arrive within an episode needs no longer queue than that.
             Some(delay) => delay_steps(&format!("{key}.delay"), delay, draft.plan.dt)?.min(longest_episode),
         };
-        let synapse = projection.synapse.unwrap_or(if from.analog { Synapse::Current } else { Synapse::Delta });
+        let synapse = projection.synapse.clone().unwrap_or(if from.analog { Synapse::Current } else { Synapse::Delta });
         let received = draft.field(format!("{name}.received"), to.group, Role::Scratch);
         let max_delay = &mut draft.plan.sources[source].max_delay;
         *max_delay = delay.max(*max_delay);
-        Ok(Link { source, target, delay, synapse, received })
+        Ok(Link { name: name.clone(), source, target, delay, synapse, received })
     };
     let links: Vec<Link> = model.projections.iter().map(link_one).collect::<Result<_>>()?;
     draft.plan.levels = levels(model, &links)?;

@@ -10,7 +10,7 @@ use super::projections::Link;
 use super::table::Table;
 use super::weights::Limits;
 use super::{Factors, FieldId, GroupId, GroupKind, Normalization, Role, Rule, TRIAL};
-use crate::equations::{Arithmetic, Expr, Method, ONE, Op, Value, increment, math, word};
+use crate::equations::{Arithmetic, Expr, Method, ONE, Op, System, Value, math, word};
 use crate::error::{Error, Result};
 use crate::model::builtin::{RuleSide, learning_rule};
 use crate::model::{self, Connect, Neurons, Norm, Normalize, SameStep};
@@ -35,7 +35,7 @@ pub(super) fn plan(
     let given = Given { owner: name, key: key.clone(), values: &values, size: 1 };
     given.check_names("rule parameter", definition.params.iter().map(|(name, _)| *name))?;
     let mut parameters = draft.no_parameters(&key);
-    draft.define(&mut parameters, &given, definition.params)?;
+    draft.define(&mut parameters, &given, definition.params.iter().copied())?;
     let bounds = bounds(&parameters)?;
     let parameters = Arc::new(parameters);
 
@@ -101,9 +101,10 @@ impl Side<'_> {
         let mut traces = Vec::new();
         for &(name, tau) in self.rule.traces {
             let derivative = (Expr::from(0.0) - Expr::name(name)) / Expr::name(tau);
-            let decay = increment(Method::Exact, dt, (name, &derivative), &[name], &[]);
+            let step = System { equations: vec![(name.into(), derivative)], inputs: &[] }.step(Method::Exact, dt);
+            let decay = step.and_then(|mut step| step.increments.pop());
             let decay = decay.ok_or_else(|| Error::at(key, format!("the trace `{name}` does not decay linearly")))?;
-            let trace = compiler.variable(self.owner, name, &decay.own)?;
+            let trace = compiler.variable(self.owner, name, &decay.decay)?;
             let (decayed, carry) = compiler.advance(&trace, &decay)?;
             let marked = compiler.tape.op(Op::Add, decayed, spikes);
             compiler.store_variable(&trace, marked, carry);
@@ -112,7 +113,7 @@ impl Side<'_> {
         }
         let down_value = compiler.lower(&expression(key, self.rule.down)?)?;
         if self.sees_marks {
-            traces.iter().for_each(|(trace, marked)| compiler.bind(trace.name, *marked));
+            traces.iter().for_each(|(trace, marked)| compiler.bind(&trace.name, *marked));
         }
         let up_value = compiler.lower(&expression(key, self.rule.up)?)?;
         compiler.store(up, up_value);

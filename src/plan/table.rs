@@ -38,6 +38,17 @@ impl<T: Copy + PartialEq> Table<T> {
         Table { trials: self.trials, elements: self.elements, values: self.values.iter().map(|x| f(*x)).collect() }
     }
 
+    /// Applies `f` to the values of all `tables` for each trial and element, and returns a table for each of its results.
+    pub fn combine(tables: &[Self], f: impl Fn(&[T]) -> Vec<T>) -> Vec<Self> {
+        let (trials, elements) =
+            tables.iter().fold((1, 1), |(t, e), table| (table.trials.max(t), table.elements.max(e)));
+        let cell = |at: usize| f(&Vec::from_iter(tables.iter().map(|table| table.get(at / elements, at % elements))));
+        let cells: Vec<Vec<T>> = (0..trials * elements).map(cell).collect();
+        (0..cells[0].len())
+            .map(|k| Self { trials, elements, values: cells.iter().map(|cell| cell[k]).collect() })
+            .collect()
+    }
+
     pub fn try_map<U, E>(&self, f: impl Fn(T) -> Result<U, E>) -> Result<Table<U>, E> {
         let values = self.values.iter().map(|x| f(*x)).collect::<Result<_, E>>()?;
         Ok(Table { trials: self.trials, elements: self.elements, values })

@@ -3,6 +3,7 @@
 mod access;
 mod backend;
 mod digest;
+mod divergence;
 mod readout;
 mod recorder;
 mod results;
@@ -242,6 +243,7 @@ impl Simulation {
     fn execute(&mut self, span: &Span) -> Result<()> {
         let mut seen = Observations::new(&self.plan, span);
         self.engine.run(span, &mut seen)?;
+        self.check_divergence(span)?;
         self.recorder.take(&self.plan, span, self.position.episode, &seen)?;
         self.voters.take(&self.plan, span, self.position.episode, &seen);
         let Position { phase, episode, .. } = self.position;

@@ -54,7 +54,7 @@ fn compare(results: &Results, path: &Path, about: &toml::Table) {
 }
 
 fn check(case: &str) {
-    let folder = root().join("tests/cases/core").join(case);
+    let folder = root().join("tests/cases").join(case);
     let model = Model::load(folder.join("model.toml")).unwrap();
     let results = run_everywhere(&model);
     let about: toml::Table = fs::read_to_string(folder.join("expected/about.toml")).unwrap().parse().unwrap();
@@ -69,14 +69,19 @@ fn check(case: &str) {
 }
 
 macro_rules! cases {
-    ($($case:ident)*) => {
-        $(#[test] fn $case() { check(stringify!($case)) })*
+    ($folder:ident: $($case:ident)*) => {
+        mod $folder {
+            $(#[test] fn $case() { super::check(concat!(stringify!($folder), "/", stringify!($case))) })*
 
-        #[test]
-        fn every_case_is_listed() {
-            assert_eq!(fs::read_dir(root().join("tests/cases/core")).unwrap().count(), [$(stringify!($case)),*].len());
+            #[test]
+            fn every_case_is_listed() {
+                let folder = super::root().join("tests/cases").join(stringify!($folder));
+                assert_eq!(std::fs::read_dir(folder).unwrap().count(), [$(stringify!($case)),*].len());
+            }
         }
     };
 }
 
-cases!(boundaries crowded_steps same_step_pairs stdp_layer stdp_window step_current sweep two_patterns winner_take_all);
+cases!(core: boundaries crowded_steps same_step_pairs stdp_layer stdp_window step_current sweep two_patterns
+    winner_take_all);
+cases!(networks: adlif delayed_pulses hodgkin_huxley izhikevich own_equations zero_delay_layers);

@@ -18,7 +18,12 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 /// Drives a simulation as a program might. `seed` decides what is fed and set, and `cuts` how the steps are called.
-fn drive(mut simulation: Simulation, model: &Model, seed: u64, cuts: u64) -> (Results, Vec<Vec<f32>>) {
+fn drive(
+    mut simulation: Simulation,
+    model: &Model,
+    seed: u64,
+    cuts: u64,
+) -> spikelet::Result<(Results, Vec<Vec<f32>>)> {
     let (mut dice, mut cuts, mut read) = (Dice::new(seed), Dice::new(cuts), Vec::new());
     for _ in 0..dice.below(4) {
         for (name, input) in model.inputs.iter().filter(|(_, input)| input.feed.is_some()) {
@@ -35,7 +40,7 @@ fn drive(mut simulation: Simulation, model: &Model, seed: u64, cuts: u64) -> (Re
         let mut steps = dice.below(simulation.remaining_steps() as usize / 2 + 1);
         while steps > 0 {
             let call = 1 + cuts.below(steps);
-            simulation.advance(call as u64).unwrap();
+            simulation.advance(call as u64)?;
             steps -= call;
             if cuts.chance(0.3) {
                 simulation.weights("proj1").unwrap();
@@ -44,7 +49,7 @@ fn drive(mut simulation: Simulation, model: &Model, seed: u64, cuts: u64) -> (Re
         read.push(simulation.state("pop0.v").unwrap());
         read.push(simulation.spikes("pop0").unwrap().into_iter().map(f32::from).collect());
     }
-    (simulation.run().unwrap(), read)
+    Ok((simulation.run()?, read))
 }
 
 fn translate(source: &str) {
@@ -77,8 +82,9 @@ fn random_models(small: bool) {
     let outcome = TestRunner::new(config).run(&any::<u64>(), |seed| {
         let mut dice = Dice::new(seed);
         let model = random_model(&mut dice, small);
-        let (expected, read) = drive(start(&model, Engine::Reference), &model, seed, 0);
-        if expected.summary.rates_hz.values().any(|rate| *rate > 0.0) {
+        // Some of these networks blow up, and then every engine must say so in the same words.
+        let expected = drive(start(&model, Engine::Reference), &model, seed, 0);
+        if expected.as_ref().is_ok_and(|(results, _)| results.summary.rates_hz.values().any(|rate| *rate > 0.0)) {
             count("fired".into());
         }
         for (cuts, schedule) in (1..).zip(Schedule::ALL).filter(|(_, schedule)| small || *schedule != Schedule::Thread)
@@ -103,9 +109,16 @@ fn random_models(small: bool) {
                 }
                 simulation => simulation.unwrap(),
             };
-            let (found, found_read) = drive(simulation, &model, seed, cuts);
-            prop_assert_eq!(difference(&expected, &found), None, "with {:?}", options);
-            prop_assert!(read == found_read, "what was read differs with {:?}", options);
+            match (&expected, drive(simulation, &model, seed, cuts)) {
+                (Ok((expected, read)), Ok((found, found_read))) => {
+                    prop_assert_eq!(difference(expected, &found), None, "with {:?}", options);
+                    prop_assert!(*read == found_read, "what was read differs with {:?}", options);
+                }
+                (Err(Error::Diverged(expected)), Err(Error::Diverged(found))) => prop_assert_eq!(expected, &found),
+                (expected, found) => {
+                    prop_assert!(false, "{:?} against {:?} with {:?}", expected.as_ref().err(), found.err(), options)
+                }
+            }
             count(schedule.to_string());
         }
         Ok(())

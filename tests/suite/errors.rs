@@ -72,7 +72,7 @@ fn each_fault_names_its_key_and_cause() {
         (&["populations.out.method=eular"], "populations.out.method", "did you mean `euler`?"),
         (&["populations.out.method=euler", "populations.out.params.tau_m=0.4"], "populations.out.method", "blow up"),
         (&["populations.out.params.tau_m=nan"], "populations.out.params.tau_m", "must be above 0"),
-        (&["populations.out.params.v_reset=1"], "populations.out.params.v_reset", "not below `v_th`"),
+        (&["populations.out.params.v_reset=1"], "populations.out.params.v_reset", "not below the threshold"),
         (&["populations.out.params.bias=[1,2,3]"], "populations.out.params.bias", "3 values for 2 neurons"),
         (&["populations.out.init.v={uniform=[1,0]}"], "populations.out.init.v", "low end first"),
         (&["populations.out.keep=['v']", "phases.train.frozen=true"], "populations.out.keep", "hold `v` still"),

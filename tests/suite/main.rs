@@ -7,6 +7,7 @@ mod equivalence;
 mod errors;
 mod examples;
 mod files;
+mod neurons;
 mod phases;
 mod random_model;
 mod stepping;

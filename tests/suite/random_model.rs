@@ -52,13 +52,16 @@ pub fn random_model(dice: &mut Dice, small: bool) -> Model {
     let (dt, steps) = (dice.pick(&[0.1, 0.5, 1.0]), dice.pick(&[1, 9, 24, 41]));
     let trials = dice.pick(if small { &[1, 3, 17, 70] } else { &[1, 1, 2, 3] });
     let mut model = Model::new(dt, dt * f64::from(steps)).trials(trials).seed(dice.below(1000) as u64);
+    model = model.neuron_model("own", toml::from_str(OWN_MODEL).unwrap());
     for index in 0..1 + dice.below(3) {
         let size = dice.pick(&sizes);
         model = model.input(&format!("in{index}"), input(dice, size, dt, steps));
     }
     for index in 0..1 + dice.below(3) {
         let (name, size) = (format!("pop{index}"), dice.pick(&sizes));
-        model = model.population(&name, population(dice, size, dt));
+        // The sweeps and phases below name the parameters of a leaky integrator in `pop0`.
+        let cells = if index > 0 && dice.chance(0.5) { non_linear(dice, size, dt) } else { population(dice, size, dt) };
+        model = model.population(&name, cells);
         for record in [Model::record_spikes, Model::record_counts] {
             model = if dice.chance(0.6) { record(model, &name) } else { model };
         }
@@ -103,8 +106,7 @@ fn input(dice: &mut Dice, size: u32, dt: f64, steps: u32) -> Input {
 
 fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
     let (count, adapts) = (size as usize, dice.chance(0.5));
-    let mut population = Population::new(if adapts { "alif" } else { "lif" }, size)
-        .method(dice.pick(&[Method::Exact, Method::Euler]))
+    let mut population = Population::new(if adapts { "alif" } else { dice.pick(&["lif", "lif", "adlif"]) }, size)
         .reset(dice.pick(&[Reset::Hard, Reset::Soft]))
         .refractory(dice.pick(&[Refractory::Hold, Refractory::Integrate]))
         .winner_take_all(dice.pick(&[
@@ -114,6 +116,8 @@ fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
             WinnerTakeAll::On,
             WinnerTakeAll::ResetAll,
         ]));
+    population.method =
+        dice.pick(&[None, None, Some(Method::Euler), Some(Method::ExponentialEuler), Some(Method::Rk4)]);
     // The longer time constants lie on both sides of where a variable counts as slow.
     let tau = dt * dice.pick(&[10.0, 10.0, 3000.0]);
     let common = [
@@ -136,6 +140,25 @@ fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
         population
     }
 }
+
+fn non_linear(dice: &mut Dice, size: u32, dt: f64) -> Population {
+    let model = dice.pick(if dt < 1.0 { &["izhikevich", "hh", "own"][..] } else { &["own"] });
+    let population = Population::new(model, size).param("t_ref", dt * dice.pick(&[0.0, 2.0]));
+    match model {
+        "own" => population.param("bias", dice.value(size as usize, 0.0, 3.0)),
+        _ => population
+            .param("bias", dice.value(size as usize, 5.0, 30.0))
+            .init("v", dice.value(size as usize, -60.0, -30.0)),
+    }
+}
+
+/// Uses every function, and stays bounded whatever its input.
+const OWN_MODEL: &str = r#"
+state = { v = 0, w = 1 }
+equations = ["dv/dt = (max(-5, min(i, 5)) - v/(1 + w**2))/4", "dw/dt = (log(2 + abs(v))**0.7 - w + (v > 0.5))/9"]
+threshold = "v > exprel(-w)"
+reset = ["v = 0", "w += exp(v - w)/10"]
+"#;
 
 fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
     let inputs: Vec<_> = model
@@ -169,8 +192,18 @@ fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
     if dice.chance(0.6) {
         projection = projection.delay(model.dt * dice.pick(&[0.0, 1.0, 3.0, 7.0, 60.0][shortest..]));
     }
-    if dice.chance(0.3) {
-        projection = projection.synapse(dice.pick(&[Synapse::Delta, Synapse::Current]));
+    if dice.chance(0.5) {
+        let tau = model.dt * dice.pick(&[10.0, 5000.0]);
+        let target =
+            Synapse::Target(if model.populations[to].model.as_deref() == Some("alif") { "theta" } else { "v" }.into());
+        let kinds = [
+            Synapse::Delta,
+            Synapse::Current,
+            target,
+            Synapse::Exponential { tau },
+            Synapse::Conductance { tau, reversal: 2.0 },
+        ];
+        projection = projection.synapse(dice.pick(&kinds));
     }
     if analog || dice.chance(0.3) {
         return projection;
@@ -211,6 +244,13 @@ fn vary(dice: &mut Dice, mut model: Model) -> Model {
         curve: dice.pick(&[Curve::Linear, Curve::Geometric]),
         ..Ramp::default()
     };
+    // `exact` cannot follow a schedule through coupled equations.
+    let has_kinetics =
+        model.projections.values().any(|p| p.to == "pop0" && matches!(p.synapse, Some(Synapse::Exponential { .. })));
+    let first = model.populations.get_mut("pop0").unwrap();
+    if has_kinetics || first.model.as_deref() == Some("adlif") {
+        first.method.get_or_insert(Method::ExponentialEuler);
+    }
     let mut train =
         Phase::new("train").episodes(1 + dice.below(5) as u32).order(dice.pick(&[Order::Sequential, Order::Shuffled]));
     for parameter in [rule("lr"), "pop0.tau_m".into(), rate] {

@@ -91,10 +91,11 @@ impl Design {
         Ok(Self { shaders: [Shader::setup(plan, &layout), learning, frozen], layout, paces })
     }
 
-    /// The whole text of each module.
+    /// The whole text of each module, that of the self-test first.
     pub fn sources(&self) -> Vec<String> {
         let used = self.shaders.iter().filter(|shader| !shader.entries.is_empty());
-        used.map(|shader| [device::ARITHMETIC, &shader.source].concat()).collect()
+        let own = used.map(|shader| [device::ARITHMETIC, &shader.source].concat());
+        [primitives::primitives_source()].into_iter().chain(own).collect()
     }
 }
 

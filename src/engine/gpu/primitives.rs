@@ -1,6 +1,6 @@
 //! The first half of the self-test: the tape's operations on awkward operands, against Rust.
 
-use super::device::Device;
+use super::device::{ARITHMETIC, Device};
 use super::tape;
 use crate::equations::random::{self, threefry};
 use crate::equations::{Arithmetic, Direct, Op, Tape, TapeBuilder, flush, math};
@@ -58,26 +58,34 @@ fn operands(case: usize) -> [u32; 3] {
     triple.map(|x| flush(x).to_bits())
 }
 
+fn source(tape: &Tape<usize>) -> String {
+    let width = 3 + tape.stores.len();
+    let word = |slot: usize| format!("words[id.x * {width}u + {slot}u]");
+    format!(
+        "@group(0) @binding(0) var<storage, read_write> words: array<u32>;
+            @group(0) @binding(1) var<uniform> zeros: vec4<u32>;
+            @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3<u32>) {{
+                zero = zeros.x;\n{}}}",
+        tape::statements(tape, word, |slot, value| format!("{} = {value}", word(slot)))
+    )
+}
+
+/// The whole text of the module.
+pub fn primitives_source() -> String {
+    [ARITHMETIC, &source(&trial_tape())].concat()
+}
+
 impl Device {
     pub fn primitives_are_exact(&self) -> Result<bool> {
         let tape = trial_tape();
-        let width = 3 + tape.stores.len();
         let (mut start, mut expected, mut words) = (Vec::new(), Vec::new(), Vec::new());
         for operands in (0..CASES).map(operands) {
             tape.evaluate(&mut words, |slot| operands[slot]);
             start.extend(operands.into_iter().chain(tape.stores.iter().map(|_| 0)));
             expected.extend(operands.into_iter().chain(tape.stores.iter().map(|(_, value)| words[value.0])));
         }
-        let word = |slot: usize| format!("words[id.x * {width}u + {slot}u]");
-        let source = format!(
-            "@group(0) @binding(0) var<storage, read_write> words: array<u32>;
-            @group(0) @binding(1) var<uniform> zeros: vec4<u32>;
-            @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3<u32>) {{
-                zero = zeros.x;\n{}}}",
-            tape::statements(&tape, word, |slot, value| format!("{} = {value}", word(slot)))
-        );
         self.checked(|| {
-            let pipeline = self.pipeline(&self.module(&source), None, "main");
+            let pipeline = self.pipeline(&self.module(&source(&tape)), None, "main");
             let buffers =
                 [self.storage("self-test", start.len()), self.buffer("zeros", 4, wgpu::BufferUsages::UNIFORM)];
             self.upload(&buffers[0], 0, &start);

@@ -1,0 +1,94 @@
+//! Neuron models and synapses, which together make a population's equations.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::error::suggest;
+
+/// A kind of neuron, as equations. Every model also has the input `i` and the parameters `bias` and `t_ref`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NeuronModel {
+    /// Each parameter's default: a number, or an expression of the parameters before it.
+    #[serde(default, deserialize_with = "formulas")]
+    pub params: IndexMap<String, String>,
+    /// Each variable's initial value, which may also name the variables before it. One variable is `v`.
+    #[serde(deserialize_with = "formulas")]
+    pub state: IndexMap<String, String>,
+    /// Such as `dv/dt = -v/tau`. A variable with none changes only at spikes.
+    pub equations: Vec<String>,
+    /// A comparison.
+    pub threshold: String,
+    /// Statements that run in order after a spike. With none, a neuron fires when its threshold turns true.
+    #[serde(default)]
+    pub reset: Vec<String>,
+}
+
+fn formulas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IndexMap<String, String>, D::Error> {
+    let formula = |(name, value): (String, toml::Value)| match value {
+        toml::Value::String(text) => Ok((name, text)),
+        toml::Value::Integer(_) | toml::Value::Float(_) => Ok((name, value.to_string())),
+        _ => Err(de::Error::custom(format!("`{name}` must be a number, or an expression in quotes"))),
+    };
+    toml::Table::deserialize(deserializer)?.into_iter().map(formula).collect()
+}
+
+/// Where a synapse's input goes.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Synapse {
+    /// It adds to `v`.
+    Delta,
+    /// It adds to the current `i` for one step.
+    Current,
+    /// It adds to a current that decays.
+    Exponential {
+        /// The time constant of the decay.
+        tau: f64,
+    },
+    /// It adds to a conductance `g` that decays, whose current is `g*(reversal - v)`.
+    Conductance {
+        /// The time constant of the decay.
+        tau: f64,
+        /// The potential at which the current turns round.
+        reversal: f64,
+    },
+    /// It adds to this variable of the target's model.
+    Target(String),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SynapseTable {
+    kind: Option<String>,
+    tau: Option<f64>,
+    reversal: Option<f64>,
+    target: Option<String>,
+}
+
+impl<'de> Deserialize<'de> for Synapse {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let table = match toml::Value::deserialize(deserializer)? {
+            toml::Value::String(kind) => SynapseTable { kind: Some(kind), tau: None, reversal: None, target: None },
+            table => SynapseTable::deserialize(table).map_err(|cause| de::Error::custom(cause.message()))?,
+        };
+        let fault = match (table.kind.as_deref(), table.tau, table.reversal, table.target) {
+            (Some("delta"), None, None, None) => return Ok(Self::Delta),
+            (Some("current"), None, None, None) => return Ok(Self::Current),
+            (Some("exponential"), Some(tau), None, None) => return Ok(Self::Exponential { tau }),
+            (Some("conductance"), Some(tau), Some(reversal), None) => return Ok(Self::Conductance { tau, reversal }),
+            (None, None, None, Some(variable)) => return Ok(Self::Target(variable)),
+            (Some("delta" | "current"), ..) => "this kind takes no other key".into(),
+            (Some("exponential"), ..) => "write it as { kind = \"exponential\", tau = ... }".into(),
+            (Some("conductance"), ..) => "write it as { kind = \"conductance\", tau = ..., reversal = ... }".into(),
+            (Some(kind), ..) => {
+                format!(
+                    "there is no kind `{kind}`; {}",
+                    suggest(kind, ["delta", "current", "exponential", "conductance"])
+                )
+            }
+            (None, ..) => "give a `kind`, or a `target` alone".into(),
+        };
+        Err(de::Error::custom(fault))
+    }
+}
