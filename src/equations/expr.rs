@@ -12,7 +12,7 @@ pub enum Expr {
     Name(Arc<str>),
     Unary(Unary, Arc<Expr>),
     Binary(Binary, Arc<Expr>, Arc<Expr>),
-    /// An entry of `exprel` of a square matrix of parameters, given by rows. Only the host can work it out.
+    /// An entry in the first row of `exprel` of a square matrix of parameters. Only the host can work it out.
     MatrixExprel(Arc<[Expr]>, usize),
 }
 

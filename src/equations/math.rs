@@ -7,8 +7,8 @@ use super::op::{Arithmetic, Op};
 /// 1.5 × 2^23. Adding it rounds a small number to a whole one and leaves that in the low bits.
 pub(super) const ROUNDER: f32 = 12_582_912.0;
 
-/// The magnitude of a result that does not exist. It is finite, so engines agree on it, and it stops the run.
-const UNDEFINED: f64 = 1e30;
+/// Stands for the logarithm of 0, so that a power of 0 is 0.
+const LOG_OF_ZERO: f64 = -1e30;
 
 fn factorial(n: u32) -> f64 {
     (1..=n).map(f64::from).product()
@@ -106,18 +106,16 @@ pub fn log<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let square = a.op(Op::Mul, ratio, ratio);
     let series = polynomial(a, square, 4, |k| 2.0 / f64::from(2 * k + 1));
     let (fine, coarse) = (a.op(Op::Mul, ratio, series), a.with_number(Op::Mul, exponent, LN_2));
-    let (log, undefined) = (a.op(Op::Add, coarse, fine), a.number(-UNDEFINED));
+    let (log, floor) = (a.op(Op::Add, coarse, fine), a.number(LOG_OF_ZERO));
     let not_positive = a.with_number(Op::LessEqual, x, 0.0);
-    a.select(not_positive, undefined, log)
+    a.select(not_positive, floor, log)
 }
 
 /// For `x` that is not negative.
 pub fn pow<A: Arithmetic>(a: &mut A, x: A::Word, y: A::Word) -> A::Word {
     let log = log(a, x);
     let exponent = a.op(Op::Mul, log, y);
-    let (power, undefined) = (exp(a, exponent), a.number(UNDEFINED));
-    let negative = a.with_number(Op::Less, x, 0.0);
-    a.select(negative, undefined, power)
+    exp(a, exponent)
 }
 
 pub fn whole_power<A: Arithmetic>(a: &mut A, x: A::Word, exponent: i8) -> A::Word {

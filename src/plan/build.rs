@@ -214,7 +214,7 @@ impl Draft<'_> {
             (Some(value), _) => Parameter::new(&key, self.per_neuron(&key, value, given.size)?),
             // A default that is another parameter follows it through sweeps and phases.
             (None, Some(other)) => Parameter { key, ..other.clone() },
-            (None, None) => Parameter::new(&key, earlier.evaluate(default, 0)),
+            (None, None) => Parameter::new(&key, earlier.evaluate(default, None)),
         })
     }
 

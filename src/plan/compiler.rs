@@ -22,11 +22,20 @@ pub(super) struct Compiler<'a, 'm> {
     parameters: Arc<Parameters>,
     /// The names that are not parameters.
     live: HashMap<String, Value>,
+    /// Masks of the elements for which a logarithm or a power so far has no value.
+    pub undefined: Vec<Value>,
 }
 
 impl<'a, 'm> Compiler<'a, 'm> {
     pub fn new(draft: &'a mut Draft<'m>, group: GroupId, parameters: &Arc<Parameters>) -> Self {
-        Self { draft, tape: TapeBuilder::default(), group, parameters: parameters.clone(), live: HashMap::new() }
+        Self {
+            draft,
+            tape: TapeBuilder::default(),
+            group,
+            parameters: parameters.clone(),
+            live: HashMap::new(),
+            undefined: Vec::new(),
+        }
     }
 
     pub fn finish(self) -> Kernel {
@@ -101,6 +110,9 @@ impl<'a, 'm> Compiler<'a, 'm> {
             }
             Expr::Unary(op, x) => {
                 let x = part(self, x)?;
+                if *op == Unary::Log {
+                    self.undefined.push(self.tape.with_number(Op::LessEqual, x, 0.0));
+                }
                 op.emit(&mut self.tape, x)
             }
             Expr::Binary(op, x, y) => {
@@ -117,7 +129,12 @@ impl<'a, 'm> Compiler<'a, 'm> {
                     Some(y) if op == Binary::Pow && y == f32::from(y as i8) => {
                         math::whole_power(&mut self.tape, x, y as i8)
                     }
-                    _ => op.emit(&mut self.tape, x, y),
+                    _ => {
+                        if op == Binary::Pow {
+                            self.undefined.push(self.tape.with_number(Op::Less, x, 0.0));
+                        }
+                        op.emit(&mut self.tape, x, y)
+                    }
                 }
             }
         })
@@ -237,7 +254,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     }
 }
 
-fn is_slow(own: &Expr) -> Expr {
-    let size = own.clone().unary(Unary::Abs);
-    size.clone().binary(Binary::Less, SLOW) * Expr::from(0.0).binary(Binary::Less, size)
+/// A decay of 0 counts too: the parameters then say nothing of how small the variable's steps are.
+fn is_slow(decay: &Expr) -> Expr {
+    decay.clone().unary(Unary::Abs).binary(Binary::Less, SLOW)
 }

@@ -24,13 +24,13 @@ impl Parameter {
         Self { key: key.into(), base, course: Course::default(), changed_at: None }
     }
 
-    fn at(&self, episode: u32) -> Table<f64> {
-        let now = self.course.at(episode);
+    fn at(&self, episode: Option<u32>) -> Table<f64> {
+        let Some(now) = episode.map(|episode| self.course.at(episode)) else { return self.base.clone() };
         self.base.map(|base| if now.scale == 0.0 { now.offset } else { now.scale * base + now.offset })
     }
 }
 
-/// A matrix, and the entries of its `exprel`.
+/// A matrix, and the first row of its `exprel`.
 type Solved = (Arc<[Expr]>, Vec<Table<f64>>);
 
 pub(super) struct Parameters {
@@ -61,18 +61,23 @@ impl Parameters {
         expr.any_name(&|name| self.get(name).is_some_and(&test))
     }
 
-    /// `expr` names parameters only.
-    pub fn evaluate(&self, expr: &Expr, episode: u32) -> Table<f64> {
+    /// `expr` names parameters only. With no episode, they have their values from before any phase.
+    pub fn evaluate(&self, expr: &Expr, episode: impl Into<Option<u32>>) -> Table<f64> {
+        let episode = episode.into();
         match expr {
             Expr::Number(x) => Table::uniform(*x),
             Expr::Name(name) => self.by_name[&**name].at(episode),
             Expr::MatrixExprel(matrix, entry) => {
                 let mut solved = self.solved.lock().unwrap_or_else(PoisonError::into_inner);
-                let index = solved.iter().position(|(known, _)| known == matrix).unwrap_or_else(|| {
-                    let entries: Vec<_> = matrix.iter().map(|entry| self.evaluate(entry, episode)).collect();
-                    solved.push((matrix.clone(), Table::combine(&entries, matrix_exprel)));
-                    solved.len() - 1
-                });
+                let index = solved
+                    .iter()
+                    .position(|(known, _)| Arc::ptr_eq(known, matrix) || known == matrix)
+                    .unwrap_or_else(|| {
+                        let entries: Vec<_> = matrix.iter().map(|entry| self.evaluate(entry, episode)).collect();
+                        let first_row = |cell: &[f64]| matrix_exprel(cell)[..matrix.len().isqrt()].to_vec();
+                        solved.push((matrix.clone(), Table::combine(&entries, first_row)));
+                        solved.len() - 1
+                    });
                 solved[index].1[*entry].clone()
             }
             Expr::Unary(op, x) => self.evaluate(x, episode).map(|x| op.evaluate(x)),

@@ -9,7 +9,7 @@ use super::parameters::Parameters;
 use super::projections::Link;
 use super::system::{self, CURRENTS, Equations, initial};
 use super::{Dynamics, FieldId, GroupId, Kernel, Population, Role, Slot, Variable, Watch};
-use crate::equations::{Arithmetic, Expr, Method, Op, Step, TapeBuilder, Value, math, word};
+use crate::equations::{Arithmetic, Expr, Method, Op, Step, TRUE, TapeBuilder, Value, math, word};
 use crate::error::{Error, Result};
 use crate::model::{self, Refractory, WinnerTakeAll};
 
@@ -81,7 +81,7 @@ impl<'a> Neurons<'a> {
         let step = step(&equations, method, draft.plan.dt, |_| false)?;
         // The leaky integrators cannot run away under a stable method, and they are spared the check.
         let is_leaky = matches!(settings.model.as_deref(), None | Some("lif" | "alif"));
-        let is_watched = !is_leaky || method == Method::Rk4 || equations.system.equations.len() > model.state.len();
+        let is_watched = !is_leaky || equations.system.equations.len() > model.state.len();
 
         let group = draft.plan.sources[source].group;
         let mut compiler = Compiler::new(draft, group, &parameters);
@@ -216,28 +216,37 @@ impl<'a> Neurons<'a> {
         }
         let crossed = compiler.tape.select(resting, zero, reached);
         compiler.store(self.crossed, crossed);
-        if let Some(watch) = self.watch {
-            self.watch(&mut compiler, watch, &next, crossed);
-        }
+        // A spike's upswing may overshoot by far, since its reset is about to follow.
+        let limits = [MAX_MAGNITUDE, f32::MAX.into()].map(|limit| compiler.tape.number(limit));
+        let v_limit =
+            if self.above.is_none() { compiler.tape.select(crossed, limits[1], limits[0]) } else { limits[0] };
+        let limit = |variable: &Variable| if variable.name == "v" { v_limit } else { limits[0] };
+        let everywhere = compiler.tape.constant(TRUE);
+        self.watch(
+            &mut compiler,
+            self.variables.iter().zip(next).map(|(variable, [value, _])| (value, limit(variable))),
+            everywhere,
+        );
         Ok(compiler.finish())
     }
 
-    /// Notes the first step in which a variable is too large. It compares bits, since devices disagree about NaN.
-    fn watch(&self, compiler: &mut Compiler, watch: Watch, next: &[[Value; 2]], crossed: Value) {
+    /// Notes the first step in which, `among` some neurons, a value passes its limit or an expression has none.
+    /// It compares bits, since devices disagree about NaN.
+    fn watch(&self, compiler: &mut Compiler, values_and_limits: impl Iterator<Item = (Value, Value)>, among: Value) {
+        let Some(watch) = self.watch else { return };
         let (episode, first_episode, first_step) =
             (compiler.episode_number(), compiler.load(watch.episode), compiler.load(watch.step));
         let tape = &mut compiler.tape;
-        let (zero, limit, step) = (tape.constant(0), tape.number(MAX_MAGNITUDE), tape.load(Slot::Step));
-        let wild = self.variables.iter().zip(next).fold(zero, |wild, (variable, [value, _])| {
-            let size = math::abs(tape, *value);
-            let too_large = tape.op(Op::IntLess, limit, size);
-            // A spike's upswing may overshoot without bound, if its reset is about to follow.
-            let forgiven = if variable.name == "v" && self.above.is_none() { crossed } else { zero };
-            let too_large = tape.select(forgiven, zero, too_large);
-            tape.op(Op::Or, wild, too_large)
-        });
+        let mut faults = std::mem::take(&mut compiler.undefined);
+        for (value, limit) in values_and_limits {
+            let size = math::abs(tape, value);
+            faults.push(tape.op(Op::IntLess, limit, size));
+        }
+        let (zero, step) = (tape.constant(0), tape.load(Slot::Step));
+        let wild = faults.into_iter().fold(zero, |wild, fault| tape.op(Op::Or, wild, fault));
         let (unseen, step) = (tape.with_bits(Op::IntLess, first_step, 1), tape.with_bits(Op::IntAdd, step, 1));
-        let is_first = tape.op(Op::And, wild, unseen);
+        let is_first = tape.select(among, unseen, zero);
+        let is_first = tape.op(Op::And, wild, is_first);
         for (field, now, before) in [(watch.episode, episode, first_episode), (watch.step, step, first_step)] {
             let value = compiler.tape.select(is_first, now, before);
             compiler.store(field, value);
@@ -248,14 +257,16 @@ impl<'a> Neurons<'a> {
         let mut compiler = self.compiler(draft);
         let (crossed, fired, zero) =
             (compiler.load(self.crossed), compiler.load(self.fired), compiler.tape.constant(0));
+        let mut written = Vec::new();
         for statement in &self.equations.reset {
             let moves =
                 |variable: &&Variable| variable.name == statement.variable && !(frozen && self.is_kept(variable));
             let Some(variable) = self.variables.iter().find(moves) else { continue };
             let applies = if variable.name == "v" { crossed } else { fired };
             let (new, old) = (compiler.lower(&statement.value)?, compiler.load(variable.field));
-            compiler.bind(&variable.name, new);
             let value = compiler.tape.select(applies, new, old);
+            compiler.bind(&variable.name, value);
+            written.push(value);
             compiler.store(variable.field, value);
             if let Some(field) = variable.carry.filter(|_| !statement.value.any_name(&|name| name == variable.name)) {
                 let carry = compiler.load(field);
@@ -263,7 +274,8 @@ impl<'a> Neurons<'a> {
                 compiler.store(field, carry);
             }
         }
-        let step = compiler.tape.load(Slot::Step);
+        let (step, limit) = (compiler.tape.load(Slot::Step), compiler.tape.number(MAX_MAGNITUDE));
+        self.watch(&mut compiler, written.into_iter().map(|value| (value, limit)), crossed);
         if let Some(field) = self.ready_at {
             let (period, old) = (compiler.lower_steps("t_ref")?, compiler.load(field));
             let next = compiler.tape.with_bits(Op::IntAdd, step, 1);

@@ -173,14 +173,18 @@ impl Equations {
         let step = self.system.step(method, dt).ok_or_else(|| {
             Error::at(&key, "the equations are not linear enough for this method").help("leave it out, or use \"rk4\"")
         })?;
+        // Past these multiples of a time constant a decay grows instead, and resets could hide that as spikes.
+        let stable_up_to = match method {
+            Method::Euler => 2.0,
+            Method::Rk4 => 2.78,
+            Method::Exact | Method::ExponentialEuler => return Ok(method),
+        };
         for (increment, (variable, _)) in step.increments.iter().zip(&self.system.equations) {
-            let is_checked = method == Method::Euler && best != Method::Euler;
-            if is_checked && parameters.largest(&(Expr::from(0.0) - increment.decay.clone())) >= 2.0 {
-                return Err(Error::at(
-                    key,
-                    format!("`{variable}` would blow up: `dt` is at least twice its time constant"),
-                )
-                .help("leave the method out, or use a smaller `dt`"));
+            if parameters.largest(&(Expr::from(0.0) - increment.decay.clone())) >= stable_up_to {
+                let message =
+                    format!("`{variable}` would blow up: `dt` is at least {stable_up_to} times its time constant");
+                return Err(Error::at(key, message)
+                    .help("use a smaller `dt`, or \"exact\" or \"exponential_euler\" if they apply"));
             }
         }
         Ok(method)

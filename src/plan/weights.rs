@@ -59,6 +59,9 @@ pub struct Quantum {
 }
 
 impl Quantum {
+    /// A median weight of this share of the bound always has a quantum.
+    pub const FINEST_MEDIAN: f32 = 4e-6;
+
     /// The words for `scale` and `largest`, from the largest possible and the median magnitude.
     pub fn words(bound: f32, median: f32) -> std::result::Result<[u32; 2], String> {
         let exponent = |x: f64| libm::ilogb(x.max(1e-60));

@@ -81,7 +81,7 @@ impl Simulation {
         let largest = self.engine.read(Item::Field(fields[1]), 0..plan.trials)?;
         for (trial, stored) in stored.chunks_mut(planned.stored_weights()).enumerate() {
             let weights = &weights[trial * synapses..][..synapses];
-            let (mut bound, median) = Quantum::measure(weights.iter().copied());
+            let (mut bound, mut median) = Quantum::measure(weights.iter().copied());
             if let Some([low, high]) = bounds.as_ref().map(|[low, high]| [low[trial], high[trial]]) {
                 if let Some(w) = weights.iter().find(|w| !(low..=high).contains(*w)) {
                     return Err(Error::Usage(format!(
@@ -89,6 +89,8 @@ impl Simulation {
                     )));
                 }
                 bound = low.abs().max(high.abs());
+                // Learning can leave most weights near zero, and what was read must be accepted back.
+                median = if median > 0.0 { median.max(bound * Quantum::FINEST_MEDIAN) } else { 0.0 };
             }
             let mut words =
                 Quantum::words(bound, median).map_err(|cause| Error::Usage(format!("`{projection}`: {cause}")))?;

@@ -94,6 +94,24 @@ fn a_model_with_no_reset_fires_only_when_its_threshold_turns_true() {
 }
 
 #[test]
+fn small_steps_add_up_where_no_parameter_says_that_they_are_small() {
+    let slow = |equation: &str| last_v(&own(&[equation, "models.own.state={v=-65,g=1}", "dt=0.1", "duration=1000"]));
+    assert_close(slow("models.own.equations=['dv/dt = 0.001']"), -64.0, 1e-5);
+    assert_close(slow("models.own.equations=['dv/dt = g*(-64 - v)/1e5']"), -64.0 - (-0.01f64).exp(), 1e-5);
+}
+
+#[test]
+fn a_loser_is_reset_from_its_own_variables_and_defaults_ignore_phases() {
+    let model = own(&[
+        "models.own.params={k=1,jump='k/2'}",
+        "models.own.reset=['g += jump', 'v = -g']",
+        "populations.cell={model='own',size=2,winner_take_all=true,init.v=3}",
+        "phases=[{name='only',set.'cell.k'=0}]",
+    ]);
+    assert_eq!(run_everywhere(&model).floats("cell.v").unwrap().values[..2], [-0.5, 0.0]);
+}
+
+#[test]
 fn divergence_names_the_same_place_on_every_engine() {
     let runaway =
         ["models.own.equations=['dv/dt = -k*v*v']", "populations.cell.size=3", "populations.cell.init.v=[0.1,-8,0.1]"];
@@ -103,6 +121,19 @@ fn divergence_names_the_same_place_on_every_engine() {
         (own(&runaway), "neuron 1 of `cell` diverged in step 6 of episode 0, in trial 0; try a smaller `dt`"),
         (own(&[&runaway[..], &[frozen]].concat()), "neuron 1 of `cell` diverged in step 6 of episode 2"),
         (own(&["models.own.equations=['dv/dt = log(g)']"]), "neuron 0 of `cell` diverged in step 0"),
+        (own(&["models.own.equations=['dv/dt = 99 + (v - 1)**k']"]), "diverged in step 0"),
+        (
+            own(&["models.own.equations=['dv/dt = 1']", "models.own.reset=['v = 0', 'g = log(g)']"]),
+            "diverged in step 15",
+        ),
+        (
+            own(&[
+                "populations.cell.method=rk4",
+                "populations.cell.params.k=24",
+                "models.own.equations=['dv/dt = -k*v']",
+            ]),
+            "would blow up",
+        ),
         (own(&undefined), "cannot be simulated"),
     ] {
         for engine in engines() {
