@@ -51,24 +51,19 @@ impl Expr {
         Self::Binary(op, self.into(), Arc::new(other.into()))
     }
 
-    pub fn any_name(&self, test: &impl Fn(&str) -> bool) -> bool {
+    /// The first name that passes `test`.
+    pub fn find_name(&self, test: &impl Fn(&str) -> bool) -> Option<&str> {
         match self {
-            Self::Number(_) => false,
-            Self::Name(name) => test(name),
-            Self::Unary(_, x) => x.any_name(test),
-            Self::Binary(_, x, y) => x.any_name(test) || y.any_name(test),
-            Self::MatrixExprel(matrix, _) => matrix.iter().any(|entry| entry.any_name(test)),
+            Self::Number(_) => None,
+            Self::Name(name) => test(name).then_some(name),
+            Self::Unary(_, x) => x.find_name(test),
+            Self::Binary(_, x, y) => x.find_name(test).or_else(|| y.find_name(test)),
+            Self::MatrixExprel(matrix, _) => matrix.iter().find_map(|entry| entry.find_name(test)),
         }
     }
 
-    /// The first name that is not `known`.
-    pub fn unknown_name(&self, known: &[&str]) -> Option<&str> {
-        match self {
-            Self::Name(name) if !known.contains(&&**name) => Some(name),
-            Self::Number(_) | Self::Name(_) | Self::MatrixExprel(..) => None,
-            Self::Unary(_, x) => x.unknown_name(known),
-            Self::Binary(_, x, y) => x.unknown_name(known).or_else(|| y.unknown_name(known)),
-        }
+    pub fn any_name(&self, test: &impl Fn(&str) -> bool) -> bool {
+        self.find_name(test).is_some()
     }
 
     /// Puts `with` wherever `name` stands.

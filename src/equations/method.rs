@@ -22,7 +22,6 @@ pub enum Method {
 }
 
 /// Over one step, `x` grows by `own * x + drive`.
-#[derive(Clone, PartialEq)]
 pub struct Increment {
     /// Parameters only.
     pub own: Expr,

@@ -17,6 +17,7 @@ use super::{
 use crate::equations::random::threefry;
 use crate::equations::{Direct, Expr, parse_expr};
 use crate::error::{Error, Result};
+use crate::model::builtin::NEURON_MODELS;
 use crate::model::{Array, Data, Feed, Model, SpikeTable, Value};
 
 /// Fetches the data that the model names at `key`.
@@ -73,7 +74,8 @@ impl Plan {
             phases,
             probes: Vec::new(),
             recorded_weights: Vec::new(),
-            timed: vec![episode_key(0), episode_key(1)],
+            // `Compiler::episode_key` and `episode_number` read these three.
+            timed: vec![episode_key(0), episode_key(1), Box::new(|moment, _| moment.number)],
             free_memory: free_memory as f64,
             spare_memory,
         };
@@ -101,6 +103,9 @@ fn check_outline(model: &Model) -> Result<()> {
     }
     if model.populations.is_empty() {
         return Err(Error::at("populations", "the model has no neurons").help("add `[populations.NAME]` with a `size`"));
+    }
+    if let Some(name) = model.models.keys().find(|name| NEURON_MODELS.contains_key(*name)) {
+        return Err(Error::at(format!("models.{name}"), "a built-in model has this name").help("choose another"));
     }
     let inputs = model.inputs.iter().map(|(name, input)| ("inputs", name, input.size));
     let populations = model.populations.iter().map(|(name, population)| ("populations", name, population.size));

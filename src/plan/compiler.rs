@@ -115,27 +115,24 @@ impl<'a, 'm> Compiler<'a, 'm> {
                 }
                 op.emit(&mut self.tape, x)
             }
-            Expr::Binary(op, x, y) => {
-                let (op, y) = match op {
-                    Binary::Div if !self.is_live(y) && !self.is_timed(y) => {
-                        (Binary::Mul, Expr::from(1.0) / (**y).clone())
-                    }
-                    _ => (*op, (**y).clone()),
-                };
+            Expr::Binary(Binary::Div, x, y) if !self.is_live(y) && !self.is_timed(y) => {
+                self.emit(&((**x).clone() * (Expr::from(1.0) / (**y).clone())), part)?
+            }
+            Expr::Binary(Binary::Pow, x, y) => {
                 // Only a written number counts as a whole exponent, so that sweeping a parameter changes no arithmetic.
                 let is_written = !y.any_name(&|_| true);
-                let (x, y) = (part(self, x)?, part(self, &y)?);
-                match self.tape.as_constant(y).filter(|_| is_written).map(f32::from_bits) {
-                    Some(y) if op == Binary::Pow && y == f32::from(y as i8) => {
-                        math::whole_power(&mut self.tape, x, y as i8)
-                    }
+                let (x, y) = (part(self, x)?, part(self, y)?);
+                match self.tape.as_constant(y).map(f32::from_bits) {
+                    Some(y) if is_written && y == f32::from(y as i8) => math::whole_power(&mut self.tape, x, y as i8),
                     _ => {
-                        if op == Binary::Pow {
-                            self.undefined.push(self.tape.with_number(Op::Less, x, 0.0));
-                        }
-                        op.emit(&mut self.tape, x, y)
+                        self.undefined.push(self.tape.with_number(Op::Less, x, 0.0));
+                        Binary::Pow.emit(&mut self.tape, x, y)
                     }
                 }
+            }
+            Expr::Binary(op, x, y) => {
+                let (x, y) = (part(self, x)?, part(self, y)?);
+                op.emit(&mut self.tape, x, y)
             }
         })
     }
@@ -177,7 +174,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     }
 
     pub fn episode_number(&mut self) -> Value {
-        self.timed(|moment, _| moment.number)
+        self.tape.load(Slot::Timed(2))
     }
 
     pub fn table(&mut self, words: Table<u32>) -> Value {

@@ -77,8 +77,7 @@ impl<'a> Neurons<'a> {
         let equations = Equations::new(&key, (model, &model_key), settings, incoming)?;
         let parameters = Arc::new(system::parameters(draft, name, settings, model)?);
         equations.check_reset(&parameters, settings)?;
-        let method = equations.method(&parameters, settings.method, draft.plan.dt)?;
-        let step = step(&equations, method, draft.plan.dt, |_| false)?;
+        let (method, step) = equations.method(&parameters, settings.method, draft.plan.dt)?;
         // The leaky integrators cannot run away under a stable method, and they are spared the check.
         let is_leaky = matches!(settings.model.as_deref(), None | Some("lif" | "alif"));
         let is_watched = !is_leaky || equations.system.equations.len() > model.state.len();
@@ -169,7 +168,8 @@ impl<'a> Neurons<'a> {
 
     /// Each variable and its carry after integrating and receiving, with some variables standing still.
     fn advance(&self, compiler: &mut Compiler, is_held: impl Fn(&str) -> bool) -> Result<Vec<[Value; 2]>> {
-        let Step { stages, increments } = step(&self.equations, self.method, compiler.draft.plan.dt, &is_held)?;
+        let step = self.equations.system.holding(&is_held).step(self.method, compiler.draft.plan.dt);
+        let Step { stages, increments } = step.ok_or_else(|| Error::at("method", "it cannot solve the equations"))?;
         for (name, expr) in &stages {
             let value = compiler.lower(expr)?;
             compiler.bind(name, value);
@@ -296,14 +296,6 @@ impl<'a> Neurons<'a> {
         }
         Ok(compiler.finish())
     }
-}
-
-fn step(equations: &Equations, method: Method, dt: f64, is_held: impl Fn(&str) -> bool) -> Result<Step> {
-    equations
-        .system
-        .holding(is_held)
-        .step(method, dt)
-        .ok_or_else(|| Error::at("method", "it cannot solve the equations"))
 }
 
 /// A word that differs for each step of an episode, mixed so that no two sets of steps are likely to sum alike.

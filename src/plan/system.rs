@@ -5,7 +5,7 @@ use super::build::{Draft, Given, expression};
 use super::limits::{in_range, out_of_range, positive};
 use super::parameters::Parameters;
 use super::projections::Link;
-use crate::equations::{Assignment, Expr, Method, System, parse_assignment, parse_derivative};
+use crate::equations::{Assignment, Expr, Method, Step, System, parse_assignment, parse_derivative};
 use crate::error::{Error, Result};
 use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS, SOFT_RESET};
 use crate::model::{Model, NeuronModel, Population, Reset, Synapse};
@@ -31,9 +31,6 @@ pub(super) struct Equations {
 
 /// The model that a population names, with the key at which its faults lie.
 pub(super) fn find_model<'m>(model: &'m Model, key: &str, settings: &Population) -> Result<(&'m NeuronModel, String)> {
-    if let Some(name) = model.models.keys().find(|name| NEURON_MODELS.contains_key(*name)) {
-        return Err(Error::at(format!("models.{name}"), "a built-in model has this name").help("choose another"));
-    }
     let (wanted, key) = (settings.model.as_deref().unwrap_or("lif"), format!("{key}.model"));
     match (model.models.get(wanted), NEURON_MODELS.get(wanted)) {
         (Some(own), _) => Ok((own, format!("models.{wanted}"))),
@@ -43,7 +40,7 @@ pub(super) fn find_model<'m>(model: &'m Model, key: &str, settings: &Population)
 }
 
 fn check_names(key: &str, expr: &Expr, known: &[&str]) -> Result<()> {
-    expr.unknown_name(known).map_or(Ok(()), |name| Err(Error::unknown(key, "name", name, known)))
+    expr.find_name(&|name| !known.contains(&name)).map_or(Ok(()), |name| Err(Error::unknown(key, "name", name, known)))
 }
 
 /// Checks the parameters and variables, and returns their names and those that every model has.
@@ -164,12 +161,12 @@ impl Equations {
         Ok(())
     }
 
-    /// The method asked for, or else the most exact one that applies.
-    pub fn method(&self, parameters: &Parameters, asked: Option<Method>, dt: f64) -> Result<Method> {
+    /// The method asked for, or else the most exact one that applies, with its step.
+    pub fn method(&self, parameters: &Parameters, asked: Option<Method>, dt: f64) -> Result<(Method, Step)> {
         let key = format!("{}.method", parameters.key);
         let applies = |method: &Method| self.system.step(*method, dt).is_some();
-        let best = [Method::Exact, Method::ExponentialEuler].into_iter().find(applies).unwrap_or(Method::Euler);
-        let method = asked.unwrap_or(best);
+        let best = || [Method::Exact, Method::ExponentialEuler].into_iter().find(applies).unwrap_or(Method::Euler);
+        let method = asked.unwrap_or_else(best);
         let step = self.system.step(method, dt).ok_or_else(|| {
             Error::at(&key, "the equations are not linear enough for this method").help("leave it out, or use \"rk4\"")
         })?;
@@ -177,7 +174,7 @@ impl Equations {
         let stable_up_to = match method {
             Method::Euler => 2.0,
             Method::Rk4 => 2.78,
-            Method::Exact | Method::ExponentialEuler => return Ok(method),
+            Method::Exact | Method::ExponentialEuler => return Ok((method, step)),
         };
         for (increment, (variable, _)) in step.increments.iter().zip(&self.system.equations) {
             if parameters.largest(&(Expr::from(0.0) - increment.decay.clone())) >= stable_up_to {
@@ -187,7 +184,7 @@ impl Equations {
                     .help("use a smaller `dt`, or \"exact\" or \"exponential_euler\" if they apply"));
             }
         }
-        Ok(method)
+        Ok((method, step))
     }
 
     /// Refuses a reset that leaves `v` at its threshold, where the parameters alone tell.

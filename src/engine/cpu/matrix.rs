@@ -21,10 +21,19 @@ pub struct Matrix {
 }
 
 impl Matrix {
+    fn pitch(shape: Shape) -> usize {
+        shape.vectors | 1
+    }
+
+    /// The vectors that a slice's matrix takes.
+    pub fn vectors(projection: &Projection, shape: Shape) -> usize {
+        projection.rows() * Self::pitch(shape)
+    }
+
     pub fn new(projection: &Projection, shape: Shape, slice: usize) -> Self {
-        let (rows, pitch) = (projection.rows(), shape.vectors | 1);
+        let (rows, pitch) = (projection.rows(), Self::pitch(shape));
         Self {
-            vectors: vec![Vector::ZERO; rows * pitch],
+            vectors: vec![Vector::ZERO; Self::vectors(projection, shape)],
             rows,
             width: shape.vectors,
             pitch,

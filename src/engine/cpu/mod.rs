@@ -106,7 +106,7 @@ impl Cpu {
         let layout = Layout::new(&plan, schedule, pool.current_num_threads(), &mut workspace.arena)?;
         let programs = Programs::new(&plan, &layout, &mut workspace);
         let matrices =
-            plan.projections.iter().map(|p| p.rows() * (layout.shapes[plan.fields[p.received].group].vectors | 1));
+            plan.projections.iter().map(|p| Matrix::vectors(p, layout.shapes[plan.fields[p.received].group]));
         let slices = plan.trials.div_ceil(layout.lanes) * layout.slices;
         plan.check_engine_memory(
             ((workspace.arena.vectors + matrices.sum::<usize>()) * size_of::<vector::Vector>()) as f64 * slices as f64,
