@@ -12,6 +12,8 @@
 // What changes with time in this submission: scheduled coefficients, images and input spikes.
 @group(0) @binding(4) var<storage, read> script: array<u32>;
 @group(0) @binding(5) var<storage, read_write> output: array<atomic<u32>>;
+// Sparse wiring, and the weights that all trials share.
+@group(0) @binding(6) var<storage, read_write> commons: array<u32>;
 
 // `size` words for each lane.
 struct Region { start: u32, size: u32 }

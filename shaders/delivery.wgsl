@@ -1,23 +1,5 @@
 // Sums what arrives at each target. Spikes add up as 64-bit integers, so their order cannot matter.
 
-// A projection's synapses onto a run of targets. `column` counts from the first of them.
-struct Synapses {
-    source: Source,
-    delay: u32,
-    first_target: u32,
-    columns: u32,
-    // There is no synapse from a neuron to itself.
-    lateral: bool,
-    matrix: Region,
-    // How many invocations split one target's spikes between them.
-    shares: u32,
-    // The power of two that turns a weight into a whole number.
-    scale: Region,
-    // Two words for each target.
-    sums: Region,
-    received: Region,
-}
-
 // The low and the high word.
 alias Wide = vec2<u32>;
 
@@ -26,12 +8,12 @@ fn wide_add(a: Wide, b: Wide) -> Wide {
     return Wide(low, a.y + b.y + u32(low < a.x));
 }
 
-// `count` times the rounded weight. A count has 15 bits and a weight 31, so the weight goes in two halves.
+// `count` times the rounded weight. A count is at most 2^16 and a weight 2^30, so the weight goes in two halves.
 fn weighted(synapses: Synapses, synapse: u32, count: f32) -> Wide {
-    let rounded = i32(round(weight(synapses.matrix, synapse) * real(load(synapses.scale, 0u))));
+    let rounded = i32(round(weight(synapses, synapse) * real(load(synapses.scale, 0u))));
     let high = (rounded >> 16u) * i32(count);
-    let low = (rounded & 0xffff) * i32(count);
-    return wide_add(Wide(u32(high) << 16u, u32(high >> 16u)), Wide(u32(low), 0u));
+    let low = u32(rounded & 0xffff) * u32(i32(count));
+    return wide_add(Wide(u32(high) << 16u, u32(high >> 16u)), Wide(low, 0u));
 }
 
 // Converts in pieces that f32 holds exactly, since devices round a conversion differently.
@@ -50,7 +32,7 @@ fn sum_of_share(synapses: Synapses, column: u32, share: u32) -> Wide {
     let spikes = listed_count(synapses.source, synapses.delay);
     for (var position = share; position < spikes; position += synapses.shares) {
         let row = listed_neuron(synapses.source, synapses.delay, position);
-        let count = arrival(synapses.source, synapses.delay, row);
+        let count = released(synapses, row);
         sum = wide_add(sum, weighted(synapses, row * synapses.columns + column, count));
     }
     return sum;
@@ -75,8 +57,8 @@ fn deliver_share(synapses: Synapses, element: u32) {
 }
 
 // One synapse. `collect` follows.
-fn deliver_synapse(synapses: Synapses, row: u32, column: u32, count: f32) {
-    add_to_sum(synapses, column, weighted(synapses, row * synapses.columns + column, count));
+fn deliver_synapse(synapses: Synapses, synapse: u32, column: u32, count: f32) {
+    add_to_sum(synapses, column, weighted(synapses, synapse, count));
 }
 
 fn collect(synapses: Synapses, neuron: u32) {
@@ -87,21 +69,29 @@ fn collect(synapses: Synapses, neuron: u32) {
 
 fn deliver_spikes_one_to_one(synapses: Synapses, column: u32) {
     let neuron = synapses.first_target + column;
-    receive_sum(synapses, neuron, weighted(synapses, column, arrival(synapses.source, synapses.delay, neuron)));
+    receive_sum(synapses, neuron, weighted(synapses, column, released(synapses, neuron)));
 }
 
 // Analog values are not whole numbers, so they add in the order of their sources.
 fn deliver_values(synapses: Synapses, column: u32) {
     var sum = guard(0.0);
-    for (var row = 0u; row < synapses.source.size; row++) {
-        let x = arrival(synapses.source, synapses.delay, row);
-        sum = add(sum, mul(x, weight(synapses.matrix, row * synapses.columns + column)));
+    let count = fan_in(synapses, column);
+    for (var index = 0u; index < count; index++) {
+        let entry = column_entry(synapses, column, index);
+        sum = add(sum, mul(released(synapses, entry.branch), weight(synapses, entry.synapse)));
     }
     store(synapses.received, synapses.first_target + column, bits(sum));
 }
 
 fn deliver_values_one_to_one(synapses: Synapses, column: u32) {
     let neuron = synapses.first_target + column;
-    let x = arrival(synapses.source, synapses.delay, neuron);
-    store(synapses.received, neuron, bits(mul(x, weight(synapses.matrix, column))));
+    let x = released(synapses, neuron);
+    store(synapses.received, neuron, bits(mul(x, weight(synapses, column))));
+}
+
+// Keeps what a target received in a ring of consecutive fields, and hands it what was there before.
+fn echo(synapses: Synapses, first: Region, length: u32, heard: Region, neuron: u32) {
+    let slot = Region(first.start + step_number % length * first.size, first.size);
+    store(heard, neuron, load(slot, neuron));
+    store(slot, neuron, load(synapses.received, neuron));
 }

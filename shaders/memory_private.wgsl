@@ -8,7 +8,7 @@ var<private> own_tallies: array<u32, OWN_TALLIES>;
 fn load(field: Region, element: u32) -> u32 { return own_state[field.start + element]; }
 fn store(field: Region, element: u32, word: u32) { own_state[field.start + element] = word; }
 
-fn weight(matrix: Region, synapse: u32) -> f32 { return own_weights[matrix.start + synapse]; }
+fn own_weight(matrix: Region, synapse: u32) -> f32 { return own_weights[matrix.start + synapse]; }
 fn set_weight(matrix: Region, synapse: u32, w: f32) { own_weights[matrix.start + synapse] = w; }
 
 fn tally(region: Region, index: u32) -> u32 { return own_tallies[region.start + index]; }
@@ -37,4 +37,4 @@ fn forget_addresses() {
 }
 
 fn keep_state(field: Region, element: u32) { state[state_at(field, element)] = load(field, element); }
-fn keep_weight(matrix: Region, synapse: u32) { weights[weight_at(matrix, synapse)] = bits(weight(matrix, synapse)); }
+fn keep_weight(matrix: Region, synapse: u32) { weights[weight_at(matrix, synapse)] = bits(own_weight(matrix, synapse)); }

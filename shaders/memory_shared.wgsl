@@ -3,7 +3,7 @@
 fn load(field: Region, element: u32) -> u32 { return state[state_at(field, element)]; }
 fn store(field: Region, element: u32, word: u32) { state[state_at(field, element)] = word; }
 
-fn weight(matrix: Region, synapse: u32) -> f32 { return real(weights[weight_at(matrix, synapse)]); }
+fn own_weight(matrix: Region, synapse: u32) -> f32 { return real(weights[weight_at(matrix, synapse)]); }
 fn set_weight(matrix: Region, synapse: u32, w: f32) { weights[weight_at(matrix, synapse)] = bits(w); }
 
 fn tally(region: Region, index: u32) -> u32 { return atomicLoad(&tallies[state_at(region, index)]); }

@@ -2,10 +2,11 @@
 
 fn measure_column(synapses: Synapses, squares: bool, sum: Region, column: u32) {
     var total = guard(0.0);
-    for (var first = 0u; first < synapses.source.size; first += NORM_BLOCK) {
+    let count = fan_in(synapses, column);
+    for (var first = 0u; first < count; first += NORM_BLOCK) {
         var block = guard(0.0);
-        for (var row = first; row < min(first + NORM_BLOCK, synapses.source.size); row++) {
-            let w = weight(synapses.matrix, row * synapses.columns + column);
+        for (var index = first; index < min(first + NORM_BLOCK, count); index++) {
+            let w = weight(synapses, column_entry(synapses, column, index).synapse);
             block = add(block, select(abs(w), mul(w, w), squares));
         }
         total = add(total, block);
@@ -16,10 +17,11 @@ fn measure_column(synapses: Synapses, squares: bool, sum: Region, column: u32) {
 fn rescale_column(synapses: Synapses, rule: Rule, factors: Region, column: u32) {
     let neuron = synapses.first_target + column;
     let factor = real(load(factors, neuron));
-    for (var row = 0u; row < synapses.source.size; row++) {
-        let synapse = row * synapses.columns + column;
-        if !(synapses.lateral && row == neuron) {
-            set_weight(synapses.matrix, synapse, bounded(rule, mul(weight(synapses.matrix, synapse), factor)));
+    let count = fan_in(synapses, column);
+    for (var index = 0u; index < count; index++) {
+        let synapse = column_entry(synapses, column, index).synapse;
+        if !(synapses.lateral && index == neuron) {
+            set_weight(synapses.matrix, synapse, bounded(rule, mul(weight(synapses, synapse), factor)));
         }
     }
 }

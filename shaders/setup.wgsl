@@ -1,12 +1,20 @@
 // Work outside the steps: drawing weights, and making and merging the replicas of a frozen phase.
 
-// Returns the target to run the tape for. `store_draw` follows it.
+fn draws(synapses: Synapses) -> bool { return trial == 0u || !synapses.is_common; }
+
+// Returns the column to run the tape for. `store_draw` follows it.
 fn aim_draw(synapses: Synapses, synapse: u32) -> u32 {
-    drawn_source = synapse / synapses.columns;
-    return synapses.first_target + synapse % synapses.columns;
+    drawn_source = (synapses.first_synapse + synapse) / synapses.columns;
+    return synapses.first_target + (synapses.first_synapse + synapse) % synapses.columns;
 }
 
-fn store_draw(synapses: Synapses, synapse: u32) { set_weight(synapses.matrix, synapse, real(results[0])); }
+fn store_draw(synapses: Synapses, synapse: u32) {
+    if synapses.is_common {
+        commons[synapses.matrix.start + synapse] = results[0];
+    } else {
+        set_weight(synapses.matrix, synapse, real(results[0]));
+    }
+}
 
 // A replica starts as a copy of its trial, but with nothing tallied.
 fn fork(field: Region, is_tally: bool, element: u32) {

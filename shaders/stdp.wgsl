@@ -22,7 +22,7 @@ fn learn(synapses: Synapses, rule: Rule, synapse: u32, pre: u32, post: u32) {
     if synapses.lateral && pre == post { return; }
     let up = mul(real(load(rule.source_up, pre)), real(load(rule.target_up, post)));
     let down = mul(real(load(rule.source_down, pre)), real(load(rule.target_down, post)));
-    set_weight(synapses.matrix, synapse, bounded(rule, add(weight(synapses.matrix, synapse), sub(up, down))));
+    set_weight(synapses.matrix, synapse, bounded(rule, add(own_weight(synapses.matrix, synapse), sub(up, down))));
 }
 
 fn learn_synapse(synapses: Synapses, rule: Rule, row: u32, column: u32) {
@@ -38,10 +38,14 @@ fn learn_rows(synapses: Synapses, rule: Rule, element: u32) {
     }
 }
 
+fn awaits_potentiation(rule: Rule, branch: u32) -> bool {
+    return load(rule.source_up, branch) != 0u && !(rule.depresses && load(rule.arrived, branch) != 0u);
+}
+
 // One row of a share of the columns that fired. It leaves the rows that arrived to `learn_rows`.
 fn learn_columns(synapses: Synapses, rule: Rule, shares: u32, element: u32) {
     let row = element / shares;
-    if load(rule.source_up, row) == 0u || (rule.depresses && load(rule.arrived, row) != 0u) { return; }
+    if !awaits_potentiation(rule, row) { return; }
     let spikes = listed_count(rule.targets, 0u);
     for (var position = element % shares; position < spikes; position += shares) {
         let column = listed_neuron(rule.targets, 0u, position) - synapses.first_target;

@@ -18,7 +18,7 @@ use crate::plan::{FieldId, InitialWeights, Plan};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Item {
     Field(FieldId),
-    /// A projection's weights, by source and then target.
+    /// A projection's weights, as its wiring orders them. Shared ones are read and written as those of trial 0.
     Weights(usize),
     /// What a source sent in a step of this episode, no longer ago than its longest delay.
     Sent {
@@ -28,6 +28,10 @@ pub enum Item {
 }
 
 impl Item {
+    pub fn trials(self, plan: &Plan) -> Range<usize> {
+        0..if matches!(self, Self::Weights(index) if plan.projections[index].shared) { 1 } else { plan.trials }
+    }
+
     pub fn words(self, plan: &Plan) -> usize {
         match self {
             Self::Field(field) => plan.size_of(field),
@@ -52,10 +56,10 @@ pub trait Engine: Send {
     fn schedule(&self) -> Option<Schedule>;
 }
 
-/// Cuts the trials into runs whose words are few enough to hold at once.
-pub fn trial_chunks(plan: &Plan, words_per_trial: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+/// Cuts an item's trials into runs whose words are few enough to hold at once.
+pub fn trial_chunks(plan: &Plan, item: Item) -> impl Iterator<Item = Range<usize>> + use<> {
     const WORDS: usize = 1 << 26;
-    let (trials, size) = (plan.trials, (WORDS / words_per_trial.max(1)).max(1));
+    let (trials, size) = (item.trials(plan).end, (WORDS / item.words(plan).max(1)).max(1));
     (0..trials).step_by(size).map(move |first| first..trials.min(first + size))
 }
 
@@ -68,7 +72,7 @@ pub fn initialise(engine: &mut dyn Engine, plan: &Plan) -> Result<()> {
     }
     for (index, projection) in plan.projections.iter().enumerate() {
         if let InitialWeights::Given(weights) = &projection.weights {
-            for trials in trial_chunks(plan, weights.len()) {
+            for trials in trial_chunks(plan, Item::Weights(index)) {
                 engine.write(
                     Item::Weights(index),
                     trials.clone(),

@@ -8,8 +8,8 @@ use crate::equations::{FALSE, Op, TRUE, mul};
 use crate::error::Result;
 use crate::model::{Norm, WinnerTakeAll};
 use crate::plan::{
-    Drive, Episode, FieldId, InitialWeights, Kernel, NORM_BLOCK, Plan, Population, ProbeKind, Slot, TRIAL, Threshold,
-    sum_to_f32,
+    Drive, Episode, FieldId, InitialWeights, Kernel, NORM_BLOCK, Plan, Population, ProbeKind, Projection, Slot, TRIAL,
+    Threshold, Wiring, sum_to_f32,
 };
 
 pub struct Reference {
@@ -20,21 +20,32 @@ pub struct Reference {
 #[derive(Clone)]
 struct Trial {
     fields: Vec<Vec<u32>>,
-    weights: Vec<Vec<f32>>,
+    /// Trials point to the same weights until one of them writes.
+    weights: Vec<Arc<Vec<f32>>>,
     /// For each source, a ring of what it sent in the last steps.
     sent: Vec<Vec<Vec<f32>>>,
 }
 
 impl Reference {
     pub fn new(plan: Arc<Plan>) -> Result<Self> {
-        let words = (0..plan.fields.len()).map(|field| plan.size_of(field) + 12).sum::<usize>() + plan.synapses();
+        let own = plan.projections.iter().filter(|projection| !projection.shared);
+        let words = (0..plan.fields.len()).map(|field| plan.size_of(field) + 12).sum::<usize>()
+            + own.map(Projection::stored_weights).sum::<usize>();
         plan.check_engine_memory(4.0 * words as f64 * plan.trials as f64)?;
         let trial = Trial {
             fields: (0..plan.fields.len()).map(|field| vec![0; plan.size_of(field)]).collect(),
-            weights: plan.projections.iter().map(|projection| vec![0.0; projection.stored_weights()]).collect(),
+            weights: plan.projections.iter().map(|projection| vec![0.0; projection.stored_weights()].into()).collect(),
             sent: plan.sources.iter().map(|s| vec![vec![0.0; s.size]; s.max_delay as usize + 1]).collect(),
         };
         Ok(Self { trials: vec![trial; plan.trials], plan })
+    }
+
+    /// Gives every trial the first one's shared weights.
+    fn share(&mut self) {
+        for index in (0..self.plan.projections.len()).filter(|&index| self.plan.projections[index].shared) {
+            let weights = self.trials[0].weights[index].clone();
+            self.trials.iter_mut().for_each(|trial| trial.weights[index] = weights.clone());
+        }
     }
 }
 
@@ -42,9 +53,13 @@ impl Trial {
     fn item(&mut self, item: Item) -> &mut [u32] {
         match item {
             Item::Field(field) => &mut self.fields[field],
-            Item::Weights(projection) => bytemuck::cast_slice_mut(&mut self.weights[projection]),
+            Item::Weights(projection) => bytemuck::cast_slice_mut(self.weights_mut(projection)),
             Item::Sent { source, step } => bytemuck::cast_slice_mut(self.sent(source, step)),
         }
+    }
+
+    fn weights_mut(&mut self, projection: usize) -> &mut [f32] {
+        Arc::make_mut(&mut self.weights[projection]).as_mut_slice()
     }
 
     fn sent(&mut self, source: usize, step: u32) -> &mut Vec<f32> {
@@ -60,17 +75,19 @@ impl Trial {
 impl Engine for Reference {
     fn draw_weights(&mut self) -> Result<()> {
         let (plan, episode) = (&*self.plan, self.plan.episode(0, 0));
-        for trial in &mut self.trials {
+        for (number, trial) in self.trials.iter_mut().enumerate() {
             let mut now = Now { plan, trial, phase: 0, episode: &episode, step: 0, source: 0, pixels: Vec::new() };
-            for (index, projection) in plan.projections.iter().enumerate() {
+            for (index, projection) in plan.projections.iter().enumerate().filter(|(_, p)| number == 0 || !p.shared) {
                 let InitialWeights::Drawn(kernel) = &projection.weights else { continue };
                 let row = |source| {
                     now.source = source as u32;
                     now.run(kernel).into_iter().map(|[weight, _]| f32::from_bits(weight))
                 };
-                now.trial.weights[index] = (0..projection.rows()).flat_map(row).collect();
+                let weights = (0..projection.rows()).flat_map(row).take(projection.stored_weights());
+                now.trial.weights[index] = Arc::new(weights.collect());
             }
         }
+        self.share();
         Ok(())
     }
 
@@ -98,13 +115,18 @@ impl Engine for Reference {
     }
 
     fn read(&mut self, item: Item, trials: Range<usize>) -> Result<Vec<u32>> {
-        Ok(self.trials[trials].iter_mut().flat_map(|trial| trial.item(item).to_vec()).collect())
+        let words = |trial: &mut Trial| match item {
+            Item::Weights(projection) => bytemuck::cast_slice(&trial.weights[projection]).to_vec(),
+            _ => trial.item(item).to_vec(),
+        };
+        Ok(self.trials[trials].iter_mut().flat_map(words).collect())
     }
 
     fn write(&mut self, item: Item, trials: Range<usize>, words: &[u32]) -> Result<()> {
-        for (trial, words) in self.trials[trials].iter_mut().zip(words.chunks(item.words(&self.plan))) {
+        for (trial, words) in self.trials[trials].iter_mut().zip(words.chunks(item.words(&self.plan).max(1))) {
             trial.item(item).copy_from_slice(words);
         }
+        self.share();
         Ok(())
     }
 
@@ -210,28 +232,41 @@ impl Now<'_> {
         sent
     }
 
+    /// What arrives at each branch.
     fn arrivals(&mut self, projection: usize) -> Vec<f32> {
         let projection = &self.plan.projections[projection];
-        match self.step.checked_sub(projection.delay) {
-            Some(step) => self.trial.sent(projection.source, step).clone(),
-            None => vec![0.0; projection.sources],
+        let branches = (0..projection.sources).flat_map(|source| projection.delays.iter().map(move |d| (source, *d)));
+        let arrival = |(source, delay)| {
+            self.step.checked_sub(delay).map_or(0.0, |step| self.trial.sent(projection.source, step)[source])
+        };
+        branches.map(arrival).collect()
+    }
+
+    /// The branch and the place of each synapse onto one target, by delay and then source.
+    fn synapses(&self, projection: usize, target: usize) -> Vec<(usize, usize)> {
+        let projection = &self.plan.projections[projection];
+        let column = (0..projection.sources).map(|source| (source, source * projection.targets + target));
+        match &projection.wiring {
+            Wiring::All => column.collect(),
+            Wiring::Others => column.filter(|(source, _)| *source != target).collect(),
+            Wiring::OneToOne => vec![(target, target)],
+            Wiring::Sparse(sparse) => {
+                sparse.columns().of(target).iter().map(|e| (e[0] as usize, e[1] as usize)).collect()
+            }
         }
     }
 
-    /// Each source of one target, with the place of its weight.
-    fn synapses(&self, projection: usize, target: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let projection = &self.plan.projections[projection];
-        let (dense, targets) = (projection.is_dense(), projection.targets);
-        let absent = (!projection.connects(target, target)).then_some(target);
-        let synapse = move |row| (if dense { row } else { target }, row * targets + target);
-        (0..projection.rows()).map(synapse).filter(move |(source, _)| Some(*source) != absent)
-    }
-
     fn deliver(&mut self, index: usize) {
-        let (projection, x) = (&self.plan.projections[index], self.arrivals(index));
+        let (projection, mut x) = (&self.plan.projections[index], self.arrivals(index));
+        if let Some(release) = &projection.release {
+            self.trial.fields[release.arrived].copy_from_slice(bytemuck::cast_slice(&x));
+            self.run(&release.kernel);
+            x.copy_from_slice(bytemuck::cast_slice(&self.trial.fields[release.amount]));
+        }
         let scale = self.trial.real(projection.quantum.scale, 0);
         for target in 0..projection.targets {
-            let inputs = self.synapses(index, target).map(|(source, at)| (x[source], self.trial.weights[index][at]));
+            let inputs =
+                self.synapses(index, target).into_iter().map(|(source, at)| (x[source], self.trial.weights[index][at]));
             let received = if self.plan.sources[projection.source].analog {
                 inputs.fold(0.0, |sum, (x, weight)| sum + mul(x, weight))
             } else {
@@ -239,6 +274,10 @@ impl Now<'_> {
                 mul(sum_to_f32(sum), 1.0 / scale)
             };
             self.trial.fields[projection.received][target] = received.to_bits();
+        }
+        if let Some(echo) = &projection.echo {
+            let (fields, slot) = (&mut self.trial.fields, echo.ring.start + self.step as usize % echo.ring.len());
+            (fields[echo.heard], fields[slot]) = (fields[slot].clone(), fields[projection.received].clone());
         }
     }
 
@@ -261,7 +300,8 @@ impl Now<'_> {
 
     fn set_weight(&mut self, projection: usize, at: usize, weight: f32, [low, high]: [FieldId; 2]) {
         let raised = Op::Max.apply(weight.to_bits(), self.trial.fields[low][0], 0);
-        self.trial.weights[projection][at] = f32::from_bits(Op::Min.apply(raised, self.trial.fields[high][0], 0));
+        let bounded = Op::Min.apply(raised, self.trial.fields[high][0], 0);
+        self.trial.weights_mut(projection)[at] = f32::from_bits(bounded);
     }
 
     fn learn(&mut self) {
@@ -272,7 +312,9 @@ impl Now<'_> {
             self.run(&rule.target.kernel);
             for target in 0..projection.targets {
                 let fired = self.trial.fields[self.plan.populations[projection.target].fired][target] == TRUE;
-                for (source, at) in self.synapses(index, target).filter(|(source, _)| fired || x[*source] != 0.0) {
+                for (source, at) in
+                    self.synapses(index, target).into_iter().filter(|(source, _)| fired || x[*source] != 0.0)
+                {
                     let trial = &*self.trial;
                     let up = mul(trial.real(rule.source.up, source), trial.real(rule.target.up, target));
                     let down = mul(trial.real(rule.source.down, source), trial.real(rule.target.down, target));
@@ -286,8 +328,11 @@ impl Now<'_> {
         for (index, projection, rule) in self.plan.rules() {
             let Some(normalization) = &rule.normalization else { continue };
             for target in 0..projection.targets {
-                let column: Vec<f32> =
-                    self.trial.weights[index][target..].iter().step_by(projection.targets).copied().collect();
+                let mut column =
+                    Vec::from_iter(self.synapses(index, target).iter().map(|(_, at)| self.trial.weights[index][*at]));
+                if projection.is_lateral() {
+                    column.insert(target, 0.0);
+                }
                 let term = |w: f32| if normalization.norm == Norm::L1 { w.abs() } else { mul(w, w) };
                 let blocks = column.chunks(NORM_BLOCK).map(|block| block.iter().fold(0.0, |sum, w| sum + term(*w)));
                 self.trial.fields[normalization.sum][target] = blocks.fold(0f32, |sum, block| sum + block).to_bits();

@@ -6,9 +6,10 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{binary, decode, table};
+use super::table::{self, Columns};
+use super::{binary, decode};
 use crate::error::{Error, Result};
-use crate::model::{Array, Data, Model, SpikeTable};
+use crate::model::{Array, Data, EdgeList, Model, Spike, SpikeTable};
 use crate::plan::{Loader, gigabytes};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -28,6 +29,16 @@ impl<'a> Files<'a> {
 
     fn resolve(&self, path: &Path) -> PathBuf {
         self.model.file.as_ref().and_then(|file| file.path.parent()).map_or(path.into(), |folder| folder.join(path))
+    }
+
+    fn load<T>(&self, key: &str, data: &Data<T>, parse: impl Fn(&Path, &[u8]) -> Result<T>) -> Result<Arc<T>> {
+        match data {
+            Data::Memory(contents) => Ok(contents.clone()),
+            Data::File(path) => {
+                let path = self.resolve(path);
+                parse(&path, &self.read(key, &path)?).map(Arc::new)
+            }
+        }
     }
 
     /// The file's bytes, unzipped.
@@ -71,21 +82,41 @@ impl Loader for Files<'_> {
             return Ok(array.clone());
         }
         let bytes = self.read(key, &path)?;
-        let mut array = match binary::read_array(&bytes) {
-            Some(array) => array.map_err(|message| Error::data(path.display(), message))?,
-            None => table::read_matrix(&path, &decode(&bytes))?,
-        };
-        array.origin.file = Some(path.clone());
+        let array = binary_array(&path, &bytes)?.map_or_else(|| table::read_matrix(&path, &decode(&bytes)), Ok)?;
         Ok(self.arrays.borrow_mut().entry(path).or_insert(array.into()).clone())
     }
 
     fn spikes(&self, key: &str, data: &Data<SpikeTable>) -> Result<Arc<SpikeTable>> {
-        match data {
-            Data::Memory(table) => Ok(table.clone()),
-            Data::File(path) => {
-                let path = self.resolve(path);
-                table::read_spikes(&path, &decode(&self.read(key, &path)?)).map(Arc::new)
-            }
-        }
+        self.load(key, data, |path, bytes| {
+            let mut columns = table::read_columns(path, &decode(bytes), &["time", "neuron"], &["sample"])?;
+            let samples = columns.take_whole("sample")?.into_iter().chain(std::iter::repeat(0));
+            let rows = columns.take_whole("neuron")?.into_iter().zip(columns.take("time").unwrap_or_default());
+            let spikes = rows.zip(samples).map(|((neuron, time), sample)| Spike { sample, time, neuron }).collect();
+            Ok(SpikeTable { spikes, origin: columns.origin })
+        })
     }
+
+    fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>> {
+        const NAMES: [&str; 4] = ["pre", "post", "weight", "delay"];
+        self.load(key, data, |path, bytes| {
+            let mut columns = match binary_array(path, bytes)? {
+                Some(array) if matches!(array.shape[..], [_, 2..=4]) => Columns::from_array(&array, &NAMES),
+                Some(array) => {
+                    let rows = "a row for each synapse: pre, post, and optionally weight and delay";
+                    return Err(Error::data(path.display(), format!("the shape is {:?}; give {rows}", array.shape)));
+                }
+                None => table::read_columns(path, &decode(bytes), &NAMES[..2], &NAMES[2..])?,
+            };
+            let edges = columns.take_whole("pre")?.into_iter().zip(columns.take_whole("post")?).map(Into::into);
+            let (weights, delays) = (columns.take("weight"), columns.take("delay"));
+            Ok(EdgeList { edges: edges.collect(), weights, delays, origin: columns.origin })
+        })
+    }
+}
+
+/// `None` for a file of text.
+fn binary_array(path: &Path, bytes: &[u8]) -> Result<Option<Array>> {
+    let mut array = binary::read_array(bytes).transpose().map_err(|message| Error::data(path.display(), message))?;
+    array.iter_mut().for_each(|array| array.origin.file = Some(path.into()));
+    Ok(array)
 }

@@ -1,13 +1,11 @@
-//! Reads tables of text: matrices of numbers, and lists of spikes.
+//! Reads tables of text: matrices of numbers, and lists with named columns.
 
 use std::path::Path;
 
 use csv::StringRecord;
 
 use crate::error::{Error, Result};
-use crate::model::{Array, Origin, Spike, SpikeTable};
-
-const SPIKE_COLUMNS: [&str; 3] = ["time", "neuron", "sample"];
+use crate::model::{Array, Origin};
 
 /// What spreadsheets, R and pandas write for a value that is missing. They are neither comments nor headings.
 const MISSING: [&str; 11] =
@@ -109,6 +107,7 @@ pub fn read_matrix(path: &Path, text: &str) -> Result<Array> {
         }
     }
     let mut array = Array::new(&[rows.len(), width - skipped], numbers);
+    array.origin.file = Some(path.into());
     array.origin.lines = rows.iter().map(|row| row.line).collect();
     // A single column often starts with a 0, so there the other rows must look different.
     let is_decimal = |row: &Row| row.cells.as_slice().contains(['.', ',', 'e']);
@@ -128,12 +127,50 @@ pub fn read_matrix(path: &Path, text: &str) -> Result<Array> {
     Ok(array)
 }
 
-pub fn read_spikes(path: &Path, text: &str) -> Result<SpikeTable> {
+/// The named columns of a table.
+pub struct Columns {
+    names: Vec<&'static str>,
+    numbers: Vec<Vec<f64>>,
+    pub origin: Origin,
+}
+
+impl Columns {
+    /// The columns of an array, which has no header, in the order of `names`.
+    pub fn from_array(array: &Array, names: &[&'static str]) -> Self {
+        let (rows, columns) = array.rows_and_columns();
+        let column = |column| (0..rows).map(|row| array.get(row * columns + column)).collect();
+        Self {
+            names: names[..columns].into(),
+            numbers: (0..columns).map(column).collect(),
+            origin: array.origin.clone(),
+        }
+    }
+
+    pub fn take(&mut self, name: &str) -> Option<Vec<f64>> {
+        self.names.iter().position(|known| *known == name).map(|index| std::mem::take(&mut self.numbers[index]))
+    }
+
+    /// A column that is missing has no rows.
+    pub fn take_whole(&mut self, name: &str) -> Result<Vec<u32>> {
+        let numbers = self.take(name).unwrap_or_default();
+        let whole = |(row, x): (usize, f64)| match x.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&x) {
+            true => Ok(x as u32),
+            false => Err(Error::data(
+                self.origin.row(name, row),
+                format!("the {name} is {x}; it must be a whole number, counted from 0"),
+            )),
+        };
+        numbers.into_iter().enumerate().map(whole).collect()
+    }
+}
+
+/// Finds the header that has all the `required` names, and reads the rows below it.
+pub fn read_columns(path: &Path, text: &str, required: &[&'static str], optional: &[&'static str]) -> Result<Columns> {
     let sheet = Sheet::new(path, text)?;
     let column = |row: &Row, name: &str| row.cells.iter().position(|cell| cell.eq_ignore_ascii_case(name));
-    let columns = |(start, row)| Some((start, column(row, "time")?, column(row, "neuron")?, column(row, "sample")));
-    let Some((start, time, neuron, sample)) = sheet.rows.iter().enumerate().find_map(columns) else {
-        let message = "no header names the columns `time` (in ms) and `neuron`; start the file with such a line";
+    let Some(start) = sheet.rows.iter().position(|row| required.iter().all(|name| column(row, name).is_some())) else {
+        let names = required.join("` and `");
+        let message = format!("no header names the columns `{names}`; start the file with such a line");
         return Err(Error::data(path.display(), message));
     };
     let (header, rows) = (&sheet.rows[start], &sheet.rows[start + 1..]);
@@ -142,29 +179,28 @@ pub fn read_spikes(path: &Path, text: &str) -> Result<SpikeTable> {
     {
         return Err(sheet.fault(row, "these numbers stand above the header; move them below it"));
     }
-    // With no `sample`, another column might be the samples under another name, and ignoring it would merge them.
-    for (index, heading) in header.cells.iter().enumerate() {
-        let is_repeated =
-            SPIKE_COLUMNS.iter().any(|name| heading.eq_ignore_ascii_case(name) && column(header, name) != Some(index));
-        let is_known = index == time || index == neuron || (index == 0 && is_index(heading));
-        if is_repeated {
+    let (names, places): (Vec<_>, Vec<_>) =
+        required.iter().chain(optional).filter_map(|name| Some((*name, column(header, name)?))).unzip();
+    let absent: Vec<&str> = optional.iter().copied().filter(|name| !names.contains(name)).collect();
+    for (index, heading) in header.cells.iter().enumerate().filter(|(index, _)| !places.contains(index)) {
+        if names.iter().any(|name| heading.eq_ignore_ascii_case(name)) {
             return Err(sheet.fault(header, format!("there are two columns {heading:?}; remove one")));
-        } else if sample.is_none() && !is_known {
-            let message = format!("is the column {heading:?} the samples? If so, call it `sample`; if not, remove it");
+        }
+        // It might be an absent column under another name, and ignoring it would change the result.
+        if !(absent.is_empty() || index == 0 && is_index(heading)) {
+            let absent = absent.join("` or `");
+            let message = format!("is the column {heading:?} the `{absent}`? If so, call it that; if not, remove it");
             return Err(sheet.fault(header, message));
         }
     }
-    let spike = |row: &Row| {
-        let whole = |column| match sheet.number(row, column)? {
-            x if x.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&x) => Ok(x as u32),
-            x => Err(sheet.fault(
-                row,
-                format!("the {} is {x}; it must be a whole number, counted from 0", &header.cells[column]),
-            )),
-        };
+    let mut numbers = vec![Vec::with_capacity(rows.len()); places.len()];
+    for row in rows {
         sheet.check_width(row, header)?;
-        Ok(Spike { sample: sample.map_or(Ok(0), whole)?, time: sheet.number(row, time)?, neuron: whole(neuron)? })
-    };
-    let origin = Origin { file: Some(path.into()), lines: rows.iter().map(|row| row.line).collect(), doubt: None };
-    Ok(SpikeTable { spikes: rows.iter().map(spike).collect::<Result<_>>()?, origin })
+        for (column, place) in numbers.iter_mut().zip(&places) {
+            column.push(sheet.number(row, *place)?);
+        }
+    }
+    let origin =
+        Origin { file: Some(path.into()), lines: rows.iter().map(|row| row.line).collect(), ..Origin::default() };
+    Ok(Columns { names, numbers, origin })
 }

@@ -148,20 +148,26 @@ impl Population {
 impl Projection {
     /// Connects every neuron of `from` to every neuron of `to`.
     pub fn new(from: &str, to: &str, weight: impl Into<Value>) -> Self {
-        Self {
-            from: from.into(),
-            to: to.into(),
-            connect: Connect::All,
-            weight: weight.into(),
-            rows: None,
-            delay: None,
-            synapse: None,
-            plasticity: None,
-            normalize: None,
-        }
+        Self { weight: Some(weight.into()), ..Self::edges(from, to, Connect::All) }
     }
 
-    setters!(connect: Connect, rows: Rows, delay: f64, synapse: Synapse, plasticity: Plasticity, normalize: Normalize);
+    /// Makes the synapses of an edge list that has their weights.
+    pub fn edges(from: &str, to: &str, list: impl Into<Connect>) -> Self {
+        Self { from: from.into(), to: to.into(), connect: list.into(), ..Self::default() }
+    }
+
+    /// Sets [`connect`](#structfield.connect).
+    pub fn connect(self, connect: impl Into<Connect>) -> Self {
+        Self { connect: connect.into(), ..self }
+    }
+
+    /// Sets [`delay`](#structfield.delay).
+    pub fn delay(self, delay: impl Into<Value>) -> Self {
+        Self { delay: Some(delay.into()), ..self }
+    }
+
+    setters!(divide_by: Divisor, shared: bool, rows: Rows, synapse: Synapse);
+    setters!(plasticity: Plasticity, normalize: Normalize);
 }
 
 impl Plasticity {

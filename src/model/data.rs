@@ -53,14 +53,24 @@ pub(crate) struct Origin {
     pub file: Option<PathBuf>,
     /// The line of each row, in a text file.
     pub lines: Vec<u64>,
+    /// Each row's number as it was given, if the rows have moved since.
+    pub numbers: Vec<usize>,
     /// A line that may or may not be a row, and why. It matters where no other key gives the number of rows.
     pub doubt: Option<(u64, &'static str)>,
 }
 
 impl Origin {
+    /// That of the same rows in another order.
+    pub fn reordered(&self, rows: &[usize]) -> Self {
+        let lines = rows.iter().filter_map(|&row| self.lines.get(row)).copied().collect();
+        let numbers = if self.lines.is_empty() { rows.to_vec() } else { Vec::new() };
+        Self { file: self.file.clone(), lines, numbers, doubt: None }
+    }
+
     /// Names a row. `key` stands for data that came from no file.
     pub fn row(&self, key: &str, row: usize) -> String {
-        match (&self.file, self.lines.get(row)) {
+        let (line, row) = (self.lines.get(row), self.numbers.get(row).unwrap_or(&row));
+        match (&self.file, line) {
             (Some(file), Some(line)) => format!("{}:{line}", file.display()),
             (Some(file), None) => format!("{}[{row}]", file.display()),
             (None, _) => format!("{key}[{row}]"),

@@ -2,6 +2,7 @@
 
 mod builder;
 pub(crate) mod builtin;
+mod connect;
 mod data;
 mod network;
 mod neuron;
@@ -16,15 +17,16 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 pub use crate::equations::Method;
+pub use connect::{Connect, Density, EdgeList};
 pub use data::{Array, Data, Spike, SpikeTable};
 pub(crate) use data::{Numbers, Origin};
 pub use network::{
-    Connect, Feed, Input, Neurons, Norm, Normalize, Plasticity, Population, Projection, Refractory, Reset, Rows, Rule,
+    Divisor, Feed, Input, Neurons, Norm, Normalize, Plasticity, Population, Projection, Refractory, Reset, Rows, Rule,
     SameStep, WinnerTakeAll,
 };
 pub use neuron::{NeuronModel, Synapse};
 pub use phase::{Curve, Order, Phase, Ramp, Readout, ReadoutRole};
-pub use value::{Distribution, Value};
+pub use value::{Distribution, Draw, Selection, Value};
 
 /// A network and the experiment to run on it. Times are in ms and rates in Hz.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Array, Data, Method, SpikeTable, Synapse, Value};
+use super::{Array, Connect, Data, Method, SpikeTable, Synapse, Value};
 
 /// A source of spikes or analog values. Exactly one of `spikes`, `poisson`, `values`, `images` and `feed` is given.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -119,23 +119,27 @@ impl<'de> Deserialize<'de> for WinnerTakeAll {
 }
 
 /// Synapses from an input or a population onto a population.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Projection {
-    /// The name of the source.
+    /// The name of the source, or a slice of it such as `exc[0:100]`.
     pub from: String,
-    /// The name of the target.
+    /// The name of the target, or a slice of it.
     pub to: String,
     /// Which pairs have a synapse.
     #[serde(default)]
     pub connect: Connect,
-    /// The initial weights. A list goes by source, then target.
-    pub weight: Value,
-    /// What the rows of a weight matrix stand for. A square matrix needs it.
+    /// The initial weights, unless an edge list has them. A list goes by source, then target.
+    pub weight: Option<Value>,
+    /// Scales the initial weights.
+    pub divide_by: Option<Divisor>,
+    /// With `false` each trial keeps its own copy of weights that are the same in all, so that a program can set it.
+    pub shared: Option<bool>,
+    /// What the rows of a matrix of weights or delays stand for. A square matrix needs it.
     pub rows: Option<Rows>,
     /// By default none from an input, and one step from a population.
-    pub delay: Option<f64>,
+    pub delay: Option<Value>,
     /// By default `Current` from analog values, and `Delta` otherwise.
     pub synapse: Option<Synapse>,
     /// How the weights learn.
@@ -144,18 +148,14 @@ pub struct Projection {
     pub normalize: Option<Normalize>,
 }
 
-/// Which pairs of source and target have a synapse.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+/// What a projection's weights are divided by. The fan-in is the mean number of its synapses onto a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Connect {
-    /// Every pair.
-    #[default]
-    All,
-    /// Source i and target i.
-    OneToOne,
-    /// Every pair but source i and target i.
-    Others,
+pub enum Divisor {
+    /// The fan-in.
+    FanIn,
+    /// Its square root.
+    SqrtFanIn,
 }
 
 /// What the rows of a weight matrix stand for.

@@ -15,12 +15,30 @@ pub enum Value {
     /// One for each.
     Array(Data<Array>),
     /// Drawn at random.
-    Draw {
-        /// What it is drawn from.
-        distribution: Distribution,
-        /// Whether all trials use one draw.
-        shared: bool,
+    Draw(Draw),
+    /// A row for each trial, of one number or of one for each neuron.
+    PerTrial(Data<Array>),
+    /// One number at some neurons, and another at the rest.
+    At {
+        /// Those neurons.
+        neurons: Selection,
+        /// Their number.
+        value: f64,
+        /// That of the rest.
+        otherwise: f64,
     },
+}
+
+/// How a [`Value`] is drawn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Draw {
+    /// What it is drawn from.
+    pub distribution: Distribution,
+    /// A draw outside this range takes the nearer end.
+    pub clip: [f64; 2],
+    /// Whether all trials use one draw.
+    pub shared: bool,
 }
 
 /// What a [`Value`] is drawn from.
@@ -31,17 +49,41 @@ pub enum Distribution {
     Uniform(f64, f64),
     /// With a mean and a standard deviation.
     Normal(f64, f64),
+    /// With the mean and the standard deviation of its logarithm.
+    LogNormal(f64, f64),
+}
+
+/// Some neurons, by number.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a list of neurons, counted from 0, or a list of such lists, one for each trial"
+)]
+pub enum Selection {
+    /// The same in every trial.
+    Same(Vec<u32>),
+    /// A list for each trial.
+    PerTrial(Vec<Vec<u32>>),
 }
 
 impl Value {
+    fn draw(distribution: Distribution) -> Self {
+        Self::Draw(Draw { distribution, clip: [f64::NEG_INFINITY, f64::INFINITY], shared: false })
+    }
+
     /// Drawn by each trial, between `low` and `high`.
     pub fn uniform(low: f64, high: f64) -> Self {
-        Self::Draw { distribution: Distribution::Uniform(low, high), shared: false }
+        Self::draw(Distribution::Uniform(low, high))
     }
 
     /// Drawn by each trial from a normal distribution.
     pub fn normal(mean: f64, deviation: f64) -> Self {
-        Self::Draw { distribution: Distribution::Normal(mean, deviation), shared: false }
+        Self::draw(Distribution::Normal(mean, deviation))
+    }
+
+    /// Drawn by each trial as the exponential of a normal draw.
+    pub fn lognormal(mean: f64, deviation: f64) -> Self {
+        Self::draw(Distribution::LogNormal(mean, deviation))
     }
 
     /// Read from a CSV or NPY file.
@@ -51,10 +93,12 @@ impl Value {
 
     /// The same draw for every trial.
     pub fn shared(self) -> Self {
-        match self {
-            Self::Draw { distribution, .. } => Self::Draw { distribution, shared: true },
-            other => other,
-        }
+        if let Self::Draw(draw) = self { Self::Draw(Draw { shared: true, ..draw }) } else { self }
+    }
+
+    /// The same draw, kept from `low` to `high`.
+    pub fn clip(self, low: f64, high: f64) -> Self {
+        if let Self::Draw(draw) = self { Self::Draw(Draw { clip: [low, high], ..draw }) } else { self }
     }
 }
 
@@ -77,26 +121,65 @@ impl From<Vec<f64>> for Value {
 }
 
 #[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a list of numbers, a list of such lists, or a file's path")]
+enum Rows {
+    Numbers(Vec<f64>),
+    Lists(Vec<Vec<f64>>),
+    File(PathBuf),
+}
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ValueTable {
     uniform: Option<Vec<f64>>,
     normal: Option<Vec<f64>>,
-    file: Option<PathBuf>,
+    lognormal: Option<Vec<f64>>,
+    clip: Option<Vec<f64>>,
     shared: Option<bool>,
+    file: Option<PathBuf>,
+    per_trial: Option<Rows>,
+    at: Option<Selection>,
+    value: Option<f64>,
+    otherwise: Option<f64>,
 }
 
 impl ValueTable {
-    fn into_value(self) -> Result<Value, &'static str> {
-        let draw = match (self.uniform.as_deref(), self.normal.as_deref(), self.file) {
-            (Some(&[low, high]), None, None) => Value::uniform(low, high),
-            (Some(_), None, None) => return Err("`uniform` takes two numbers: [low, high]"),
-            (None, Some(&[mean, deviation]), None) => Value::normal(mean, deviation),
-            (None, Some(_), None) => return Err("`normal` takes two numbers: [mean, standard deviation]"),
-            (None, None, Some(path)) if self.shared.is_none() => Value::file(path),
-            (None, None, Some(_)) => return Err("`shared` belongs to draws; all trials read the same file"),
-            _ => return Err("give exactly one of `uniform`, `normal` and `file`"),
+    fn into_value(self) -> Result<Value, String> {
+        let pair = |list: Option<Vec<f64>>, key: &str, parts: &str| {
+            let pair = list.map(<[f64; 2]>::try_from).transpose();
+            pair.map_err(|_| format!("`{key}` takes two numbers: [{parts}]"))
         };
-        Ok(if self.shared == Some(true) { draw.shared() } else { draw })
+        let per_trial = match self.per_trial {
+            None => None,
+            Some(Rows::File(path)) => Some(Data::File(path)),
+            Some(Rows::Numbers(list)) => Some(Array::new(&[list.len()], list).into()),
+            Some(Rows::Lists(rows)) if rows.iter().all(|row| row.len() == rows[0].len()) => {
+                Some(Array::new(&[rows.len(), rows[0].len()], rows.concat()).into())
+            }
+            Some(Rows::Lists(_)) => return Err("the lists of `per_trial` differ in length".into()),
+        };
+        let at = match (self.at, self.value, self.otherwise) {
+            (Some(neurons), Some(value), rest) => Some(Value::At { neurons, value, otherwise: rest.unwrap_or(0.0) }),
+            (None, None, None) => None,
+            _ => return Err("write it as { at = [NEURONS], value = ... }, with `otherwise` unless that is 0".into()),
+        };
+        let forms = [
+            pair(self.uniform, "uniform", "low, high")?.map(|[low, high]| Value::uniform(low, high)),
+            pair(self.normal, "normal", "mean, standard deviation")?.map(|[mean, sd]| Value::normal(mean, sd)),
+            pair(self.lognormal, "lognormal", "mean, standard deviation")?.map(|[mean, sd]| Value::lognormal(mean, sd)),
+            self.file.map(Value::file),
+            per_trial.map(Value::PerTrial),
+            at,
+        ];
+        let clip = pair(self.clip, "clip", "low, high")?;
+        match <[Value; 1]>::try_from(Vec::from_iter(forms.into_iter().flatten())) {
+            Ok([Value::Draw(draw)]) => {
+                Ok(Value::Draw(Draw { clip: clip.unwrap_or(draw.clip), shared: self.shared == Some(true), ..draw }))
+            }
+            Ok([value]) if clip.is_none() && self.shared.is_none() => Ok(value),
+            Ok(_) => Err("`shared` and `clip` belong to draws".into()),
+            Err(_) => Err("give exactly one of `uniform`, `normal`, `lognormal`, `file`, `per_trial` and `at`".into()),
+        }
     }
 }
 

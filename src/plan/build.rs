@@ -18,12 +18,13 @@ use crate::equations::random::threefry;
 use crate::equations::{Direct, Expr, parse_expr};
 use crate::error::{Error, Result};
 use crate::model::builtin::NEURON_MODELS;
-use crate::model::{Array, Data, Feed, Model, SpikeTable, Value};
+use crate::model::{Array, Data, EdgeList, Feed, Model, Selection, SpikeTable, Value};
 
 /// Fetches the data that the model names at `key`.
 pub trait Loader {
     fn array(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>>;
     fn spikes(&self, key: &str, data: &Data<SpikeTable>) -> Result<Arc<SpikeTable>>;
+    fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>>;
 }
 
 /// A plan in the making.
@@ -227,10 +228,51 @@ impl Draft<'_> {
         self.variations.vary(&format!("{owner}.{name}"), parameter)
     }
 
+    fn check_rows_for_trials(&self, key: &str, rows: usize) -> Result<()> {
+        if rows == self.draws.repeats {
+            return Ok(());
+        }
+        Err(Error::at(key, format!("there are entries for {rows} trials, but `trials` is {}", self.draws.repeats))
+            .help("give one for each trial; the points of a sweep share them"))
+    }
+
+    /// Whether each neuron of each trial is in the selection.
+    pub fn selected(&self, key: &str, selection: &Selection, size: usize) -> Result<Table<bool>> {
+        let (lists, trials) = match selection {
+            Selection::Same(list) => (std::slice::from_ref(list), 1),
+            Selection::PerTrial(lists) => {
+                self.check_rows_for_trials(key, lists.len())?;
+                (&lists[..], self.plan.trials)
+            }
+        };
+        let mut chosen = vec![false; lists.len() * size];
+        for (chosen, list) in chosen.chunks_mut(size).zip(lists) {
+            for &neuron in list {
+                let outside = || Error::at(key, format!("there is no neuron {neuron}: they go from 0 to {}", size - 1));
+                *chosen.get_mut(neuron as usize).ok_or_else(outside)? = true;
+            }
+        }
+        Ok(Table::from_fn(trials, size, |trial, neuron| chosen[trial % lists.len() * size + neuron]))
+    }
+
     pub fn per_neuron(&self, key: &str, value: &Value, size: usize) -> Result<Table<f64>> {
         match value {
             Value::Number(number) => Ok(Table::uniform(*number)),
-            Value::Draw { distribution, shared } => self.draws.table(key, *distribution, *shared, size),
+            Value::Draw(draw) => self.draws.table(key, *draw, size),
+            Value::At { neurons, value, otherwise } => {
+                Ok(self.selected(key, neurons, size)?.map(|is_chosen| if is_chosen { *value } else { *otherwise }))
+            }
+            Value::PerTrial(data) => {
+                let array = self.loader.array(key, data)?;
+                let (rows, columns) = array.rows_and_columns();
+                self.check_rows_for_trials(key, rows)?;
+                if columns != 1 && columns != size {
+                    return Err(Error::at(key, format!("a row has {columns} values for {size} neurons"))
+                        .help("give each trial one for each neuron, or a single number for all"));
+                }
+                check_numbers(key, &array)?;
+                Ok(Table::from_fn(self.plan.trials, columns, |trial, k| array.get(trial % rows * columns + k)))
+            }
             Value::Array(data) => {
                 let array = self.loader.array(key, data)?;
                 if array.len() != size {

@@ -10,9 +10,9 @@ use rand::seq::SliceRandom;
 use super::limits::{in_range, out_of_range};
 use super::table::Table;
 use crate::equations::random::{self, NORMAL_REACH, threefry};
-use crate::equations::{Arithmetic, Direct};
+use crate::equations::{Arithmetic, Direct, Op, math};
 use crate::error::{Error, Result};
-use crate::model::Distribution;
+use crate::model::{Distribution, Draw};
 
 pub type Key = [u32; 2];
 
@@ -39,11 +39,11 @@ impl Draws {
     }
 
     /// A draw for each of `size` neurons.
-    pub fn table(&self, key: &str, distribution: Distribution, shared: bool, size: usize) -> Result<Table<f64>> {
-        range(key, distribution)?;
-        let keys = self.keys(key, shared);
+    pub fn table(&self, key: &str, from: Draw, size: usize) -> Result<Table<f64>> {
+        range(key, from)?;
+        let keys = self.keys(key, from.shared);
         Ok(Table::from_fn(keys.values().len(), size, |trial, neuron| {
-            f32::from_bits(draw(&mut Direct, distribution, keys.get(trial, 0), [neuron as u32, 0])).into()
+            f32::from_bits(draw(&mut Direct, from, keys.get(trial, 0), [neuron as u32, 0])).into()
         }))
     }
 
@@ -54,27 +54,62 @@ impl Draws {
     }
 }
 
-pub fn draw<A: Arithmetic>(a: &mut A, from: Distribution, key: [A::Word; 2], counter: [A::Word; 2]) -> A::Word {
+pub fn draw<A: Arithmetic>(a: &mut A, from: Draw, key: [A::Word; 2], counter: [A::Word; 2]) -> A::Word {
     let bits = threefry(a, key, counter);
-    match from {
+    let value = match from.distribution {
         Distribution::Uniform(low, high) => random::uniform(a, bits[0], low, high),
         Distribution::Normal(mean, deviation) => random::normal(a, bits, mean, deviation),
-    }
+        Distribution::LogNormal(mean, deviation) => {
+            let logarithm = random::normal(a, bits, mean, deviation);
+            math::exp(a, logarithm)
+        }
+    };
+    let ends = [Op::Max, Op::Min].into_iter().zip(from.clip).filter(|(_, end)| end.is_finite());
+    ends.fold(value, |value, (op, end)| a.with_number(op, value, end))
 }
 
 /// The lowest and highest possible draws.
-pub fn range(key: &str, distribution: Distribution) -> Result<[f64; 2]> {
-    let (ends, fault) = match distribution {
+pub fn range(key: &str, from: Draw) -> Result<[f64; 2]> {
+    const NEGATIVE: &str = "the standard deviation must not be negative";
+    let normal = |mean: f64, deviation: f64| [mean - NORMAL_REACH * deviation, mean + NORMAL_REACH * deviation];
+    let (ends, fault) = match from.distribution {
         Distribution::Uniform(low, high) => ([low, high], "`uniform` must give the low end first"),
-        Distribution::Normal(mean, deviation) => (
-            [mean - NORMAL_REACH * deviation, mean + NORMAL_REACH * deviation],
-            "the standard deviation must not be negative",
-        ),
+        Distribution::Normal(mean, deviation) => (normal(mean, deviation), NEGATIVE),
+        Distribution::LogNormal(mean, deviation) => (normal(mean, deviation).map(libm::exp), NEGATIVE),
     };
-    match ends.into_iter().find(|end| !in_range(*end)) {
+    let [low, high] = from.clip;
+    let clipped = ends.map(|end| end.max(low).min(high));
+    match ends.into_iter().chain(clipped).find(|end| !in_range(*end)) {
         Some(end) => Err(Error::at(key, out_of_range(end))),
         None if ends[0] > ends[1] => Err(Error::at(key, fault)),
-        None => Ok(ends),
+        None if low <= high => Ok(clipped),
+        None => Err(Error::at(key, "`clip` must give the low end first")),
+    }
+}
+
+/// The many draws that make one row of wiring: SplitMix64 (Steele, Lea and Flood, 2014), started by Threefry.
+pub struct Stream(u64);
+
+impl Stream {
+    pub fn new(key: Key, row: usize) -> Self {
+        let [low, high] = threefry(&mut Direct, key, [row as u32, 0]);
+        Self(u64::from(high) << 32 | u64::from(low))
+    }
+
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    pub fn below(&mut self, end: u32) -> u32 {
+        ((u128::from(self.next()) * u128::from(end)) >> 64) as u32
+    }
+
+    /// Above 0 and up to 1.
+    pub fn unit(&mut self) -> f64 {
+        ((self.next() >> 11) + 1) as f64 / (1u64 << 53) as f64
     }
 }
 

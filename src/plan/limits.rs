@@ -1,8 +1,9 @@
 //! The bounds on a model's numbers, names and size.
 
 use super::Plan;
+use super::projections::{slice_range, split_slice};
 use crate::error::{Error, Result};
-use crate::model::{Connect, Model};
+use crate::model::{Connect, Density, Model, Value};
 
 /// The most spikes of one input in one step, so that a count times half a rounded weight fits 32 bits.
 pub const MAX_COUNT: u32 = 32_767;
@@ -10,6 +11,22 @@ pub const MAX_COUNT: u32 = 32_767;
 pub const MAX_MAGNITUDE: f64 = 1e15;
 /// The most steps in an episode, a delay or a refractory period.
 pub const MAX_STEPS: u32 = i32::MAX as u32;
+
+/// The most synapses of a sparse projection, which numbers them in 32 bits.
+pub const MAX_SYNAPSES: f64 = 4e9;
+
+/// An edge list counts as empty, since it has not been read.
+pub fn expected_synapses(connect: &Connect, [sources, targets]: [f64; 2]) -> f64 {
+    match *connect {
+        Connect::All => sources * targets,
+        Connect::Others => sources * (targets - 1.0),
+        Connect::OneToOne => targets,
+        Connect::Random { density: Density::Probability(chance), .. } => chance.clamp(0.0, 1.0) * sources * targets,
+        Connect::Random { density: Density::InDegree(count), .. } => f64::from(count) * targets,
+        Connect::Random { density: Density::Total(count), .. } => count.into(),
+        Connect::Edges(_) => 0.0,
+    }
+}
 
 pub fn in_range(x: f64) -> bool {
     x.abs() <= MAX_MAGNITUDE
@@ -54,6 +71,16 @@ impl Plan {
             .help("run fewer trials, or a smaller network"))
     }
 
+    /// Sparse wiring has an index, and a rule has traces, for each source and each different delay.
+    pub(super) fn check_branches(&self, key: &str, sources: usize, delays: usize) -> Result<()> {
+        let branches = sources as f64 * delays as f64;
+        if branches < MAX_SYNAPSES && 4.0 * branches <= self.spare_memory {
+            return Ok(());
+        }
+        Err(Error::at(key, format!("{delays} different delays from {sources} sources take too much memory"))
+            .help("round the delays to fewer different values"))
+    }
+
     pub fn check_recording_memory(&self, bytes: f64) -> Result<()> {
         if bytes <= self.spare_memory {
             return Ok(());
@@ -66,33 +93,53 @@ impl Plan {
 /// Refuses a model that cannot fit, before anything of its size is allocated. Returns the bytes left over.
 pub fn check_memory(model: &Model, longest_episode: u32, free: u64) -> Result<f64> {
     const BYTES_PER_NEURON: f64 = 64.0;
-    let size = |name: &String| {
+    let size = |name: &str| {
         let input = model.inputs.get(name).map(|input| input.size);
         f64::from(input.or(model.populations.get(name).map(|population| population.size)).unwrap_or(0))
     };
-    let neurons = |table: &str, name: &String| (format!("{table}.{name}.size"), BYTES_PER_NEURON * size(name));
+    let sliced = |text: &String| {
+        let (name, slice) = split_slice(text);
+        slice_range(slice, size(name) as usize).map_or(0.0, |range| range.len() as f64)
+    };
+    // Each part has its bytes for all trials together, and its bytes for each.
+    let neurons = |table: &str, name: &String| (format!("{table}.{name}.size"), 0.0, BYTES_PER_NEURON * size(name));
     let inputs = model.inputs.keys().map(|name| neurons("inputs", name));
     let populations = model.populations.keys().map(|name| neurons("populations", name));
     let projections = model.projections.iter().map(|(name, projection)| {
-        let rows = if projection.connect == Connect::OneToOne { 1.0 } else { size(&projection.from) };
-        let in_flight = f64::from(whole_steps(projection.delay.unwrap_or(0.0), model.dt).min(longest_episode));
-        (
-            format!("projections.{name}"),
-            4.0 * rows * size(&projection.to) + in_flight * (4.0 * size(&projection.from) + 16.0),
-        )
+        let synapses = expected_synapses(&projection.connect, [&projection.from, &projection.to].map(sliced));
+        let (delay, is_sparse) = match &projection.delay {
+            None => (0.0, false),
+            Some(Value::Number(delay)) => (*delay, false),
+            Some(Value::Draw(draw)) => (super::draws::range("", *draw).map_or(0.0, |[_, high]| high), true),
+            Some(_) => (0.0, true),
+        };
+        let is_sparse = is_sparse
+            || matches!(projection.connect, Connect::Random { .. })
+            || [&projection.from, &projection.to].iter().any(|end| split_slice(end).1.is_some());
+        let is_plastic = projection.plasticity.is_some();
+        let is_own = is_plastic
+            || projection.shared == Some(false)
+            || matches!(projection.weight, Some(Value::Draw(draw)) if !draw.shared);
+        let wiring = if is_sparse { synapses * if is_plastic { 12.0 } else { 4.0 } } else { 0.0 };
+        let waiting = f64::from(whole_steps(delay, model.dt).min(longest_episode));
+        let in_flight = waiting * (4.0 * size(split_slice(&projection.from).0) + 16.0);
+        let [common, own] = if is_own { [0.0, 4.0 * synapses] } else { [4.0 * synapses, 0.0] };
+        (format!("projections.{name}"), wiring + common, own + in_flight)
     });
-    let parts: Vec<(String, f64)> = inputs.chain(populations).chain(projections).collect();
-    let one_trial: f64 = parts.iter().map(|(_, bytes)| bytes).sum();
+    let parts: Vec<(String, f64, f64)> = inputs.chain(populations).chain(projections).collect();
+    let (common, each) = parts.iter().fold((0.0, 0.0), |sums, (_, common, own)| (sums.0 + common, sums.1 + own));
     let points: f64 = model.sweep.values().map(|values| values.len() as f64).product();
     let trials = points * f64::from(model.trials.unwrap_or(1));
-    let (needed, free) = (one_trial * trials, free as f64);
+    let (needed, free) = (common + each * trials, free as f64);
     if needed <= free {
         return Ok(free - needed);
     }
     let message = shortage("the model", needed, free);
-    Err(match parts.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
-        Some((key, _)) if one_trial > free => Error::at(key, message).help("this is its largest part; make it smaller"),
+    Err(match parts.into_iter().max_by(|a, b| (a.1 + a.2).total_cmp(&(b.1 + b.2))) {
+        Some((key, ..)) if common + each > free => {
+            Error::at(key, message).help("this is its largest part; make it smaller")
+        }
         _ => Error::at("trials", message)
-            .help(format!("about {:.0} trials fit, counting sweep points", free / one_trial)),
+            .help(format!("about {:.0} trials fit, counting sweep points", (free - common) / each)),
     })
 }

@@ -9,13 +9,17 @@ mod parameters;
 mod phases;
 mod populations;
 mod probes;
+mod projection;
 mod projections;
+mod random_wiring;
 mod rule;
+mod sparse;
 mod stimuli;
 mod system;
 mod table;
 mod variations;
 mod weights;
+mod wiring;
 
 use std::sync::Arc;
 
@@ -23,11 +27,15 @@ pub use build::Loader;
 pub use limits::{MAX_COUNT, MAX_MAGNITUDE, gigabytes};
 pub use phases::{Episode, Moment, Phase};
 pub use probes::{Probe, ProbeKind};
+pub use projection::{Echo, Factors, Normalization, Projection, Release, Rule};
+pub(crate) use sparse::with_targets;
+pub use sparse::{Sparse, Target, Targets};
 pub use stimuli::{Frames, Images, SpikeEvents};
 pub use table::Table;
 pub use weights::{InitialWeights, Quantum, sum_to_f32};
+pub use wiring::Wiring;
 
-use crate::model::{Connect, Norm, WinnerTakeAll};
+use crate::model::WinnerTakeAll;
 
 pub type Tape = crate::equations::Tape<Slot>;
 
@@ -85,7 +93,7 @@ pub enum Slot {
     Index,
     /// The step's number in its episode.
     Step,
-    /// The source whose weights are being drawn.
+    /// The row whose weights are being drawn.
     Source,
     /// One of two words that a tape hands to the engine.
     Result(usize),
@@ -102,7 +110,7 @@ pub enum GroupKind {
     Trial,
     Input(usize),
     Population,
-    /// The sources of this projection, as its learning rule sees them.
+    /// The branches of this projection.
     Arrivals(usize),
 }
 
@@ -216,56 +224,6 @@ pub struct Variable {
     pub carry: Option<FieldId>,
 }
 
-pub struct Projection {
-    pub name: String,
-    /// An index into [`Plan::sources`].
-    pub source: usize,
-    /// An index into [`Plan::populations`].
-    pub target: usize,
-    pub sources: usize,
-    pub targets: usize,
-    /// `Others` is stored as a full matrix whose diagonal stays zero.
-    pub connect: Connect,
-    pub delay: u32,
-    pub weights: InitialWeights,
-    pub quantum: Quantum,
-    /// What arrives at each target in this step. The engine fills it.
-    pub received: FieldId,
-    pub rule: Option<Rule>,
-}
-
-/// `w = clamp(w + (up[source] * up[target] - down[source] * down[target]), low, high)`, where either end spikes.
-pub struct Rule {
-    /// Each source's spike count on arrival. The engine fills it.
-    pub arrived: FieldId,
-    pub source: Factors,
-    pub target: Factors,
-    /// False if the `down` product is always zero.
-    pub depresses: bool,
-    pub low: FieldId,
-    pub high: FieldId,
-    pub normalization: Option<Normalization>,
-}
-
-pub struct Factors {
-    /// Decays the traces, writes `up` and `down`, and marks the traces.
-    pub kernel: Kernel,
-    pub up: FieldId,
-    pub down: FieldId,
-}
-
-/// After an episode, `w = clamp(w * factor[target], low, high)`.
-pub struct Normalization {
-    pub norm: Norm,
-    /// The sum of the magnitudes or squares of each target's weights. The engine fills it.
-    pub sum: FieldId,
-    /// Turns `sum` into `factor`.
-    pub kernel: Kernel,
-    pub factor: FieldId,
-    /// The factor is 1 for each target whose value in this field is zero.
-    pub only_where: Option<FieldId>,
-}
-
 impl Plan {
     /// The number of elements of a field in one trial.
     pub fn size_of(&self, field: FieldId) -> usize {
@@ -308,28 +266,5 @@ impl Plan {
     pub fn work_per_step(&self) -> usize {
         const SYNAPSES_PER_EVENT: usize = 30;
         8 * self.groups.iter().map(|group| group.size).sum::<usize>() + self.synapses() / SYNAPSES_PER_EVENT
-    }
-}
-
-impl Projection {
-    pub fn is_dense(&self) -> bool {
-        self.connect != Connect::OneToOne
-    }
-
-    /// Weights are stored by source, then target; one-to-one weights make a single row.
-    pub fn rows(&self) -> usize {
-        if self.is_dense() { self.sources } else { 1 }
-    }
-
-    pub fn stored_weights(&self) -> usize {
-        self.rows() * self.targets
-    }
-
-    pub fn connects(&self, source: usize, target: usize) -> bool {
-        match self.connect {
-            Connect::All => true,
-            Connect::OneToOne => source == target,
-            Connect::Others => source != target,
-        }
     }
 }

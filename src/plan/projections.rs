@@ -1,19 +1,52 @@
 //! Plans the projections: what they join, when their spikes arrive, and the order that this gives to a step.
 
+use std::ops::Range;
+
 use super::build::Draft;
-use super::limits::whole_steps;
-use super::{FieldId, Projection, Role, rule, weights};
+use super::wiring::{self, Ends, Wired};
+use super::{FieldId, InitialWeights, Projection, Role, Source, rule, weights};
 use crate::error::{Error, Result};
 use crate::model::{self, Connect, Synapse};
 
-/// What a projection's target must know of it.
+/// A projection before its target is planned.
 pub(super) struct Link {
     pub name: String,
     pub source: usize,
     pub target: usize,
-    pub delay: u32,
+    pub wired: Wired,
     pub synapse: Synapse,
     pub received: FieldId,
+}
+
+impl Link {
+    /// The mean number of synapses onto a target.
+    pub fn fan_in(&self) -> f64 {
+        self.wired.synapses as f64 / self.wired.shape[1] as f64
+    }
+}
+
+/// Takes `name[first:end]` apart. Either number may be left out.
+pub(super) fn split_slice(text: &str) -> (&str, Option<&str>) {
+    text.split_once('[').map_or((text, None), |(name, slice)| (name.trim_end(), Some(slice)))
+}
+
+pub(super) fn slice_range(slice: Option<&str>, size: usize) -> Option<Range<usize>> {
+    let Some(slice) = slice else { return Some(0..size) };
+    let (first, end) = slice.strip_suffix(']')?.split_once(':')?;
+    let number = |text: &str, default| if text.trim().is_empty() { Some(default) } else { text.trim().parse().ok() };
+    Some(number(first, 0)?..number(end, size)?).filter(|range| !range.is_empty() && range.end <= size)
+}
+
+/// The position among `sources` of the one that `text` names, and the slice of it.
+fn find(key: String, kind: &str, text: &str, sources: &[Source]) -> Result<(usize, Range<usize>)> {
+    let ((wanted, slice), names) = (split_slice(text), || sources.iter().map(|source| &source.name));
+    let index = names().position(|name| name == wanted).ok_or_else(|| Error::unknown(&key, kind, wanted, names()))?;
+    let size = sources[index].size;
+    let range = slice_range(slice, size).ok_or_else(|| {
+        Error::at(key, format!("`{text}` is no slice of {size} neurons"))
+            .help(format!("give the first, counted from 0, and the one after the last, as in `{wanted}[0:{size}]`"))
+    })?;
+    Ok((index, range))
 }
 
 pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>> {
@@ -21,16 +54,12 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
     let link_one = |(name, projection): (&String, &model::Projection)| {
         let key = format!("projections.{name}");
         let (sources, inputs) = (&draft.plan.sources, draft.plan.inputs.len());
-        let find = |end: &str, kind: &str, wanted: &String, skipped: usize| {
-            let names = || sources[skipped..].iter().map(|source| &source.name);
-            let unknown = || Error::unknown(format!("{key}.{end}"), kind, wanted, names());
-            names().position(|name| name == wanted).ok_or_else(unknown)
-        };
-        let source = find("from", "input or population", &projection.from, 0)?;
-        let target = find("to", "population", &projection.to, inputs)?;
+        let (source, senders) = find(format!("{key}.from"), "input or population", &projection.from, sources)?;
+        let (target, receivers) = find(format!("{key}.to"), "population", &projection.to, &sources[inputs..])?;
         let (from, to) = (&sources[source], &sources[inputs + target]);
-        if projection.connect != Connect::All && from.size != to.size {
-            let sizes = format!("`{}` has {} and `{}` has {}", from.name, from.size, to.name, to.size);
+        if matches!(projection.connect, Connect::OneToOne | Connect::Others) && senders.len() != receivers.len() {
+            let (from, to) = (&projection.from, &projection.to);
+            let sizes = format!("`{from}` has {} and `{to}` has {}", senders.len(), receivers.len());
             return Err(Error::at(format!("{key}.connect"), format!("this needs equal sizes, but {sizes}"))
                 .help("change a size, or use \"all\""));
         }
@@ -38,29 +67,23 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
             return Err(Error::at(format!("{key}.plasticity"), format!("`{}` sends analog values", from.name))
                 .help("a rule learns from spikes; code the values as `images` or `poisson` rates"));
         }
-        let delay = match projection.delay {
-            None => u32::from(source >= inputs),
-            // A spike that cannot arrive within an episode needs no longer queue than that.
-            Some(delay) => delay_steps(&format!("{key}.delay"), delay, draft.plan.dt)?.min(longest_episode),
+        let ends = Ends {
+            sizes: [from.size, to.size],
+            slices: [senders, receivers],
+            is_recurrent: source == inputs + target,
+            default_delay: u32::from(source >= inputs),
+            longest_delay: longest_episode,
         };
+        let wired = wiring::wire(draft, &key, projection, &ends)?;
         let synapse = projection.synapse.clone().unwrap_or(if from.analog { Synapse::Current } else { Synapse::Delta });
         let received = draft.field(format!("{name}.received"), to.group, Role::Scratch);
         let max_delay = &mut draft.plan.sources[source].max_delay;
-        *max_delay = delay.max(*max_delay);
-        Ok(Link { name: name.clone(), source, target, delay, synapse, received })
+        *max_delay = wired.delays.iter().copied().fold(*max_delay, u32::max);
+        Ok(Link { name: name.clone(), source, target, wired, synapse, received })
     };
     let links: Vec<Link> = model.projections.iter().map(link_one).collect::<Result<_>>()?;
     draft.plan.levels = levels(model, &links)?;
     Ok(links)
-}
-
-fn delay_steps(key: &str, delay: f64, dt: f64) -> Result<u32> {
-    match whole_steps(delay, dt) {
-        _ if !(delay >= 0.0 && delay.is_finite()) => Err(Error::at(key, format!("must be 0 or more, but is {delay}"))),
-        0 if delay > 0.0 => Err(Error::at(key, format!("{delay} ms rounds to no step of {dt} ms"))
-            .help("times are in ms; write 0 for the same step, or lower `dt`")),
-        steps => Ok(steps),
-    }
 }
 
 /// Orders the populations so that a spike with no delay is sent before it is received.
@@ -71,7 +94,7 @@ fn levels(model: &model::Model, links: &[Link]) -> Result<Vec<Vec<usize>>> {
     while !waiting.is_empty() {
         let blocker = |population: usize| {
             let from_waiting = |link: &Link| link.source >= inputs && waiting.contains(&(link.source - inputs));
-            links.iter().position(|link| link.target == population && link.delay == 0 && from_waiting(link))
+            links.iter().position(|link| link.target == population && link.wired.delays[0] == 0 && from_waiting(link))
         };
         let (ready, rest): (Vec<usize>, Vec<usize>) = waiting.iter().partition(|&&p| blocker(p).is_none());
         if ready.is_empty() {
@@ -80,7 +103,7 @@ fn levels(model: &model::Model, links: &[Link]) -> Result<Vec<Vec<usize>>> {
             let name = walk.take(rest.len() + 1).last().and_then(|link| model.projections.keys().nth(link));
             let key = name.map_or("projections".into(), |name| format!("projections.{name}.delay"));
             return Err(Error::at(key, "projections with no delay form a loop, so none can go first")
-                .help("give one of them a delay of at least `dt`"));
+                .help("give every synapse of one of them a delay of at least `dt`"));
         }
         levels.push(ready);
         waiting = rest;
@@ -90,23 +113,37 @@ fn levels(model: &model::Model, links: &[Link]) -> Result<Vec<Vec<usize>>> {
 
 pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
     for ((name, settings), link) in draft.model.projections.iter().zip(links) {
-        let rule = rule::plan(draft, name, settings, &link)?;
-        let sources = draft.plan.sources[link.source].size;
-        let targets = draft.plan.sources[draft.plan.populations[link.target].source].size;
-        let (weights, quantum) = weights::plan(draft, name, settings, [sources, targets], rule.as_ref().map(|r| &r.1))?;
-        draft.plan.projections.push(Projection {
+        let (rule, limits) = rule::plan(draft, name, settings, &link)?.unzip();
+        let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref())?;
+        let is_drawn_by_trial = matches!(link.wired.weight, model::Value::Draw(draw) if !draw.shared);
+        let can_share = rule.is_none() && !is_drawn_by_trial;
+        if settings.shared == Some(true) && !can_share {
+            return Err(Error::at(format!("projections.{name}.shared"), "each trial learns or draws its own weights")
+                .help("to draw once for all trials, put `shared = true` in the `weight`"));
+        }
+        let Wired { wiring, delays, synapses, shape, .. } = link.wired;
+        let mut projection = Projection {
             name: name.clone(),
             source: link.source,
             target: link.target,
-            sources,
-            targets,
-            connect: settings.connect,
-            delay: link.delay,
-            weights,
+            sources: draft.plan.sources[link.source].size,
+            targets: draft.plan.size_of(link.received),
+            wiring,
+            delays,
+            shape: if matches!(settings.connect, Connect::All) { shape.to_vec() } else { vec![synapses] },
+            weights: InitialWeights::Given(Vec::new()),
+            shared: can_share && settings.shared != Some(false),
             quantum,
             received: link.received,
-            rule: rule.map(|(rule, _)| rule),
-        });
+            release: None,
+            echo: None,
+            rule,
+        };
+        projection.weights = match weights {
+            InitialWeights::Given(listed) => InitialWeights::Given(projection.to_stored(listed)),
+            drawn => drawn,
+        };
+        draft.plan.projections.push(projection);
     }
     Ok(())
 }

@@ -22,7 +22,8 @@ pub(super) fn plan(
     link: &Link,
 ) -> Result<Option<(Rule, Table<Limits>)>> {
     let normalize_key = format!("projections.{name}.normalize");
-    if projection.normalize.is_some() && (projection.plasticity.is_none() || projection.connect == Connect::OneToOne) {
+    let is_one_to_one = matches!(projection.connect, Connect::OneToOne);
+    if projection.normalize.is_some() && (projection.plasticity.is_none() || is_one_to_one) {
         return Err(Error::at(
             normalize_key,
             "only plastic weights with many sources for each target can be normalised",
@@ -41,7 +42,8 @@ pub(super) fn plan(
 
     let population = &draft.plan.populations[link.target];
     let (fired, count, targets) = (population.fired, population.count, draft.plan.sources[population.source].group);
-    let sources = draft.group(draft.plan.sources[link.source].size, GroupKind::Arrivals(draft.plan.projections.len()));
+    let branches = draft.plan.sources[link.source].size * link.wired.delays.len();
+    let sources = draft.group(branches, GroupKind::Arrivals(draft.plan.projections.len()));
     let arrived = draft.field(format!("{name}.arrived"), sources, Role::Scratch);
     let side =
         |group, end, rule, sees_marks| Side { owner: name, end, group, parameters: &parameters, rule, sees_marks };
@@ -59,7 +61,7 @@ pub(super) fn plan(
     };
     let [low, high] = [("w_min", 0), ("w_max", 1)]
         .map(|(bound, end)| draft.setting(format!("{name}.{bound}"), TRIAL, bounds.map(|ends| ends[end].to_bits())));
-    let fan_in = draft.plan.sources[link.source].size as f64;
+    let fan_in = link.fan_in().max(1.0);
     let normalised =
         projection.normalize.map(|n| (n.to / if n.norm == Norm::L1 { fan_in } else { fan_in.sqrt() }) as f32);
     let steps = parameters.evaluate(&expression(&key, definition.step)?, 0);

@@ -6,12 +6,13 @@ use super::build::Draft;
 use super::compiler::Compiler;
 use super::draws;
 use super::limits::{in_range, out_of_range};
-use super::stimuli::check_numbers;
+use super::projections::Link;
 use super::table::Table;
+use super::wiring::{Wired, Wiring, listed, not_for_synapses};
 use super::{FieldId, Kernel, Slot, TRIAL};
-use crate::equations::{Arithmetic, Direct, Op, flush};
+use crate::equations::{Arithmetic, Direct, Node, Op, flush};
 use crate::error::{Error, Result};
-use crate::model::{self, Array, Connect, Distribution, Rows, Value};
+use crate::model::{self, Divisor, Draw, Value};
 
 /// A rounded weight has at least this many bits below the bound, and at most the second number.
 const BITS: [i32; 2] = [20, 29];
@@ -46,8 +47,16 @@ impl Limits {
 pub enum InitialWeights {
     /// The same in every trial, as stored.
     Given(Vec<f32>),
-    /// The first result is the weight from [`Slot::Source`] to [`Slot::Index`].
+    /// The first result is the weight in row [`Slot::Source`] and column [`Slot::Index`].
     Drawn(Kernel),
+}
+
+impl InitialWeights {
+    /// The word of every weight, if a single number was given.
+    pub fn as_uniform(&self) -> Option<u32> {
+        let Self::Drawn(kernel) = self else { return None };
+        if let [Node::Constant(word)] = kernel.tape.nodes[..] { Some(word) } else { None }
+    }
 }
 
 /// Each trial's rounding of delivered weights: `round(w * scale)` is summed as an integer.
@@ -92,50 +101,56 @@ pub fn sum_to_f32(sum: i64) -> f32 {
     (high * PIECE + middle) * PIECE + low
 }
 
+/// Given weights come back in the order of users.
 pub(super) fn plan(
     draft: &mut Draft,
-    name: &str,
     projection: &model::Projection,
-    shape: [usize; 2],
+    link: &Link,
     limits: Option<&Table<Limits>>,
 ) -> Result<(InitialWeights, Quantum)> {
+    let (name, Wired { weight, shape, synapses, .. }) = (&link.name, &link.wired);
     let bounds = limits.map(|limits| limits.map(|limits| limits.bounds));
     let bounds = bounds.as_ref();
     let key = format!("projections.{name}.weight");
-    let check = |weight: f64| check_bounds(weight as f32, bounds);
-    if projection.rows.is_some() && !matches!(projection.weight, Value::Array(_)) {
-        return Err(Error::at(format!("projections.{name}.rows"), "only a matrix of weights has rows"));
+    let fan_in = link.fan_in();
+    let factor = match projection.divide_by {
+        Some(Divisor::FanIn) if *synapses > 0 => 1.0 / fan_in,
+        Some(Divisor::SqrtFanIn) if *synapses > 0 => 1.0 / fan_in.sqrt(),
+        _ => 1.0,
+    };
+    let checked = |given: f64| match given * factor {
+        weight if in_range(weight) => check_bounds(weight as f32, bounds).map(|()| flush(weight as f32)),
+        weight => Err(out_of_range(weight)),
+    };
+    let is_array = |value: &Value| matches!(value, Value::Array(_));
+    if projection.rows.is_some() && !projection.weight.iter().chain(&projection.delay).any(is_array) {
+        return Err(Error::at(format!("projections.{name}.rows"), "only a matrix of weights or delays has rows"));
     }
-    let (weights, (largest, median)) = match &projection.weight {
+    let (weights, (largest, median)) = match weight {
         Value::Number(weight) => {
-            let checked = if in_range(*weight) { check(*weight) } else { Err(out_of_range(*weight)) };
-            checked.map_err(|message| Error::at(&key, message))?;
-            let size = flush(*weight as f32).abs();
-            (drawn(draft, &key, projection, None, |compiler| compiler.tape.number(*weight)), (size, size))
+            let weight = checked(*weight).map_err(|message| Error::at(&key, message))?;
+            (drawn(draft, link, None, |compiler| compiler.tape.number(weight.into())), (weight.abs(), weight.abs()))
         }
-        &Value::Draw { distribution, shared } => {
-            let [low, high] = draws::range(&key, distribution)?;
-            let keys = draft.draws.keys(&key, shared);
-            let weights = drawn(draft, &key, projection, bounds, |compiler| {
+        &Value::Draw(from) => {
+            let [low, high] = draws::range(&key, from)?;
+            let keys = draft.draws.keys(&key, from.shared);
+            let weights = drawn(draft, link, bounds, |compiler| {
                 let (key, counter) =
                     (compiler.key(&keys), [Slot::Index, Slot::Source].map(|slot| compiler.tape.load(slot)));
-                draws::draw(&mut compiler.tape, distribution, key, counter)
+                let weight = draws::draw(&mut compiler.tape, from, key, counter);
+                compiler.tape.with_number(Op::Mul, weight, factor)
             });
-            (weights, (low.abs().max(high.abs()) as f32, typical_size(distribution)))
+            (weights, (low.abs().max(high.abs()) as f32 * factor as f32, typical_size(from) * factor as f32))
         }
         Value::Array(data) => {
             let array = draft.loader.array(&key, data)?;
-            check_numbers(&key, &array)?;
-            let positions = positions(&key, &array, projection, shape)?;
-            let weight = |position: Option<usize>| {
-                let Some(index) = position else { return Ok(0.0) };
-                check(array.get(index)).map_err(|message| Error::data(array.place(&key, index), message))?;
-                Ok(flush(array.get(index) as f32))
-            };
-            let weights: Vec<f32> = positions.map(weight).collect::<Result<_>>()?;
+            let weight = |at| checked(array.get(at)).map_err(|message| Error::data(array.place(&key, at), message));
+            let weights: Vec<f32> =
+                listed(&key, &array, projection, *shape, *synapses)?.map(weight).collect::<Result<_>>()?;
             let sizes = Quantum::measure(weights.iter().copied());
             (InitialWeights::Given(weights), sizes)
         }
+        Value::PerTrial(_) | Value::At { .. } => return Err(not_for_synapses(&key)),
     };
     let words = match limits {
         None => Table::uniform(Quantum::words(largest, median).map_err(|message| {
@@ -161,20 +176,17 @@ fn check_bounds(weight: f32, bounds: Option<&Bounds>) -> std::result::Result<(),
 }
 
 /// The median magnitude of a fixed sample, so that it is the same for every seed.
-fn typical_size(distribution: Distribution) -> f32 {
-    Quantum::measure((0..1001).map(|k| f32::from_bits(draws::draw(&mut Direct, distribution, [0, 0], [k, 0])))).1
+fn typical_size(from: Draw) -> f32 {
+    Quantum::measure((0..1001).map(|k| f32::from_bits(draws::draw(&mut Direct, from, [0, 0], [k, 0])))).1
 }
 
 fn drawn(
     draft: &mut Draft,
-    key: &str,
-    projection: &model::Projection,
+    link: &Link,
     clamp: Option<&Bounds>,
     weight: impl FnOnce(&mut Compiler) -> crate::equations::Value,
 ) -> InitialWeights {
-    let group =
-        draft.plan.sources.iter().find(|source| source.name == projection.to).map_or(TRIAL, |source| source.group);
-    let parameters = Arc::new(draft.no_parameters(key));
+    let (group, parameters) = (draft.plan.fields[link.received].group, Arc::new(draft.no_parameters(&link.name)));
     let mut compiler = Compiler::new(draft, group, &parameters);
     let mut weight = weight(&mut compiler);
     if let Some(bounds) = clamp {
@@ -184,7 +196,7 @@ fn drawn(
         }
     }
     let tape = &mut compiler.tape;
-    if projection.connect == Connect::Others {
+    if matches!(link.wired.wiring, Wiring::Others) {
         let (source, target, zero) = (tape.load(Slot::Source), tape.load(Slot::Index), tape.constant(0));
         let difference = tape.op(Op::Xor, source, target);
         let distinct = tape.op(Op::IntLess, zero, difference);
@@ -192,56 +204,6 @@ fn drawn(
     }
     tape.store(Slot::Result(0), weight);
     InitialWeights::Drawn(compiler.finish())
-}
-
-/// Where each stored weight stands in the user's array; `None` where there is no synapse.
-fn positions(
-    key: &str,
-    array: &Array,
-    projection: &model::Projection,
-    [sources, targets]: [usize; 2],
-) -> Result<impl Iterator<Item = Option<usize>> + use<>> {
-    let connect = projection.connect;
-    let (stored, synapses) = match connect {
-        Connect::All => (sources * targets, sources * targets),
-        Connect::Others => (sources * targets, sources * (targets - 1)),
-        Connect::OneToOne => (targets, targets),
-    };
-    let (rows, columns) = array.rows_and_columns();
-    let is_list = rows <= 1 || columns <= 1;
-    let by_post = projection.rows == Some(Rows::Post);
-    if is_list || connect == Connect::OneToOne {
-        if !is_list || array.len() != synapses {
-            return Err(Error::at(key, format!("there are {} weights for {synapses} synapses", array.len()))
-                .help("list one for each synapse, by source and then target"));
-        }
-    } else if [rows, columns] != if by_post { [targets, sources] } else { [sources, targets] } {
-        let help = match [columns, rows] == [sources, targets] {
-            true => "the rows seem to be targets; if so, set `rows = \"post\"`",
-            false => "give a row for each source and a column for each target, or the reverse with `rows = \"post\"`",
-        };
-        let message = format!("the matrix is {rows} by {columns}, for {sources} sources and {targets} targets");
-        return Err(Error::at(key, message).help(help));
-    } else if rows == columns && projection.rows.is_none() {
-        return Err(Error::at(key, "the matrix is square, so its rows could be sources or targets")
-            .help("set `rows = \"pre\"` or `rows = \"post\"` in the projection"));
-    } else if let Some(row) = (0..rows).find(|row| connect == Connect::Others && array.get(row * (columns + 1)) != 0.0)
-    {
-        let message = "\"others\" has no synapse from a neuron to itself, so the diagonal must be 0";
-        return Err(Error::data(array.place(key, row * columns), message));
-    }
-    if is_list && by_post && sources.min(targets) > 1 {
-        return Err(Error::at(key, "a list goes by source and then target, so it cannot take `rows = \"post\"`"));
-    }
-    Ok((0..stored).map(move |index| {
-        let (source, target) = (index / targets, index % targets);
-        match connect {
-            Connect::Others if source == target => None,
-            Connect::Others if is_list => Some(index - source - usize::from(target > source)),
-            _ if by_post && !is_list => Some(target * sources + source),
-            _ => Some(index),
-        }
-    }))
 }
 
 #[cfg(test)]

@@ -6,8 +6,7 @@ use super::{Position, Simulation};
 use crate::engine::Item;
 use crate::equations::flush;
 use crate::error::{Error, Result};
-use crate::model::Connect;
-use crate::plan::{Drive, MAX_COUNT, MAX_MAGNITUDE, Plan, Projection, Quantum, Variable};
+use crate::plan::{Drive, MAX_COUNT, MAX_MAGNITUDE, Plan, Quantum, Variable};
 
 impl Simulation {
     /// Gives an input with `feed` its spike counts for the next step, or its values from now on.
@@ -27,7 +26,7 @@ impl Simulation {
                 "`{input}` takes whole numbers of spikes from 0 to {MAX_COUNT}, not {x}"
             )));
         }
-        let values = self.for_each_trial(input, values, source.size)?;
+        let values = self.for_each_trial(input, values, source.size, plan.trials)?;
         self.write(Item::Field(field), &values)
     }
 
@@ -53,7 +52,7 @@ impl Simulation {
     /// Sets a variable for the next step. Between episodes, the reset runs first, so that it does not undo this.
     pub fn set_state(&mut self, variable: &str, values: &[f32]) -> Result<()> {
         let Variable { field, carry, .. } = find_variable(&self.plan, variable)?;
-        let values = self.for_each_trial(variable, values, self.plan.size_of(field))?;
+        let values = self.for_each_trial(variable, values, self.plan.size_of(field), self.plan.trials)?;
         self.begin_episode()?;
         carry.map_or(Ok(()), |carry| self.write(Item::Field(carry), &vec![0.0; values.len()]))?;
         self.write(Item::Field(field), &values)
@@ -68,18 +67,18 @@ impl Simulation {
     pub fn set_weights(&mut self, projection: &str, weights: &[f32]) -> Result<()> {
         let (plan, index) = (self.plan.clone(), find_projection(&self.plan, projection)?);
         let planned = &plan.projections[index];
-        let synapses = stored_places(planned).count();
-        let weights = self.for_each_trial(projection, weights, synapses)?;
+        let (synapses, copies) = (planned.synapses(), Item::Weights(index).trials(&plan).len());
+        let weights = self.for_each_trial(projection, weights, synapses, copies)?;
         let bounds = planned
             .rule
             .as_ref()
             .map(|rule| Ok::<_, Error>([self.read(Item::Field(rule.low))?, self.read(Item::Field(rule.high))?]));
         let bounds = bounds.transpose()?;
-        let mut stored = vec![0.0; plan.trials * planned.stored_weights()];
+        let mut stored = Vec::new();
         let (mut quanta, fields) = (Vec::new(), [planned.quantum.scale, planned.quantum.largest]);
         let scales = self.engine.read(Item::Field(fields[0]), 0..plan.trials)?;
         let largest = self.engine.read(Item::Field(fields[1]), 0..plan.trials)?;
-        for (trial, stored) in stored.chunks_mut(planned.stored_weights()).enumerate() {
+        for trial in 0..copies {
             let weights = &weights[trial * synapses..][..synapses];
             let (mut bound, mut median) = Quantum::measure(weights.iter().copied());
             if let Some([low, high]) = bounds.as_ref().map(|[low, high]| [low[trial], high[trial]]) {
@@ -99,39 +98,34 @@ impl Simulation {
                 words = [scales[trial], largest[trial]];
             }
             quanta.push(words);
-            stored_places(planned).zip(weights).for_each(|(place, weight)| stored[place] = *weight);
+            stored.extend(planned.to_stored(weights.to_vec()));
         }
         for (part, field) in fields.into_iter().enumerate() {
             self.engine.write(
                 Item::Field(field),
                 0..plan.trials,
-                &Vec::from_iter(quanta.iter().map(|words| words[part])),
+                &Vec::from_iter(quanta.iter().map(|words| words[part]).cycle().take(plan.trials)),
             )?;
         }
         self.write(Item::Weights(index), &stored)
     }
 
     pub(super) fn read_weights(&mut self, index: usize) -> Result<Vec<f32>> {
-        let stored = self.read(Item::Weights(index))?;
-        let projection = &self.plan.projections[index];
-        if projection.connect != Connect::Others {
-            return Ok(stored);
-        }
-        Ok(stored
-            .chunks(projection.stored_weights())
-            .flat_map(|trial| stored_places(projection).map(|at| trial[at]))
-            .collect())
+        let item = Item::Weights(index);
+        let listed = self.plan.clone().projections[index].to_listed(self.read(item)?);
+        Ok(if item.trials(&self.plan).len() < self.plan.trials { listed.repeat(self.plan.trials) } else { listed })
     }
 
     fn read(&mut self, item: Item) -> Result<Vec<f32>> {
-        self.engine.read(item, 0..self.plan.trials).map(|words| words.into_iter().map(f32::from_bits).collect())
+        self.engine.read(item, item.trials(&self.plan)).map(|words| words.into_iter().map(f32::from_bits).collect())
     }
 
     fn write(&mut self, item: Item, values: &[f32]) -> Result<()> {
-        self.engine.write(item, 0..self.plan.trials, bytemuck::cast_slice(values))
+        self.engine.write(item, item.trials(&self.plan), bytemuck::cast_slice(values))
     }
 
-    fn for_each_trial(&self, name: &str, values: &[f32], size: usize) -> Result<Vec<f32>> {
+    /// Checks a program's values, and returns them for as many trials as have `copies` of their own.
+    fn for_each_trial(&self, name: &str, values: &[f32], size: usize, copies: usize) -> Result<Vec<f32>> {
         let all = size * self.plan.trials;
         if values.len() != size && values.len() != all {
             let or_all = if all == size { String::new() } else { format!(", or {all} to give each trial its own") };
@@ -140,22 +134,13 @@ impl Simulation {
         if let Some(x) = values.iter().find(|x| !x.is_finite() || f64::from(x.abs()) > MAX_MAGNITUDE) {
             return Err(Error::Usage(format!("`{name}` takes numbers up to {MAX_MAGNITUDE:e} in size, not {x}")));
         }
-        Ok(values.iter().copied().map(flush).cycle().take(all).collect())
+        if copies < self.plan.trials && values.chunks(size.max(1)).any(|trial| trial != &values[..size]) {
+            return Err(Error::Usage(format!(
+                "all trials share the weights of `{name}`; set `shared = false` in the projection to give each its own"
+            )));
+        }
+        Ok(values.iter().copied().map(flush).cycle().take(size * copies).collect())
     }
-}
-
-/// Where each synapse's weight is stored, by source and then target.
-fn stored_places(projection: &Projection) -> impl Iterator<Item = usize> + '_ {
-    (0..projection.stored_weights())
-        .filter(|place| projection.connect != Connect::Others || place % (projection.targets + 1) != 0)
-}
-
-/// The source and target of each synapse, in the same order.
-pub(super) fn edges(projection: &Projection) -> impl Iterator<Item = [u32; 2]> + '_ {
-    let edge = |place: usize| {
-        [if projection.is_dense() { place / projection.targets } else { place }, place % projection.targets]
-    };
-    stored_places(projection).map(edge).map(|ends| ends.map(|end| end as u32))
 }
 
 fn find_variable(plan: &Plan, name: &str) -> Result<Variable> {

@@ -1,6 +1,6 @@
 //! Hashes that move when any spike, final variable or final weight does.
 
-use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
 use super::Simulation;
 use crate::engine::{Item, trial_chunks};
@@ -19,15 +19,25 @@ impl Simulation {
         let mut digests = vec![0; plan.trials];
         for item in fields.chain((0..plan.projections.len()).map(Item::Weights)) {
             let size = item.words(plan);
-            for trials in trial_chunks(plan, size) {
+            for trials in trial_chunks(plan, item) {
                 let words = self.engine.read(item, trials.clone())?;
                 if let Item::Field(field) = item
                     && variables.contains(&field)
                 {
                     check_finite(&plan.fields[field].name, bytemuck::cast_slice(&words), size)?;
                 }
-                for (digest, words) in digests[trials].iter_mut().zip(words.chunks(size)) {
-                    *digest = xxh3_64_with_seed(bytemuck::cast_slice(words), *digest);
+                let is_shared = item.trials(plan).len() < plan.trials;
+                for (trial, words) in trials.zip(words.chunks(size.max(1))) {
+                    // Static weights are hashed by themselves, so that one hash can serve all trials that share them.
+                    let hash;
+                    let mut bytes = bytemuck::cast_slice(words);
+                    if matches!(item, Item::Weights(index) if plan.projections[index].rule.is_none()) {
+                        hash = xxh3_64(bytes).to_le_bytes();
+                        bytes = &hash;
+                    }
+                    for digest in &mut digests[trial..if is_shared { plan.trials } else { trial + 1 }] {
+                        *digest = xxh3_64_with_seed(bytes, *digest);
+                    }
                 }
             }
         }

@@ -7,11 +7,10 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::recorder::recorded_episodes;
-use super::{Backend, Simulation, access, digest, steps_in};
+use super::{Backend, Simulation, digest, steps_in};
 use crate::engine::Item;
 use crate::error::{Error, Result};
 use crate::io::{OutputFolder, write_npy};
-use crate::model::Connect;
 
 /// The version of the files that [`Results::save`] writes.
 const FORMAT_VERSION: u32 = 1;
@@ -154,12 +153,19 @@ impl Simulation {
         let mut weights = Vec::new();
         for &index in &plan.recorded_weights {
             let (projection, values) = (&plan.projections[index], self.read_weights(index)?);
-            let mut shape = vec![plan.trials, projection.sources, projection.targets];
-            if projection.connect != Connect::All {
-                shape = vec![plan.trials, values.len() / plan.trials];
-                let edges =
-                    Recording { shape: vec![shape[1], 2], values: access::edges(projection).flatten().collect() };
+            let (shape, delays) = ([&[plan.trials], &projection.shape[..]].concat(), projection.delays.len());
+            if let [synapses] = projection.shape[..] {
+                let ends =
+                    projection.in_order().flat_map(|(branch, place)| [branch / delays, projection.target_of(place)]);
+                let edges = Recording { shape: vec![synapses, 2], values: ends.map(|end| end as u32).collect() };
                 weights.push((format!("{}.edges", projection.name), Recorded::Integers(edges)));
+            }
+            if delays > 1 {
+                let times =
+                    projection.in_order().map(|(branch, _)| f64::from(projection.delays[branch % delays]) * plan.dt);
+                let times =
+                    Recording { shape: projection.shape.clone(), values: times.map(|time| time as f32).collect() };
+                weights.push((format!("{}.delays", projection.name), Recorded::Floats(times)));
             }
             weights.push((format!("{}.weights", projection.name), Recorded::Floats(Recording { shape, values })));
         }

@@ -56,7 +56,7 @@ pub struct Difference {
     pub trial: usize,
     /// Such as `out.v` or `learn.weights`.
     pub variable: String,
-    /// The neuron or, for weights, the source times the number of targets plus the target.
+    /// The neuron or, for weights, the synapse, counted by source, then delay, then target.
     pub element: usize,
     /// The reference's value, then the engine's.
     pub values: [String; 2],
@@ -189,7 +189,7 @@ struct Pair {
 
 impl Pair {
     fn read(reference: &mut Simulation, engine: &mut Simulation, item: Item) -> Result<Self> {
-        let trials = 0..reference.plan.trials;
+        let trials = item.trials(&reference.plan);
         Ok(Self { item, words: [reference.engine.read(item, trials.clone())?, engine.engine.read(item, trials)?] })
     }
 
@@ -246,7 +246,7 @@ fn compare_single_steps(engine: &mut Simulation) -> Result<Outcome> {
         let delayed = (0..plan.sources.len()).filter(|&source| plan.sources[source].max_delay > 0);
         let in_flight = delayed.filter_map(|source| Some(Item::Sent { source, step: position.step.checked_sub(1)? }));
         for item in items(&plan, &[Role::Variable, Role::Internal, Role::Setting]).chain(in_flight) {
-            engine.engine.write(item, 0..plan.trials, &reference.engine.read(item, 0..plan.trials)?)?;
+            engine.engine.write(item, item.trials(&plan), &reference.engine.read(item, item.trials(&plan))?)?;
         }
         reference.step()?;
         engine.step()?;

@@ -98,7 +98,7 @@ fn drawn_weights_follow_their_distribution() {
     for (value, mean, variance) in
         [(Value::uniform(-1.0, 3.0), 1.0, 16.0 / 12.0), (Value::normal(2.0, 0.5).shared(), 2.0, 0.25)]
     {
-        let shared = matches!(value, Value::Draw { shared: true, .. });
+        let shared = matches!(value, Value::Draw(Draw { shared: true, .. }));
         let model = (Model::new(1.0, 1.0).trials(2).population("a", Population::new("lif", 300)))
             .projection("all", Projection::new("a", "a", value))
             .record_weights("all");

@@ -35,11 +35,12 @@ impl Dice {
 
     /// A value of any form, mostly between `low` and `high`.
     fn value(&mut self, count: usize, low: f64, high: f64) -> Value {
-        match self.below(7) {
+        match self.below(8) {
             0 => self.list(count, low, high).into(),
             1 => Value::uniform(low, high),
             2 => Value::uniform(low, high).shared(),
             3 => Value::normal((low + high) / 2.0, (high - low) / 12.0),
+            4 => Value::lognormal(high.abs().max(1e-3).ln() - 1.0, 0.5).clip(low, high),
             _ => self.between(low, high).into(),
         }
     }
@@ -171,25 +172,52 @@ fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
     let from_input = from_input || dice.chance(0.3);
     let ((from, sources, analog), (to, targets, _)) =
         (dice.pick(if from_input { &inputs } else { &populations }), dice.pick(&populations));
-    let connect =
-        if sources == targets { dice.pick(&[Connect::All, Connect::OneToOne, Connect::Others]) } else { Connect::All };
-    let (fan_in, synapses) = match connect {
-        Connect::OneToOne => (1, targets),
-        Connect::Others => (sources, sources * (targets - 1)),
-        _ => (sources, sources * targets),
+    let is_sliced = dice.chance(0.15);
+    let mut slice = |name: &String, size: u32| match dice.below(size as usize) as u32 {
+        first if is_sliced => {
+            (format!("{name}[{first}:{}]", first + (size - first).div_ceil(2)), first, (size - first).div_ceil(2))
+        }
+        _ => (name.clone(), 0, size),
     };
+    let ((senders, first_source, sources), (receivers, first_target, targets)) =
+        (slice(from, sources), slice(to, targets));
+    let random = |dice: &mut Dice, density, duplicates| Connect::Random {
+        density,
+        to_self: sources == 1 || targets == 1 || dice.chance(0.5),
+        duplicates,
+    };
+    let few = 1 + dice.below(sources as usize / 2 + 1) as u32 / 2;
+    let (connect, fan_in, synapses) = match dice.below(9) {
+        0 | 1 if sources == targets => (Connect::OneToOne, 1, Some(targets)),
+        2 if sources == targets => (Connect::Others, sources, Some(sources * (targets - 1))),
+        3 => (random(dice, Density::Probability(0.4), false), sources.div_ceil(2), None),
+        4 => (random(dice, Density::InDegree(few), false), few, Some(few * targets)),
+        5 => (random(dice, Density::Total(2 * few * targets), true), 2 * few, Some(2 * few * targets)),
+        6 => {
+            let edge = |_| {
+                [first_source + dice.below(sources as usize) as u32, first_target + dice.below(targets as usize) as u32]
+            };
+            (EdgeList::from_iter((0..few * targets).map(edge)).into(), few, Some(few * targets))
+        }
+        _ => (Connect::All, sources, Some(sources * targets)),
+    };
+    let is_one_to_one = matches!(connect, Connect::OneToOne);
     let high = dice.pick(&[1.0, 3.0]) / f64::from(fan_in);
     let low = dice.pick(&[0.0, 0.0, -high / 2.0]);
     // Weights near zero would be refused beside the far bounds below.
-    let weight = match dice.value(synapses as usize, low, high) {
-        Value::Number(_) => (high * dice.between(0.1, 1.0)).into(),
-        Value::Array(_) => dice.list(synapses as usize, 0.1 * high, high).into(),
-        drawn => drawn,
+    let weight = match (dice.value(1, low, high), synapses) {
+        (Value::Array(_), Some(synapses)) => dice.list(synapses as usize, 0.1 * high, high).into(),
+        (drawn @ Value::Draw(_), _) => drawn,
+        _ => (high * dice.between(0.1, 1.0)).into(),
     };
-    let mut projection = Projection::new(from, to, weight).connect(connect);
+    let mut projection = Projection::new(&senders, &receivers, weight).connect(connect);
+    projection.shared = dice.pick(&[None, None, Some(false)]);
     // No delay only forwards, so that there is no loop.
     let shortest = usize::from(!from_input && from >= to);
-    if dice.chance(0.6) {
+    if dice.chance(0.25) {
+        let first = model.dt * dice.pick(&[0.0, 1.0, 2.0][shortest..]);
+        projection = projection.delay(Value::uniform(first, first + 2.0 * model.dt));
+    } else if dice.chance(0.6) {
         projection = projection.delay(model.dt * dice.pick(&[0.0, 1.0, 3.0, 7.0, 60.0][shortest..]));
     }
     if dice.chance(0.5) {
@@ -217,7 +245,7 @@ fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
         .param("a_minus", high * dice.pick(&[0.06, 0.06, 0.0]))
         .param("tau_pre", model.dt * dice.pick(&[0.2, 10.0, 5000.0]))
         .param("tau_post", model.dt * dice.pick(&[10.0, 5000.0]));
-    if connect != Connect::OneToOne && dice.chance(0.4) {
+    if !is_one_to_one && dice.chance(0.4) {
         let (norm, neurons) = (dice.pick(&[Norm::L1, Norm::L2]), dice.pick(&[Neurons::All, Neurons::Fired]));
         projection = projection.normalize(Normalize { norm, to: dice.between(0.3, 1.5), neurons });
     }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
+use super::sparse::Strengths;
 use super::spikes::Spikes;
+use super::store::Store;
 use super::vector::{self, Vector, WIDTH};
 use super::{Pack, Shared};
 use crate::engine::Item;
@@ -15,11 +17,20 @@ struct Part<'a> {
     elements: Range<usize>,
 }
 
+/// What lies outside the pack.
+type Context<'a> = (&'a Shared, &'a mut Store);
+
 impl Pack {
     /// `trials` are among the pack's, and `words` has the item of each.
-    pub(super) fn read(&mut self, shared: &Shared, item: Item, trials: Range<usize>, words: &mut [u32]) {
-        let (size, first) = (item.words(&shared.plan), self.trials.start);
-        self.visit(shared, item, |part| {
+    pub(super) fn read(&mut self, (shared, common): Context, item: Item, trials: Range<usize>, words: &mut [u32]) {
+        let (size, first) = (item.words(&shared.plan).max(1), self.trials.start);
+        if let Some(strengths) = self.strengths(common, item) {
+            for (trial, words) in trials.zip(words.chunks_mut(size)) {
+                words.iter_mut().enumerate().for_each(|(place, word)| *word = strengths.get(place, trial - first));
+            }
+            return;
+        }
+        self.visit((shared, common), item, |part| {
             for (trial, words) in trials.clone().zip(words.chunks_mut(size)) {
                 vector::copy_lane(
                     &mut words[part.elements.clone()],
@@ -31,9 +42,13 @@ impl Pack {
         });
     }
 
-    pub(super) fn write(&mut self, shared: &Shared, item: Item, trials: Range<usize>, words: &[u32]) {
-        let (size, own) = (item.words(&shared.plan), self.trials.clone());
-        self.visit(shared, item, |part| {
+    pub(super) fn write(&mut self, (shared, common): Context, item: Item, trials: Range<usize>, words: &[u32]) {
+        let size = item.words(&shared.plan).max(1);
+        let own = self.trials.start..self.trials.end.min(item.trials(&shared.plan).end);
+        if let Some(strengths) = self.strengths(common, item) {
+            return trials.zip(words.chunks(size)).for_each(|(trial, words)| strengths.write(trial - own.start, words));
+        }
+        self.visit((shared, common), item, |part| {
             for (trial, words) in trials.clone().zip(words.chunks(size)) {
                 let words = &words[part.elements.clone()];
                 if part.lanes == 1 {
@@ -49,9 +64,14 @@ impl Pack {
         });
     }
 
-    fn visit(&mut self, shared: &Shared, item: Item, mut visit: impl FnMut(Part)) {
+    fn strengths<'a>(&'a mut self, common: &'a mut Store, item: Item) -> Option<&'a mut Strengths> {
+        let Item::Weights(projection) = item else { return None };
+        self.weights.sparse[projection].as_mut().or(common.sparse[projection].as_mut())
+    }
+
+    fn visit(&mut self, (shared, common): Context, item: Item, mut visit: impl FnMut(Part)) {
         let (plan, layout) = (&shared.plan, &shared.layout);
-        for (slice, synapses) in self.slices.iter_mut().zip(&mut self.synapses) {
+        for ((slice, own), common) in self.slices.iter_mut().zip(&mut self.weights.matrices).zip(&mut common.matrices) {
             match item {
                 Item::Field(field) if plan.fields[field].group == TRIAL => {
                     let copies =
@@ -64,8 +84,9 @@ impl Pack {
                     visit(Part { words, lanes: shape.lanes, elements: shape.elements(slice.number) });
                 }
                 Item::Weights(projection) => {
-                    synapses[projection].settle(shared);
-                    let matrix = &mut synapses[projection].matrix;
+                    let Some(synapses) = own[projection].as_mut().or(common[projection].as_mut()) else { continue };
+                    synapses.settle(shared);
+                    let matrix = &mut synapses.matrix;
                     for row in 0..matrix.rows {
                         let start = row * plan.projections[projection].targets;
                         let (lanes, elements) =

@@ -1,4 +1,4 @@
-//! Sums what arrives at each target of a slice.
+//! Sums what arrives at each target of a slice, through a matrix of weights.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16, i32x16};
@@ -13,15 +13,16 @@ use crate::plan::{Projection, sum_to_f32};
 /// Vectors of targets whose sums stay in registers while the rows go by.
 const TILE: usize = 4;
 
-pub fn deliver(shared: &Shared, projection: &Projection, spikes: &Spikes, weights: &Matrix, arena: &mut [Vector]) {
-    let layout = &shared.layout;
-    let largest = vector::words(&arena[layout.range(projection.quantum.largest)]).iter().copied().fold(0, u32::max);
-    let [received, scales] = arena
-        .get_disjoint_mut([layout.range(projection.received), layout.range(projection.quantum.scale)])
-        .expect("fields do not overlap");
+pub fn deliver(
+    shared: &Shared,
+    projection: &Projection,
+    (spikes, fits_one_word): (&Spikes, bool),
+    weights: &Matrix,
+    scales: &[Vector],
+    received: &mut [Vector],
+) {
     let delivery = Delivery { spikes, weights, scales };
     let analog = shared.plan.sources[projection.source].analog;
-    let fits_one_word = spikes.most_spikes().saturating_mul(largest.into()) <= i32::MAX as u64;
     dispatch!(shared.level, simd => match (projection.is_dense(), analog) {
         (false, _) => delivery.one_to_one(analog, received),
         (true, true) => delivery.analog(simd, received),

@@ -110,7 +110,7 @@ pub struct Layout {
 impl Layout {
     pub fn new(plan: &Plan, forced: Option<Schedule>, threads: usize, arena: &mut Allocator) -> Result<Self> {
         let from_neurons = plan.projections.iter().filter(|projection| projection.source >= plan.inputs.len());
-        let window = from_neurons.map(|projection| projection.delay).min().unwrap_or(u32::MAX);
+        let window = from_neurons.map(|projection| projection.delays[0]).min().unwrap_or(u32::MAX);
         let sliceable = window > 0 && plan.populations.iter().all(|p| p.competition == WinnerTakeAll::Off);
         let schedule = forced.unwrap_or_else(|| choose(plan, threads, if sliceable { window } else { 0 }));
         let (lanes, slices) = match schedule {
@@ -192,7 +192,9 @@ fn same_in_every_trial(plan: &Plan, group: GroupId) -> bool {
         GroupKind::Input(input) => matches!(plan.inputs[input], Drive::Spikes(_) | Drive::Values(_)),
         GroupKind::Arrivals(projection) => {
             let projection = &plan.projections[projection];
-            let mut loads = projection.rule.iter().flat_map(|rule| rule.source.kernel.tape.loads());
+            let kernels = projection.rule.iter().map(|rule| &rule.source.kernel);
+            let kernels = kernels.chain(projection.release.iter().map(|release| &release.kernel));
+            let mut loads = kernels.flat_map(|kernel| kernel.tape.loads());
             same_in_every_trial(plan, plan.sources[projection.source].group)
                 && !loads.any(|slot| matches!(slot, Slot::Field(field) if plan.fields[field].group == TRIAL))
         }

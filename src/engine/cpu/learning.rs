@@ -25,10 +25,10 @@ pub fn clamp(weight: f32, low: u32, high: u32) -> u32 {
 }
 
 /// One step's factors and bounds.
-struct Factors<'a> {
+pub struct Factors<'a> {
     source: [&'a [Vector]; 2],
     /// 1 where all trials of the pack share the source's factors.
-    source_lanes: usize,
+    pub source_lanes: usize,
     target: [&'a [Vector]; 2],
     bounds: [&'a [Vector]; 2],
 }
@@ -41,6 +41,13 @@ impl Synapses {
         }
     }
 
+    /// Applies what is owed to some rows.
+    pub fn replay(&mut self, shared: &Shared, rows: &[u32]) {
+        if let Some(backlog) = &mut self.backlog {
+            backlog.replay(shared.level, &mut self.matrix, rows.iter().map(|row| *row as usize));
+        }
+    }
+
     /// Runs after the rule's tapes. `fired` lists the slice's targets that fired in this step.
     pub fn learn(
         &mut self,
@@ -50,13 +57,7 @@ impl Synapses {
         arrived: &Spikes,
         fired: &Spikes,
     ) {
-        let field = |field| &arena[shared.layout.range(field)];
-        let factors = Factors {
-            source: [field(rule.source.up), field(rule.source.down)],
-            source_lanes: shared.layout.shapes[rule.source.kernel.group].lanes,
-            target: [field(rule.target.up), field(rule.target.down)],
-            bounds: [field(rule.low), field(rule.high)],
-        };
+        let factors = Factors::new(shared, rule, arena);
         let depressed = if rule.depresses { &arrived.rows[..] } else { &[] };
         let (matrix, depressed_rows) = (&mut self.matrix, depressed.iter().map(|row| *row as usize));
         if !projection.is_dense() {
@@ -99,10 +100,27 @@ impl Synapses {
     }
 }
 
-impl Factors<'_> {
+impl<'a> Factors<'a> {
+    #[inline(always)]
+    pub fn new(shared: &Shared, rule: &Rule, arena: &'a [Vector]) -> Self {
+        let field = |field| &arena[shared.layout.range(field)];
+        Self {
+            source: [field(rule.source.up), field(rule.source.down)],
+            source_lanes: shared.layout.shapes[rule.source.kernel.group].lanes,
+            target: [field(rule.target.up), field(rule.target.down)],
+            bounds: [field(rule.low), field(rule.high)],
+        }
+    }
+
+    /// Those of the sources, those of the targets, and the bounds.
+    #[inline(always)]
+    pub fn words(&self) -> ([&'a [f32]; 2], [&'a [f32]; 2], [&'a [u32]; 2]) {
+        (self.source.map(vector::reals), self.target.map(vector::reals), self.bounds.map(vector::words))
+    }
+
     /// The rule for one synapse. Without `FIRED`, no target fired and `up` is zero.
     #[inline(always)]
-    fn updated<const FIRED: bool>(weight: f32, source: [f32; 2], target: [f32; 2], [low, high]: [u32; 2]) -> u32 {
+    pub fn updated<const FIRED: bool>(weight: f32, source: [f32; 2], target: [f32; 2], [low, high]: [u32; 2]) -> u32 {
         let up = if FIRED { mul(source[0], target[0]) } else { 0.0 };
         clamp(weight + (up - mul(source[1], target[1])), low, high)
     }
@@ -149,8 +167,7 @@ impl Factors<'_> {
         let arrived = &arrived.rows[arrived.within(&matrix.targets)];
         let only_fired = fired.rows.iter().filter(|row| arrived.binary_search(row).is_err());
         let weights = vector::words_mut(matrix.row_mut(0));
-        let (source, target) = (self.source.map(vector::reals), self.target.map(vector::reals));
-        let bounds = self.bounds.map(vector::words);
+        let (source, target, bounds) = self.words();
         for row in arrived.iter().chain(only_fired).map(|row| *row as usize) {
             for (lane, (low, high)) in bounds[0].iter().zip(bounds[1]).take(lanes).enumerate() {
                 let (from, to) =

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::layout::Shape;
 use super::vector::{self, Vector};
-use crate::model::Connect;
 use crate::plan::Projection;
 
 /// A row for each source, laid out like a field of the slice's targets.
@@ -39,7 +38,7 @@ impl Matrix {
             pitch,
             lanes: shape.lanes,
             targets: shape.elements(slice),
-            lateral: projection.connect == Connect::Others,
+            lateral: projection.is_lateral(),
         }
     }
 

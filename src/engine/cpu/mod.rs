@@ -9,7 +9,10 @@ mod matrix;
 mod poisson;
 mod program;
 mod slice;
+mod sparse;
 mod spikes;
+mod store;
+mod transmission;
 mod vector;
 
 use std::ops::Range;
@@ -19,19 +22,19 @@ use fearless_simd::Level;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use self::backlog::Backlog;
 use self::layout::{Layout, WORTH_A_MEETING};
-use self::learning::Synapses;
-use self::matrix::Matrix;
 use self::program::{Program, Workspace};
-use self::slice::{Slice, Weights};
+use self::slice::Slice;
 use self::spikes::Spikes;
+use self::store::{Store, Weights};
 use super::{Engine, Item, Observations, Schedule, Span};
 use crate::error::{Error, Result};
-use crate::plan::{Drive, InitialWeights, Plan, Role};
+use crate::plan::{Drive, InitialWeights, Plan, Projection, Role};
 
 pub struct Cpu {
     shared: Shared,
+    /// The weights that all trials share.
+    common: Store,
     packs: Vec<Pack>,
     pool: ThreadPool,
 }
@@ -43,6 +46,8 @@ struct Shared {
     layout: Layout,
     workspace: Workspace,
     programs: Programs,
+    /// For each projection.
+    slice_starts: Vec<Vec<u32>>,
 }
 
 /// The plan's tapes, ready to run.
@@ -57,6 +62,7 @@ struct Programs {
 
 struct ProjectionPrograms {
     draw: Option<Program>,
+    release: Option<Program>,
     factors: Vec<Program>,
     normalise: Option<Program>,
 }
@@ -65,8 +71,7 @@ struct ProjectionPrograms {
 struct Pack {
     trials: Range<usize>,
     slices: Vec<Slice>,
-    /// For each slice and projection.
-    synapses: Vec<Vec<Synapses>>,
+    weights: Store,
 }
 
 impl Programs {
@@ -81,6 +86,7 @@ impl Programs {
         let populations = populations.collect();
         let projections = plan.projections.iter().map(|projection| ProjectionPrograms {
             draw: if let InitialWeights::Drawn(kernel) = &projection.weights { Some(compile(kernel)) } else { None },
+            release: projection.release.as_ref().map(|release| compile(&release.kernel)),
             factors: projection
                 .rule
                 .iter()
@@ -105,16 +111,22 @@ impl Cpu {
         let mut workspace = Workspace::default();
         let layout = Layout::new(&plan, schedule, pool.current_num_threads(), &mut workspace.arena)?;
         let programs = Programs::new(&plan, &layout, &mut workspace);
-        let matrices =
-            plan.projections.iter().map(|p| Matrix::vectors(p, layout.shapes[plan.fields[p.received].group]));
-        let slices = plan.trials.div_ceil(layout.lanes) * layout.slices;
-        plan.check_engine_memory(
-            ((workspace.arena.vectors + matrices.sum::<usize>()) * size_of::<vector::Vector>()) as f64 * slices as f64,
-        )?;
-        let shared = Shared { plan, level, layout, workspace, programs };
+        let starts = |projection: &Projection| {
+            let shape = layout.shapes[plan.fields[projection.received].group];
+            projection.sparse().map_or(Vec::new(), |sparse| sparse::slice_starts(sparse, shape, layout.slices))
+        };
+        let slice_starts = pool.install(|| plan.projections.iter().map(starts).collect());
+        let shared = Shared { plan, level, layout, workspace, programs, slice_starts };
+        let state = shared.workspace.arena.vectors * size_of::<vector::Vector>() * shared.layout.slices;
+        let packs = shared.plan.trials.div_ceil(shared.layout.lanes) as f64;
+        let [own, common] = [false, true].map(|is_common| Store::bytes(&shared, is_common));
+        shared.plan.check_engine_memory((state + own) as f64 * packs + common as f64)?;
+        // Built now, so that the first spike does not wait for it.
+        let plastic = shared.plan.projections.par_iter().filter(|projection| projection.rule.is_some());
+        pool.install(|| plastic.filter_map(Projection::sparse).for_each(|sparse| _ = sparse.columns()));
         let firsts = (0..shared.plan.trials).into_par_iter().step_by(shared.layout.lanes);
         let packs = pool.install(|| firsts.map(|first| Pack::new(&shared, first)).collect());
-        Ok(Self { shared, packs, pool })
+        Ok(Self { common: pool.install(|| Store::new(&shared, true)), shared, packs, pool })
     }
 
     /// The packs that hold any of `trials`, each with those trials and the place of their words.
@@ -133,24 +145,29 @@ impl Cpu {
 
 impl Engine for Cpu {
     fn draw_weights(&mut self) -> Result<()> {
-        let slices = self.packs.par_iter_mut().flat_map(|pack| pack.slices.par_iter_mut().zip(&mut pack.synapses));
-        self.pool.install(|| slices.for_each(|(slice, synapses)| slice.draw_weights(&self.shared, synapses)));
+        let draw = |slices: &mut [Slice], Store { matrices, sparse }: &mut Store| {
+            slices.par_iter_mut().zip(matrices).for_each(|(slice, own)| slice.draw_weights(&self.shared, own, sparse));
+        };
+        self.pool.install(|| {
+            draw(&mut self.packs[0].slices, &mut self.common);
+            self.packs.par_iter_mut().for_each(|pack| draw(&mut pack.slices, &mut pack.weights));
+        });
         Ok(())
     }
 
     fn run(&mut self, span: &Span, seen: &mut Observations) -> Result<()> {
-        let (shared, threads) = (&self.shared, self.pool.current_num_threads());
+        let (shared, common, threads) = (&self.shared, &self.common, self.pool.current_num_threads());
         let work = shared.plan.work_per_step() * shared.plan.trials * span.episodes.len() * span.steps.len().max(1);
         if span.side_by_side && self.packs.len() < threads {
             for pack in &mut self.packs {
-                self.pool.install(|| pack.run_side_by_side(shared, span, threads, seen));
+                self.pool.install(|| pack.run_side_by_side(shared, common, span, threads, seen));
             }
             return Ok(());
         }
         if work >= WORTH_A_MEETING && self.packs.len() * shared.layout.slices > 1 {
-            self.pool.install(|| self.packs.par_iter_mut().for_each(|pack| pack.run(shared, span, true)));
+            self.pool.install(|| self.packs.par_iter_mut().for_each(|pack| pack.run(shared, common, span, true)));
         } else {
-            self.packs.iter_mut().for_each(|pack| pack.run(shared, span, false));
+            self.packs.iter_mut().for_each(|pack| pack.run(shared, common, span, false));
         }
         self.packs.iter_mut().for_each(|pack| report(shared, &pack.trials, &mut pack.slices, span, seen));
         Ok(())
@@ -159,14 +176,14 @@ impl Engine for Cpu {
     fn read(&mut self, item: Item, trials: Range<usize>) -> Result<Vec<u32>> {
         let mut words = vec![0; trials.len() * item.words(&self.shared.plan)];
         for (pack, trials, place) in self.packs_of(item, &trials) {
-            self.packs[pack].read(&self.shared, item, trials, &mut words[place]);
+            self.packs[pack].read((&self.shared, &mut self.common), item, trials, &mut words[place]);
         }
         Ok(words)
     }
 
     fn write(&mut self, item: Item, trials: Range<usize>, words: &[u32]) -> Result<()> {
         for (pack, trials, place) in self.packs_of(item, &trials) {
-            self.packs[pack].write(&self.shared, item, trials, &words[place]);
+            self.packs[pack].write((&self.shared, &mut self.common), item, trials, &words[place]);
         }
         Ok(())
     }
@@ -179,40 +196,35 @@ impl Engine for Cpu {
 impl Pack {
     fn new(shared: &Shared, first: usize) -> Self {
         let (plan, layout) = (&shared.plan, &shared.layout);
-        let synapses = |slice| {
-            let each = plan.projections.iter().map(|projection| {
-                let matrix = Matrix::new(projection, layout.shapes[plan.fields[projection.received].group], slice);
-                let is_lazy = projection.rule.is_some() && projection.is_dense() && layout.lanes == 1;
-                Synapses { backlog: is_lazy.then(|| Backlog::new(&matrix)), matrix }
-            });
-            each.collect()
-        };
         Self {
             trials: first..plan.trials.min(first + layout.lanes),
             slices: (0..layout.slices).map(|number| Slice::new(shared, number)).collect(),
-            synapses: (0..layout.slices).into_par_iter().map(synapses).collect(),
+            weights: Store::new(shared, false),
         }
     }
 
-    fn run(&mut self, shared: &Shared, span: &Span, parallel: bool) {
-        let frozen = shared.plan.phases[span.phase].frozen;
-        if frozen {
-            self.settle(shared);
-        }
-        let weights =
-            self.synapses.iter_mut().map(|own| if frozen { Weights::Frozen(own) } else { Weights::Learning(own) });
-        run_slices(shared, span, &mut self.slices, weights.collect(), parallel);
-    }
-
-    fn settle(&mut self, shared: &Shared) {
-        self.synapses.iter_mut().flatten().for_each(|synapses| synapses.settle(shared));
+    fn run(&mut self, shared: &Shared, common: &Store, span: &Span, parallel: bool) {
+        let weights = if shared.plan.phases[span.phase].frozen {
+            self.weights.settle(shared);
+            self.weights.frozen(common)
+        } else {
+            self.weights.learning(common)
+        };
+        run_slices(shared, span, &mut self.slices, weights, parallel);
     }
 
     /// Each thread runs some of the episodes on a copy of the state, and all read the one set of weights.
-    fn run_side_by_side(&mut self, shared: &Shared, span: &Span, threads: usize, seen: &mut Observations) {
+    fn run_side_by_side(
+        &mut self,
+        shared: &Shared,
+        common: &Store,
+        span: &Span,
+        threads: usize,
+        seen: &mut Observations,
+    ) {
         /// More parts than threads even out episodes of unequal cost.
         const PARTS_PER_THREAD: usize = 4;
-        self.settle(shared);
+        self.weights.settle(shared);
         let fields = shared.plan.fields.iter().enumerate();
         let tallies: Vec<_> =
             fields.filter(|(_, f)| f.role == Role::Tally).map(|(id, _)| shared.layout.range(id)).collect();
@@ -222,13 +234,7 @@ impl Pack {
             for (slice, tally) in (0..slices.len()).flat_map(|slice| tallies.iter().map(move |tally| (slice, tally))) {
                 slices[slice].arena[tally.clone()].fill(vector::Vector::ZERO);
             }
-            run_slices(
-                shared,
-                part,
-                &mut slices,
-                self.synapses.iter().map(|own| Weights::Frozen(own)).collect(),
-                false,
-            );
+            run_slices(shared, part, &mut slices, self.weights.frozen(common), false);
             slices
         };
         let copies: Vec<Vec<Slice>> = parts.par_iter().map(run_copy).collect();

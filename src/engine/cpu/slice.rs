@@ -3,22 +3,18 @@
 use std::ops::Range;
 
 use super::Shared;
-use super::delivery::deliver;
 use super::layout::STRIDE;
 use super::learning::Synapses;
 use super::poisson::Generator;
+use super::sparse::Strengths;
 use super::spikes::{Ring, Spikes};
+use super::store::Weights;
+use super::transmission::Inbox;
 use super::vector::{self, Vector, WIDTH};
 use crate::engine::Span;
 use crate::equations::{ONE, TRUE};
 use crate::model::WinnerTakeAll;
 use crate::plan::{Drive, Episode, InitialWeights, Population, ProbeKind};
-
-/// A slice's weights, which episodes that run side by side share.
-pub enum Weights<'a> {
-    Learning(&'a mut [Synapses]),
-    Frozen(&'a [Synapses]),
-}
 
 /// Everything of a slice but its weights.
 #[derive(Clone)]
@@ -32,8 +28,8 @@ pub struct Slice {
     generators: Vec<Generator>,
     /// For each input with a table, the events still to come in this episode.
     unsent: Vec<Range<usize>>,
-    /// For each projection, whether `received` is known to be all zero.
-    silent: Vec<bool>,
+    /// For each projection.
+    pub inboxes: Vec<Inbox>,
     rivals: Spikes,
     firing: Vec<Range<usize>>,
 }
@@ -56,26 +52,33 @@ impl Slice {
             log: vec![Vec::new(); plan.probes.len()],
             generators: vec![Generator::default(); plan.inputs.len()],
             unsent: vec![0..0; plan.inputs.len()],
-            silent: vec![true; plan.projections.len()],
+            inboxes: plan.projections.iter().map(|projection| Inbox::new(shared, projection)).collect(),
             rivals: Spikes::new(layout.lanes),
             firing: Vec::new(),
         }
     }
 
-    pub fn draw_weights(&mut self, shared: &Shared, synapses: &mut [Synapses]) {
-        for ((projection, programs), synapses) in
-            shared.plan.projections.iter().zip(&shared.programs.projections).zip(synapses)
-        {
-            let (InitialWeights::Drawn(kernel), Some(program)) = (&projection.weights, &programs.draw) else {
+    /// Draws the slice's part of the weights that a store holds.
+    pub fn draw_weights(&mut self, shared: &Shared, matrices: &mut [Option<Synapses>], sparse: &[Option<Strengths>]) {
+        for (index, projection) in shared.plan.projections.iter().enumerate() {
+            let (InitialWeights::Drawn(kernel), Some(program)) =
+                (&projection.weights, &shared.programs.projections[index].draw)
+            else {
                 continue;
             };
-            for row in 0..projection.rows() {
+            let strengths = sparse[index].as_ref().filter(|strengths| !strengths.is_uniform());
+            let shape = shared.layout.shapes[kernel.group];
+            let targets = shape.elements(self.number);
+            for row in 0..if matrices[index].is_some() || strengths.is_some() { projection.rows() } else { 0 } {
                 shared.layout.source.fill(&mut self.arena, row as u32);
                 program.run(shared.level, &mut self.arena);
-                synapses
-                    .matrix
-                    .row_mut(row)
-                    .copy_from_slice(&self.arena[shared.layout.results[kernel.group][0].range()]);
+                let drawn = &self.arena[shared.layout.results[kernel.group][0].range()];
+                if let Some(synapses) = &mut matrices[index] {
+                    synapses.matrix.row_mut(row).copy_from_slice(drawn);
+                } else if let Some(strengths) = strengths {
+                    let words = &vector::words(drawn)[..targets.len() * shape.lanes];
+                    strengths.copy_from(row * projection.targets + targets.start, words, shape.lanes);
+                }
             }
         }
     }
@@ -97,17 +100,19 @@ impl Slice {
                 shared.layout.step.fill(&mut self.arena, step);
                 self.send_inputs(shared, span.phase, step);
                 for &population in shared.plan.levels.iter().flatten() {
-                    self.receive(shared, population, step, weights);
-                    self.integrate_and_fire(shared, population, step, matches!(weights, Weights::Frozen(_)));
+                    for &projection in &shared.plan.populations[population].incoming {
+                        self.receive(shared, projection, step, weights);
+                    }
+                    self.integrate_and_fire(shared, population, step, weights.is_frozen());
                 }
-                if let Weights::Learning(synapses) = weights {
-                    self.learn(shared, step, synapses);
+                if !weights.is_frozen() {
+                    self.learn(shared, step, weights);
                 }
                 self.observe(shared, span.phase, Some(step));
             }
             if span.end {
-                if let Weights::Learning(synapses) = weights {
-                    self.normalise(shared, synapses);
+                if !weights.is_frozen() {
+                    self.normalise(shared, weights);
                 }
                 self.observe(shared, span.phase, None);
             }
@@ -156,29 +161,6 @@ impl Slice {
         }
     }
 
-    fn receive(&mut self, shared: &Shared, population: usize, step: u32, weights: &mut Weights) {
-        for &index in &shared.plan.populations[population].incoming {
-            let projection = &shared.plan.projections[index];
-            let arrived = self.sent[projection.source].at(step, projection.delay);
-            if !arrived.is_empty() {
-                let matrix = match weights {
-                    Weights::Frozen(synapses) => &synapses[index].matrix,
-                    Weights::Learning(synapses) => {
-                        let Synapses { matrix, backlog } = &mut synapses[index];
-                        if let Some(backlog) = backlog {
-                            backlog.replay(shared.level, matrix, arrived.rows.iter().map(|row| *row as usize));
-                        }
-                        &*matrix
-                    }
-                };
-                deliver(shared, projection, arrived, matrix, &mut self.arena);
-            } else if !self.silent[index] {
-                self.arena[shared.layout.range(projection.received)].fill(Vector::ZERO);
-            }
-            self.silent[index] = arrived.is_empty();
-        }
-    }
-
     fn integrate_and_fire(&mut self, shared: &Shared, index: usize, step: u32, frozen: bool) {
         let (layout, level, population) = (&shared.layout, shared.level, &shared.plan.populations[index]);
         let [integrate, fire] = &shared.programs.populations[index][usize::from(frozen)];
@@ -219,34 +201,6 @@ impl Slice {
             .extend(crossers.rows.iter().map(|row| words(row) / stride..(words(row) + layout.lanes).div_ceil(stride)));
         self.firing.dedup();
         fire.run_on(level, &mut self.arena, &self.firing);
-    }
-
-    fn learn(&mut self, shared: &Shared, step: u32, synapses: &mut [Synapses]) {
-        let (plan, layout) = (&shared.plan, &shared.layout);
-        for (index, projection, rule) in plan.rules() {
-            let arrived = self.sent[projection.source].at(step, projection.delay);
-            let fired = self.sent[plan.populations[projection.target].source].at(step, 0);
-            let lanes = layout.shapes[rule.source.kernel.group].lanes;
-            arrived.scatter(vector::words_mut(&mut self.arena[layout.range(rule.arrived)]), lanes);
-            shared.programs.projections[index]
-                .factors
-                .iter()
-                .for_each(|program| program.run(shared.level, &mut self.arena));
-            if !arrived.is_empty() {
-                self.arena[layout.range(rule.arrived)].fill(Vector::ZERO);
-            }
-            if !(arrived.is_empty() && fired.is_empty()) {
-                synapses[index].learn(shared, (projection, rule), &self.arena, arrived, fired);
-            }
-        }
-    }
-
-    fn normalise(&mut self, shared: &Shared, synapses: &mut [Synapses]) {
-        for (index, _, rule) in shared.plan.rules() {
-            if let Some(how) = rule.normalization.as_ref().zip(shared.programs.projections[index].normalise.as_ref()) {
-                synapses[index].normalise(shared, rule, how, &mut self.arena);
-            }
-        }
     }
 
     /// Logs the probes of a step, or with `None` those of the episode's end.

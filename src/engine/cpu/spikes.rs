@@ -7,7 +7,7 @@ use fearless_simd::{Level, dispatch, u32x16};
 
 use super::vector::{self, Vector, WIDTH};
 
-/// The elements that sent anything in any trial of the pack, in order.
+/// The elements that sent anything in any trial of the pack. Those of a source are in order.
 #[derive(Clone)]
 pub struct Spikes {
     pub rows: Vec<u32>,
@@ -92,6 +92,20 @@ impl Spikes {
                     list.truncate(length);
                 }
             }
+        }
+    }
+
+    /// Lists some rows of `dense`.
+    pub fn pick(&mut self, rows: &[u32], dense: &[u32]) {
+        self.clear();
+        self.rows.extend(rows);
+        self.values.extend(rows.iter().flat_map(|row| &dense[*row as usize * self.lanes..][..self.lanes]));
+    }
+
+    /// Zeroes the listed rows of `dense`, which have `lanes` words.
+    pub fn erase(&self, dense: &mut [u32], lanes: usize) {
+        for row in self.rows.iter().map(|row| *row as usize) {
+            if lanes == 1 { dense[row] = 0 } else { dense[row * lanes..][..lanes].fill(0) }
         }
     }
 

@@ -27,7 +27,7 @@ struct Extent {
 }
 
 impl Gpu {
-    fn blocks<'a>(&self, wave: &'a Wave, item: Item) -> Vec<Block<'a>> {
+    fn blocks<'a>(&'a self, wave: &'a Wave, item: Item) -> Vec<Block<'a>> {
         let layout = &self.layout;
         let columns = 0..item.words(&self.plan);
         let state =
@@ -39,15 +39,20 @@ impl Gpu {
                 vec![state(history, step as usize * size % history.size)]
             }
             Item::Weights(projection) => {
-                let block = |piece: &super::layout::Piece| Block {
-                    buffer: &wave.banks[piece.bank],
-                    lanes: layout.trials,
-                    region: piece.matrix,
-                    offset: 0,
-                    rows: piece.matrix.size / piece.columns,
-                    columns: piece.first_target..piece.first_target + piece.columns,
+                let is_common = self.plan.projections[projection].shared;
+                let block = |piece: &super::pieces::Piece| {
+                    let targets = piece.first_target..piece.first_target + piece.columns;
+                    let columns = piece.wires.as_ref().map_or(targets, |wires| wires.synapses.clone());
+                    Some(Block {
+                        buffer: if is_common { &self.buffers.commons[piece.bank] } else { &wave.banks[piece.bank] },
+                        lanes: if is_common { 1 } else { layout.trials },
+                        region: piece.matrix,
+                        offset: 0,
+                        rows: piece.matrix.size.checked_div(columns.len())?,
+                        columns,
+                    })
                 };
-                layout.pieces[projection].iter().map(block).collect()
+                layout.pieces[projection].iter().filter_map(block).collect()
             }
         }
     }

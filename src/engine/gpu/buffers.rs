@@ -22,6 +22,8 @@ pub struct Wave {
 
 pub struct Buffers {
     pub pipeline_layout: wgpu::PipelineLayout,
+    /// For each bank.
+    pub commons: Vec<wgpu::Buffer>,
     pub waves: Vec<Wave>,
     pub dispatches: wgpu::Buffer,
     pub script: wgpu::Buffer,
@@ -50,17 +52,26 @@ impl Buffers {
             wgpu::BufferUsages::UNIFORM,
         );
 
+        let commons: Vec<_> = layout.banks.iter().map(|bank| device.storage("commons", bank.common.words)).collect();
+        for (projection, pieces) in plan.projections.iter().zip(&layout.pieces) {
+            for piece in pieces {
+                let Some((wires, sparse)) = piece.wires.as_ref().zip(projection.sparse()) else { continue };
+                wires.write_tables(projection, sparse, |at, words| device.upload(&commons[piece.bank], at, words));
+                // The upload's own copy is freed only after a submission.
+                device.queue.submit([]);
+            }
+        }
         let group_layout = group_layout(&device.device);
         let wave = |first: usize| {
             let state = device.storage("state", layout.state.words * layout.lanes());
             let tallies = device.storage("tallies", layout.tallies.words * layout.lanes());
             let banks: Vec<_> =
-                layout.banks.iter().map(|bank| device.storage("weights", bank.words * layout.trials)).collect();
-            let bind = |bank: &wgpu::Buffer| {
+                layout.banks.iter().map(|bank| device.storage("weights", bank.own.words * layout.trials)).collect();
+            let bind = |(bank, common): (&wgpu::Buffer, &wgpu::Buffer)| {
                 let size = wgpu::BufferSize::new(4 * Dispatch::STRIDE as u64);
                 let uniform =
                     wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &dispatches, offset: 0, size });
-                let storage = [&state, bank, &tallies, &script, &output].map(wgpu::Buffer::as_entire_binding);
+                let storage = [&state, bank, &tallies, &script, &output, common].map(wgpu::Buffer::as_entire_binding);
                 let entries = (0..).zip([uniform].into_iter().chain(storage));
                 let entries: Vec<_> =
                     entries.map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
@@ -70,7 +81,7 @@ impl Buffers {
                     entries: &entries,
                 })
             };
-            let bindings = banks.iter().map(bind).collect();
+            let bindings = banks.iter().zip(&commons).map(bind).collect();
             Wave { trials: first..plan.trials.min(first + layout.trials), state, tallies, banks, bindings }
         };
         Self {
@@ -81,6 +92,7 @@ impl Buffers {
             }),
             waves: (0..plan.trials).step_by(layout.trials).map(wave).collect(),
             staging: [(); 2].map(|()| device.buffer("staging", output_words, wgpu::BufferUsages::MAP_READ)),
+            commons,
             dispatches,
             script,
             output,

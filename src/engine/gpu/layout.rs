@@ -2,15 +2,15 @@
 
 use std::fmt;
 
+use super::pieces::{self, Bank, Piece};
 use super::script::ScriptLayout;
+use super::teams::{BUSY_INVOCATIONS, Budget, Team};
 use crate::engine::Schedule;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::WinnerTakeAll;
-use crate::plan::{Phase, Plan, Projection, Role};
+use crate::plan::{Phase, Plan, Projection, Role, Wiring};
 
-/// Invocations that keep a large GPU busy.
-const BUSY_INVOCATIONS: usize = 1 << 16;
-/// Workgroups that do the same.
+/// Workgroups that keep a large GPU busy.
 const BUSY_WORKGROUPS: usize = 1 << 10;
 /// A trial of this many words fits one thread's registers, and of the second number still compiles in seconds.
 const THREAD_WORDS: [usize; 2] = [200, 2048];
@@ -37,7 +37,7 @@ pub struct Arena {
 }
 
 impl Arena {
-    fn take(&mut self, size: usize) -> Region {
+    pub fn take(&mut self, size: usize) -> Region {
         self.words += size;
         Region { start: self.words - size, size }
     }
@@ -51,14 +51,6 @@ pub struct SourceRegions {
     pub lengths: Region,
 }
 
-/// A projection's weights onto a run of targets, as a matrix that fits one buffer.
-pub struct Piece {
-    pub bank: usize,
-    pub matrix: Region,
-    pub first_target: usize,
-    pub columns: usize,
-}
-
 pub struct Layout {
     pub schedule: Schedule,
     /// The trials in a wave, which is a set of buffers.
@@ -69,8 +61,7 @@ pub struct Layout {
     /// The leading words of `state` that one thread may hold by itself.
     pub own_state: usize,
     pub tallies: Arena,
-    /// The weight buffers of a wave.
-    pub banks: Vec<Arena>,
+    pub banks: Vec<Bank>,
     pub fields: Vec<Region>,
     pub sources: Vec<SourceRegions>,
     /// For each population.
@@ -79,12 +70,15 @@ pub struct Layout {
     pub sums: Vec<Region>,
     /// For each projection.
     pub pieces: Vec<Vec<Piece>>,
+    /// For each projection.
+    pub teams: Vec<Team>,
+    pub budget: Budget,
     pub script: ScriptLayout,
 }
 
 impl Layout {
     /// `limit` is the most words in a buffer.
-    pub fn new(plan: &Plan, schedule: Schedule, limit: usize) -> Result<Self> {
+    pub fn new(plan: &Plan, schedule: Schedule, limit: usize, loop_budget: Option<usize>) -> Result<Self> {
         let (mut state, mut tallies) = (Arena::default(), Arena::default());
         let fields: Vec<Region> = (0..plan.fields.len()).map(|field| state.take(plan.size_of(field))).collect();
         let latest: Vec<Region> = plan.sources.iter().map(|source| state.take(source.size)).collect();
@@ -103,24 +97,23 @@ impl Layout {
             plan.projections.iter().map(|p| tallies.take(2 * p.targets * usize::from(walks_spikes(plan, p)))).collect();
 
         let script = ScriptLayout::new(plan);
-        let tallest = plan.projections.iter().map(Projection::rows).max().unwrap_or(0);
+        let tallest = plan.projections.iter().filter(|p| p.is_dense()).map(Projection::rows).max().unwrap_or(0);
         let lane_words = state.words.max(tallies.words).max(script.output_of_a_lane());
         let needed = lane_words.max(tallest).max(script.input_of_a_replica()) + script.header_words();
         if needed > limit {
-            return Err(Error::Device(format!(
-                "one trial needs a buffer of {} MiB, and the adapter allows {} MiB; use the `cpu` engine",
-                needed.div_ceil(1 << 18),
-                limit >> 18
-            )));
+            return Err(pieces::too_large(needed, limit));
         }
-        let (banks, pieces) = split_weights(plan, limit);
+        let (banks, pieces) = pieces::split(plan, limit)?;
         let room = limit - script.header_words();
-        let most = (room / lane_words).min(limit / banks.iter().map(|bank| bank.words).fold(1, usize::max));
+        let most = (room / lane_words).min(limit / banks.iter().map(|bank| bank.own.words).fold(1, usize::max));
         let trials = plan.trials.div_ceil(plan.trials.div_ceil(most));
         let busy = if schedule == Schedule::Thread { BUSY_INVOCATIONS / 2 } else { BUSY_WORKGROUPS };
         let lanes = busy.min(room.min(REPLICA_WORDS) / lane_words.max(script.input_of_a_replica()));
         let replicas = (lanes / trials).clamp(1, plan.independent_episodes());
+        let budget = Budget::new(plan, schedule, trials, loop_budget);
         let layout = Self {
+            teams: plan.projections.iter().map(|projection| budget.team(projection)).collect(),
+            budget,
             schedule,
             trials,
             replicas,
@@ -138,7 +131,7 @@ impl Layout {
         if schedule != Schedule::Plain && layout.banks.len() > 1 {
             return Err(schedule.refuse("a trial's weights do not fit one buffer"));
         }
-        if schedule == Schedule::Thread && layout.own_state + layout.banks[0].words > THREAD_WORDS[1] {
+        if schedule == Schedule::Thread && layout.own_state + plan.synapses() > THREAD_WORDS[1] {
             return Err(schedule.refuse("a trial is too large for one thread"));
         }
         Ok(layout)
@@ -155,17 +148,6 @@ impl Layout {
     /// Whether neighbouring words belong to neighbouring trials, and not to neighbouring neurons.
     pub fn trials_adjacent(&self) -> bool {
         self.schedule == Schedule::Thread
-    }
-
-    /// How many invocations split a list of up to `spikes`, for each of `elements`.
-    pub fn shares(&self, elements: usize, spikes: usize) -> usize {
-        const MOST: usize = 32;
-        const LONGEST_WALK: usize = 1 << 13;
-        let idle = match self.schedule {
-            Schedule::Plain => BUSY_INVOCATIONS / (elements * self.trials),
-            _ => 1,
-        };
-        idle.min(spikes / MOST).clamp(1, MOST).max(spikes.div_ceil(LONGEST_WALK))
     }
 }
 
@@ -185,7 +167,7 @@ pub fn candidates(plan: &Plan) -> Vec<Schedule> {
 
 /// Whether delivery goes through the rows that fired.
 pub fn walks_spikes(plan: &Plan, projection: &Projection) -> bool {
-    projection.is_dense() && !plan.sources[projection.source].analog
+    !matches!(projection.wiring, Wiring::OneToOne) && !plan.sources[projection.source].analog
 }
 
 fn is_listed(plan: &Plan, source: usize) -> bool {
@@ -193,23 +175,4 @@ fn is_listed(plan: &Plan, source: usize) -> bool {
         projection.source == source
             || (projection.rule.is_some() && plan.populations[projection.target].source == source)
     })
-}
-
-fn split_weights(plan: &Plan, limit: usize) -> (Vec<Arena>, Vec<Vec<Piece>>) {
-    let mut banks = vec![Arena::default()];
-    let mut split = |projection: &Projection| {
-        let rows = projection.rows();
-        let columns = projection.targets.div_ceil(projection.targets.div_ceil(limit / rows));
-        let piece = |first_target: usize| {
-            let columns = columns.min(projection.targets - first_target);
-            let bank = banks.iter().position(|bank| bank.words + rows * columns <= limit).unwrap_or_else(|| {
-                banks.push(Arena::default());
-                banks.len() - 1
-            });
-            Piece { bank, matrix: banks[bank].take(rows * columns), first_target, columns }
-        };
-        (0..projection.targets).step_by(columns).map(piece).collect()
-    };
-    let pieces = plan.projections.iter().map(&mut split).collect();
-    (banks, pieces)
 }

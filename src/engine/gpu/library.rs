@@ -1,18 +1,29 @@
 //! The WGSL that every schedule shares: the kernels of `shaders/`, and constants that describe the plan to them.
 
 use super::dispatch::Dispatch;
-use super::layout::Layout;
+use super::layout::{Layout, Region};
 use super::script::{LOOPS_CUT, STEPS_DONE};
 use super::tape;
-use crate::model::{Connect, WinnerTakeAll};
-use crate::plan::{Kernel, NORM_BLOCK, Plan, Slot, TRIAL};
+use crate::model::WinnerTakeAll;
+use crate::plan::{Kernel, NORM_BLOCK, Plan, Slot, TRIAL, Targets};
 
 macro_rules! shader {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../../shaders/", $name, ".wgsl"))),*) };
 }
 
-const KERNELS: &str =
-    shader!("context", "spikes", "inputs", "delivery", "competition", "stdp", "normalise", "recording", "setup");
+const KERNELS: &str = shader!(
+    "context",
+    "spikes",
+    "inputs",
+    "synapses",
+    "delivery",
+    "sparse",
+    "competition",
+    "stdp",
+    "normalise",
+    "recording",
+    "setup"
+);
 pub const INTEGRATE_FIRE_RESET: &str = shader!("integrate_fire_reset");
 pub const TRACE_DECAY: &str = shader!("trace_decay");
 
@@ -45,7 +56,7 @@ impl<'a> Library<'a> {
             ("TRIALS", layout.trials),
             ("LANES", layout.lanes()),
             ("OWN_STATE", layout.own_state),
-            ("OWN_WEIGHTS", layout.banks[0].words.max(1)),
+            ("OWN_WEIGHTS", layout.banks[0].own.words.max(1)),
             ("OWN_TALLIES", layout.tallies.words.max(1)),
             ("EPISODES_AT", script.episodes_at),
             ("EPISODE_WORDS", script.input.episode),
@@ -74,15 +85,29 @@ impl<'a> Library<'a> {
             self.constant(format!("population_{index}"), value);
         }
         for (index, projection) in plan.projections.iter().enumerate() {
-            let (source, delay, lateral) = (projection.source, projection.delay, projection.connect == Connect::Others);
+            let (source, delay, team) = (projection.source, projection.delays[0], layout.teams[index]);
+            let (lateral, is_common, shares) = (projection.is_lateral(), projection.shared, team.shares);
             let (scale, sums, received) =
                 (field[projection.quantum.scale], layout.sums[index], field[projection.received]);
-            let shares = layout.shares(projection.targets, projection.sources);
+            let amounts = projection.release.as_ref().map_or(Region::default(), |release| field[release.amount]);
+            let narrow = projection.sparse().is_some_and(|sparse| matches!(sparse.targets, Targets::Narrow(_)));
             for (number, piece) in layout.pieces[index].iter().enumerate() {
                 let (first, columns, matrix) = (piece.first_target, piece.columns, piece.matrix);
+                let (first_synapse, wires) = piece.wires.as_ref().map_or((0, String::new()), |wires| {
+                    let (branches, delays) = (&wires.branches, wires.delays);
+                    let (starts, targets, width) = (wires.starts.start, wires.targets.start, team.width);
+                    let by_source = format!(
+                        "{}u, {}u, {}u, {}u, {starts}u, {targets}u, {narrow}, {width}u",
+                        branches.start,
+                        branches.len(),
+                        delays.size,
+                        delays.start
+                    );
+                    (wires.synapses.start, format!("{by_source}, {}u, {}u", wires.columns.start, wires.entries.start))
+                });
                 let value = format!(
-                    "Synapses(source_{source}, {delay}u, {first}u, {columns}u, {lateral}, \
-                     {matrix}, {shares}u, {scale}, {sums}, {received})"
+                    "Synapses(source_{source}, {delay}u, {first}u, {columns}u, {first_synapse}u, {lateral}, {matrix}, \
+                     {is_common}, Wires({wires}), {shares}u, {amounts}, {scale}, {sums}, {received})"
                 );
                 self.constant(format!("synapses_{index}_{number}"), value);
             }

@@ -7,12 +7,15 @@ mod dispatch;
 mod layout;
 mod library;
 mod pace;
+mod pieces;
 mod primitives;
 mod program;
 mod script;
 mod shader;
 mod stages;
+mod synaptic_tasks;
 mod tape;
+mod teams;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -69,7 +72,7 @@ impl Design {
     }
 
     fn with(plan: &Plan, schedule: Schedule, limit: usize, loop_budget: Option<usize>) -> Result<Self> {
-        let layout = Layout::new(plan, schedule, limit)?;
+        let layout = Layout::new(plan, schedule, limit, loop_budget)?;
         let [learning, frozen] =
             [false, true].map(|frozen| match plan.phases.iter().any(|phase| phase.frozen == frozen) {
                 true => Shader::episodes(plan, &layout, frozen),

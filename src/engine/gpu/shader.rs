@@ -83,6 +83,7 @@ fn entry_point(name: &str, workgroup: usize, body: &str) -> String {
 fn separate(library: Library, stages: impl Iterator<Item = (When, Stage)>) -> Shader {
     let (mut source, mut entries) = (library.text, Vec::new());
     for (when, mut stage) in stages {
+        stage.retain(|task| task.elements > 0);
         stage.sort_by_key(|task| task.bank);
         for tasks in stage.chunk_by(|a, b| a.bank == b.bank) {
             let (mut calls, mut invocations) = (String::new(), 0);
@@ -159,7 +160,8 @@ fn one_thread(library: Library, stages: &Stages, frozen: bool) -> Shader {
         fetch += &each("fetch_state", &format!("{region}, "), region.size);
         keep += &each("keep_state", &format!("{region}, "), if is_constant(field) { 0 } else { region.size });
     }
-    for (projection, pieces) in plan.projections.iter().zip(&layout.pieces) {
+    for (projection, pieces) in plan.projections.iter().zip(&layout.pieces).filter(|(projection, _)| !projection.shared)
+    {
         let (matrix, learns) = (pieces[0].matrix, projection.rule.is_some() && !frozen);
         fetch += &each("fetch_weight", &format!("{matrix}, "), matrix.size);
         keep += &each("keep_weight", &format!("{matrix}, "), if learns { matrix.size } else { 0 });

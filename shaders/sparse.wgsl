@@ -1,0 +1,81 @@
+// Delivery and learning over sparse wiring. A branch is one source's synapses of one delay.
+// Neighbouring invocations take neighbouring synapses of a branch, and add to their targets atomically.
+
+// The wiring of a run of branches. Each `_at` is a place in `commons`.
+struct Wires {
+    first_branch: u32,
+    // Zero for a projection that is not sparse.
+    branches: u32,
+    // The number of different delays, and their list.
+    delays: u32,
+    delays_at: u32,
+    starts_at: u32,
+    targets_at: u32,
+    // Two targets share a word.
+    narrow: bool,
+    // How many invocations split a branch, or a column, between them.
+    width: u32,
+    // The synapses by target: where each target's start, and a branch and a synapse for each.
+    columns_at: u32,
+    entries_at: u32,
+}
+
+fn target_of(wires: Wires, synapse: u32) -> u32 {
+    if !wires.narrow { return commons[wires.targets_at + synapse]; }
+    return (commons[wires.targets_at + synapse / 2u] >> (synapse % 2u * 16u)) & 0xffffu;
+}
+
+// The first synapse of a branch and the one after its last. A branch outside the run has none.
+fn branch_span(wires: Wires, branch: u32) -> vec2<u32> {
+    let own = branch - wires.first_branch;
+    if own >= wires.branches { return vec2(0u); }
+    return vec2(commons[wires.starts_at + own], commons[wires.starts_at + own + 1u]);
+}
+
+// An invocation's part of what arrives: a share of the spikes of one delay, and some synapses of each.
+struct Duty { rank: u32, delay: u32, share: u32, member: u32 }
+
+fn duty_of(synapses: Synapses, element: u32) -> Duty {
+    let team = element / synapses.wires.width;
+    let rank = team / synapses.shares;
+    return Duty(rank, delay_of(synapses, rank), team % synapses.shares, element % synapses.wires.width);
+}
+
+// `collect` follows.
+fn deliver_branches(synapses: Synapses, element: u32) {
+    let duty = duty_of(synapses, element);
+    let spikes = listed_count(synapses.source, duty.delay);
+    for (var position = duty.share; position < spikes; position += synapses.shares) {
+        let branch = listed_neuron(synapses.source, duty.delay, position) * synapses.wires.delays + duty.rank;
+        let span = branch_span(synapses.wires, branch);
+        let count = released(synapses, branch);
+        for (var synapse = span.x + duty.member; synapse < span.y; synapse += synapses.wires.width) {
+            deliver_synapse(synapses, synapse, target_of(synapses.wires, synapse), count);
+        }
+    }
+}
+
+fn learn_branches(synapses: Synapses, rule: Rule, element: u32) {
+    let duty = duty_of(synapses, element);
+    let spikes = listed_count(synapses.source, duty.delay);
+    for (var position = duty.share; position < spikes; position += synapses.shares) {
+        let branch = listed_neuron(synapses.source, duty.delay, position) * synapses.wires.delays + duty.rank;
+        let span = branch_span(synapses.wires, branch);
+        for (var synapse = span.x + duty.member; synapse < span.y; synapse += synapses.wires.width) {
+            learn(synapses, rule, synapse, branch, target_of(synapses.wires, synapse));
+        }
+    }
+}
+
+// Some synapses of a share of the targets that fired. It leaves the branches that arrived to `learn_branches`.
+fn learn_sparse_columns(synapses: Synapses, rule: Rule, shares: u32, element: u32) {
+    let spikes = listed_count(rule.targets, 0u);
+    for (var position = element / synapses.wires.width; position < spikes; position += shares) {
+        let neuron = listed_neuron(rule.targets, 0u, position);
+        let count = fan_in(synapses, neuron);
+        for (var index = element % synapses.wires.width; index < count; index += synapses.wires.width) {
+            let entry = column_entry(synapses, neuron, index);
+            if awaits_potentiation(rule, entry.branch) { learn(synapses, rule, entry.synapse, entry.branch, neuron); }
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Delivery and learning over sparse wiring. A slice touches only the synapses onto its own targets.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use fearless_simd::{Simd, dispatch};
+use rayon::prelude::*;
+
+use super::Shared;
+use super::layout::Shape;
+use super::learning::{Factors, clamp};
+use super::spikes::Spikes;
+use super::vector::{self, Vector, WIDTH};
+use crate::equations::{ONE, mul};
+use crate::model::Norm;
+use crate::plan::{NORM_BLOCK, Projection, Sparse, Target, sum_to_f32, with_targets};
+
+/// A projection's weights in the order of its wiring, each with a word for every lane.
+/// Slices change different synapses side by side, which is all that the atomics are for.
+pub struct Strengths {
+    /// Empty while every synapse has the weight `uniform`.
+    words: Vec<AtomicU32>,
+    uniform: u32,
+    lanes: usize,
+}
+
+impl Strengths {
+    pub fn uniform(weight: u32) -> Self {
+        Self { words: Vec::new(), uniform: weight, lanes: 1 }
+    }
+
+    pub fn zeros(synapses: usize, lanes: usize) -> Self {
+        Self { words: bytemuck::zeroed_vec(synapses * lanes), uniform: 0, lanes }
+    }
+
+    pub fn is_uniform(&self) -> bool {
+        self.words.is_empty()
+    }
+
+    #[inline(always)]
+    fn cell(&self, place: usize, lane: usize) -> &AtomicU32 {
+        &self.words[place * self.lanes + (lane & (self.lanes - 1))]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, place: usize, lane: usize) -> u32 {
+        if self.is_uniform() { self.uniform } else { self.cell(place, lane).load(Relaxed) }
+    }
+
+    #[inline(always)]
+    fn real(&self, place: usize, lane: usize) -> f32 {
+        f32::from_bits(self.get(place, lane))
+    }
+
+    #[inline(always)]
+    fn set(&self, place: usize, lane: usize, weight: u32) {
+        self.cell(place, lane).store(weight, Relaxed);
+    }
+
+    /// Takes the weights from `first` on out of `rows`, which have `lanes` words each.
+    pub fn copy_from(&self, first: usize, rows: &[u32], lanes: usize) {
+        let cells = self.words.get(first * self.lanes..).unwrap_or_default();
+        cells.iter().zip(rows.iter().step_by(lanes / self.lanes)).for_each(|(cell, word)| cell.store(*word, Relaxed));
+    }
+
+    pub fn write(&mut self, lane: usize, weights: &[u32]) {
+        if self.is_uniform() {
+            *self = Self::zeros(weights.len(), self.lanes);
+        }
+        weights.iter().enumerate().for_each(|(place, weight)| self.set(place, lane, *weight));
+    }
+}
+
+/// Where each slice's part of each branch starts. Short branches are searched instead, to save its memory.
+pub fn slice_starts(sparse: &Sparse, shape: Shape, slices: usize) -> Vec<u32> {
+    if slices == 1 || 8 * slices * sparse.branches() > sparse.len() {
+        return Vec::new();
+    }
+    let start = |index: usize| match index / slices {
+        branch if branch == sparse.branches() => sparse.len() as u32,
+        branch => with_targets!(&sparse.targets, list => {
+            first_at(list, sparse.branch(branch), shape.elements(index % slices).start) as u32
+        }),
+    };
+    (0..=slices * sparse.branches()).into_par_iter().map(start).collect()
+}
+
+#[inline(always)]
+fn first_at<T: Target>(list: &[T], branch: Range<usize>, target: usize) -> usize {
+    branch.start + list[branch].partition_point(|other| other.index() < target)
+}
+
+/// One slice's view of a sparse projection.
+pub struct Part<'a> {
+    shared: &'a Shared,
+    projection: &'a Projection,
+    sparse: &'a Sparse,
+    starts: &'a [u32],
+    weights: &'a Strengths,
+    slice: usize,
+    targets: Range<usize>,
+}
+
+/// An exact sum of rounded weights.
+trait Sum: Copy + std::ops::AddAssign + std::ops::Mul<Output = Self> + From<i32> {}
+impl Sum for i32 {}
+impl Sum for i64 {}
+
+#[inline(always)]
+fn rounded(weight: f32, scale: f32) -> i32 {
+    // SAFETY: the plan chooses `scale` so that no weight, which is finite and within its bound, passes 2^30.
+    unsafe { (weight * scale).round_ties_even().to_int_unchecked() }
+}
+
+impl<'a> Part<'a> {
+    pub fn new(shared: &'a Shared, index: usize, weights: &'a Strengths, slice: usize) -> Self {
+        let projection = &shared.plan.projections[index];
+        let sparse = projection.sparse().expect("only sparse projections have strengths");
+        let targets = shared.layout.shapes[shared.plan.fields[projection.received].group].elements(slice);
+        Self { shared, projection, sparse, starts: &shared.slice_starts[index], weights, slice, targets }
+    }
+
+    #[inline(always)]
+    fn places<T: Target>(&self, list: &[T], branch: usize) -> Range<usize> {
+        let slices = self.shared.layout.slices;
+        if !self.starts.is_empty() {
+            let at = branch * slices + self.slice;
+            return self.starts[at] as usize..self.starts[at + 1] as usize;
+        }
+        let all = self.sparse.branch(branch);
+        let start = if self.slice == 0 { all.start } else { first_at(list, all.clone(), self.targets.start) };
+        start..if self.slice + 1 == slices { all.end } else { first_at(list, start..all.end, self.targets.end) }
+    }
+
+    /// `spikes` lists branches.
+    pub fn deliver(&self, spikes: &Spikes, fits_one_word: bool, scales: &[Vector], received: &mut [Vector]) {
+        dispatch!(self.shared.level, simd => with_targets!(&self.sparse.targets, list => {
+            self.deliver_to(simd, list, spikes, fits_one_word, scales, received)
+        }));
+    }
+
+    #[inline(always)]
+    fn deliver_to<S: Simd, T: Target>(
+        &self,
+        _: S,
+        list: &[T],
+        spikes: &Spikes,
+        fits_one_word: bool,
+        scales: &[Vector],
+        received: &mut [Vector],
+    ) {
+        received.fill(Vector::ZERO);
+        if self.shared.plan.sources[self.projection.source].analog {
+            let sums = vector::reals_mut(received);
+            return self.each_synapse(list, spikes, |at, _, x, weight| sums[at] += mul(x, weight));
+        }
+        // A scale is a power of two, so its exponent alone gives its inverse.
+        let quantum =
+            |vector: usize, lane: usize| f32::from_bits(2 * ONE - scales[vector & (scales.len() - 1)].0[lane]);
+        if fits_one_word {
+            self.add_up::<T, i32>(list, spikes, vector::reals(scales), bytemuck::cast_slice_mut(received));
+            for (vector, sums) in received.iter_mut().enumerate() {
+                let whole = *sums;
+                *sums = Vector::from_fn(|lane| mul(whole.0[lane] as i32 as f32, quantum(vector, lane)).to_bits());
+            }
+        } else {
+            let mut sums = vec![0i64; received.len() * WIDTH];
+            self.add_up(list, spikes, vector::reals(scales), &mut sums);
+            for (vector, (received, sums)) in received.iter_mut().zip(sums.as_chunks::<WIDTH>().0).enumerate() {
+                *received = Vector::from_fn(|lane| mul(sum_to_f32(sums[lane]), quantum(vector, lane)).to_bits());
+            }
+        }
+    }
+
+    /// Calls `visit` with the word of the target, the lane, what arrives and the weight.
+    #[inline(always)]
+    fn each_synapse<T: Target>(&self, list: &[T], spikes: &Spikes, mut visit: impl FnMut(usize, usize, f32, f32)) {
+        let lanes = self.shared.layout.lanes;
+        for (branch, values) in spikes.iter() {
+            for place in self.places(list, branch) {
+                let first = (list[place].index() - self.targets.start) * lanes;
+                for lane in 0..lanes {
+                    let x = f32::from_bits(values[lane & (spikes.lanes - 1)]);
+                    visit(first + lane, lane, x, self.weights.real(place, lane));
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_up<T: Target, N: Sum>(&self, list: &[T], spikes: &Spikes, scales: &[f32], sums: &mut [N]) {
+        if self.shared.layout.lanes > 1 {
+            return self.each_synapse(list, spikes, |at, lane, x, weight| {
+                sums[at] += N::from(rounded(weight, scales[lane])) * N::from(x as i32);
+            });
+        }
+        let (first, scale) = (self.targets.start, scales[0]);
+        for (branch, values) in spikes.iter() {
+            let (places, count) = (self.places(list, branch), N::from(f32::from_bits(values[0]) as i32));
+            if self.weights.is_uniform() {
+                let amount = N::from(rounded(f32::from_bits(self.weights.uniform), scale)) * count;
+                list[places].iter().for_each(|target| sums[target.index() - first] += amount);
+                continue;
+            }
+            for (target, weight) in list[places.clone()].iter().zip(&self.weights.words[places]) {
+                sums[target.index() - first] += N::from(rounded(f32::from_bits(weight.load(Relaxed)), scale)) * count;
+            }
+        }
+    }
+
+    /// Applies the whole rule to the synapses of some branches.
+    pub fn learn_branches(&self, factors: &Factors, branches: &[u32]) {
+        let (source, target, bounds) = factors.words();
+        let lanes = self.weights.lanes;
+        with_targets!(&self.sparse.targets, list => for branch in branches.iter().map(|branch| *branch as usize) {
+            let places = self.places(list, branch);
+            for lane in 0..lanes {
+                let from = branch * factors.source_lanes + (lane & (factors.source_lanes - 1));
+                let (source, bounds) = (source.map(|factor| factor[from]), bounds.map(|bound| bound[lane]));
+                let cells = self.weights.words[places.start * lanes..places.end * lanes].chunks_exact(lanes);
+                for (neuron, cells) in list[places.clone()].iter().zip(cells) {
+                    let to = (neuron.index() - self.targets.start) * lanes + lane;
+                    let (weight, target) = (f32::from_bits(cells[lane].load(Relaxed)), target.map(|factor| factor[to]));
+                    cells[lane].store(Factors::updated::<true>(weight, source, target, bounds), Relaxed);
+                }
+            }
+        });
+    }
+
+    /// Adds the `up` product to the synapses onto the targets that fired.
+    pub fn potentiate(&self, factors: &Factors, fired: &[u32]) {
+        let ([source, _], [target, _], bounds) = factors.words();
+        let (columns, lanes) = (self.sparse.columns(), self.weights.lanes);
+        for neuron in fired.iter().map(|neuron| *neuron as usize) {
+            for lane in 0..lanes {
+                let (target, [low, high]) =
+                    (target[(neuron - self.targets.start) * lanes + lane], bounds.map(|bound| bound[lane]));
+                let source = &source[lane & (factors.source_lanes - 1)..];
+                for &[branch, place] in if target == 0.0 { &[] } else { columns.of(neuron) } {
+                    let (cell, up) = (
+                        self.weights.cell(place as usize, lane),
+                        mul(source[branch as usize * factors.source_lanes], target),
+                    );
+                    cell.store(clamp(f32::from_bits(cell.load(Relaxed)) + up, low, high), Relaxed);
+                }
+            }
+        }
+    }
+
+    /// Each word of the slice's targets, with its lane and the synapses onto it.
+    fn columns(&self) -> impl Iterator<Item = (usize, usize, &[[u32; 2]])> {
+        let (columns, lanes) = (self.sparse.columns(), self.weights.lanes);
+        (0..self.targets.len() * lanes).map(move |at| (at, at % lanes, columns.of(self.targets.start + at / lanes)))
+    }
+
+    pub fn measure(&self, norm: Norm, sums: &mut [Vector]) {
+        for (at, lane, column) in self.columns() {
+            let term = |[_, place]: &[u32; 2]| match (norm, self.weights.real(*place as usize, lane)) {
+                (Norm::L1, weight) => weight.abs(),
+                (Norm::L2, weight) => mul(weight, weight),
+            };
+            let blocks = column.chunks(NORM_BLOCK).map(|block| block.iter().fold(0.0, |sum, entry| sum + term(entry)));
+            vector::reals_mut(sums)[at] = blocks.fold(0.0, |sum, block| sum + block);
+        }
+    }
+
+    pub fn rescale(&self, factors: &[Vector], bounds: [&[Vector]; 2]) {
+        for (at, lane, column) in self.columns() {
+            let (factor, [low, high]) = (vector::reals(factors)[at], bounds.map(|bound| vector::words(bound)[lane]));
+            for place in column.iter().map(|[_, place]| *place as usize) {
+                self.weights.set(place, lane, clamp(mul(self.weights.real(place, lane), factor), low, high));
+            }
+        }
+    }
+}

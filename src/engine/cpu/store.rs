@@ -1,0 +1,116 @@
+//! Where the weights lie: with a pack of trials, or once for all packs.
+
+use rayon::prelude::*;
+
+use super::Shared;
+use super::backlog::Backlog;
+use super::learning::Synapses;
+use super::matrix::Matrix;
+use super::sparse::Strengths;
+use super::vector::Vector;
+use crate::plan::Projection;
+
+/// The weights of some of the projections. The others have `None`.
+#[derive(Default)]
+pub struct Store {
+    /// For each slice and projection.
+    pub matrices: Vec<Vec<Option<Synapses>>>,
+    /// For each projection.
+    pub sparse: Vec<Option<Strengths>>,
+}
+
+/// The weights that a slice works with.
+pub struct Weights<'a> {
+    own: Matrices<'a>,
+    common: &'a [Option<Synapses>],
+    /// Its pack's, and the common ones.
+    sparse: [&'a [Option<Strengths>]; 2],
+}
+
+/// Episodes that run side by side share frozen weights.
+enum Matrices<'a> {
+    Learning(&'a mut [Option<Synapses>]),
+    Frozen(&'a [Option<Synapses>]),
+}
+
+/// Such a sparse projection stores one number.
+fn uniform_weight(projection: &Projection) -> Option<u32> {
+    projection.weights.as_uniform().filter(|_| projection.shared)
+}
+
+impl Store {
+    /// Room for the weights that all trials share, or for those of one pack.
+    pub fn new(shared: &Shared, is_common: bool) -> Self {
+        let (plan, layout) = (&shared.plan, &shared.layout);
+        let held = || plan.projections.iter().map(|projection| (projection.shared == is_common).then_some(projection));
+        let matrix = |projection: &Projection, slice| {
+            let matrix = Matrix::new(projection, layout.shapes[plan.fields[projection.received].group], slice);
+            let is_lazy = projection.rule.is_some() && projection.is_dense() && layout.lanes == 1;
+            Synapses { backlog: is_lazy.then(|| Backlog::new(&matrix)), matrix }
+        };
+        let matrices = |slice| held().map(|p| p.filter(|p| p.sparse().is_none()).map(|p| matrix(p, slice))).collect();
+        let strengths = |projection: &Projection| {
+            let (synapses, lanes) = (projection.sparse()?.len(), if is_common { 1 } else { layout.lanes });
+            Some(uniform_weight(projection).map_or_else(|| Strengths::zeros(synapses, lanes), Strengths::uniform))
+        };
+        Self {
+            matrices: (0..layout.slices).into_par_iter().map(matrices).collect(),
+            sparse: held().map(|projection| strengths(projection?)).collect(),
+        }
+    }
+
+    pub fn bytes(shared: &Shared, is_common: bool) -> usize {
+        let (plan, layout) = (&shared.plan, &shared.layout);
+        let bytes = |projection: &Projection| match projection.sparse() {
+            Some(_) if uniform_weight(projection).is_some() => 0,
+            Some(sparse) => 4 * sparse.len() * if is_common { 1 } else { layout.lanes },
+            None => {
+                let shape = layout.shapes[plan.fields[projection.received].group];
+                layout.slices * Matrix::vectors(projection, shape) * size_of::<Vector>()
+            }
+        };
+        plan.projections.iter().filter(|projection| projection.shared == is_common).map(bytes).sum()
+    }
+
+    /// Applies all the potentiation that is still owed.
+    pub fn settle(&mut self, shared: &Shared) {
+        self.matrices.iter_mut().flatten().flatten().for_each(|synapses| synapses.settle(shared));
+    }
+
+    /// For each slice.
+    pub fn learning<'a>(&'a mut self, common: &'a Self) -> Vec<Weights<'a>> {
+        let sparse = [&self.sparse[..], &common.sparse];
+        let slices = self.matrices.iter_mut().zip(&common.matrices);
+        slices.map(|(own, common)| Weights { own: Matrices::Learning(own), common, sparse }).collect()
+    }
+
+    /// For each slice. The store must have settled.
+    pub fn frozen<'a>(&'a self, common: &'a Self) -> Vec<Weights<'a>> {
+        let sparse = [&self.sparse[..], &common.sparse];
+        let slices = self.matrices.iter().zip(&common.matrices);
+        slices.map(|(own, common)| Weights { own: Matrices::Frozen(own), common, sparse }).collect()
+    }
+}
+
+impl<'a> Weights<'a> {
+    pub fn is_frozen(&self) -> bool {
+        matches!(self.own, Matrices::Frozen(_))
+    }
+
+    pub fn sparse(&self, projection: usize) -> Option<&'a Strengths> {
+        self.sparse[0][projection].as_ref().or(self.sparse[1][projection].as_ref())
+    }
+
+    /// `None` unless the projection has a matrix that may change.
+    pub fn changing(&mut self, projection: usize) -> Option<&mut Synapses> {
+        if let Matrices::Learning(own) = &mut self.own { own[projection].as_mut() } else { None }
+    }
+
+    pub fn matrix(&self, projection: usize) -> &Matrix {
+        let own = match &self.own {
+            Matrices::Learning(own) => &own[projection],
+            Matrices::Frozen(own) => &own[projection],
+        };
+        &own.as_ref().or(self.common[projection].as_ref()).expect("a projection that is not sparse has a matrix").matrix
+    }
+}

@@ -1,0 +1,140 @@
+//! What a slice does for its projections in a step: gathers their arrivals, delivers them, and learns from them.
+
+use super::Shared;
+use super::delivery::deliver;
+use super::learning::Factors;
+use super::slice::Slice;
+use super::sparse::Part;
+use super::spikes::{Ring, Spikes};
+use super::store::Weights;
+use super::vector::{self, Vector};
+use crate::plan::Projection;
+
+/// What a slice keeps for a projection.
+#[derive(Clone)]
+pub struct Inbox {
+    /// The branches at which something arrives in this step, where a source has several.
+    branches: Spikes,
+    /// What those release.
+    released: Spikes,
+    /// Whether `received` is known to be all zero.
+    silent: bool,
+}
+
+impl Inbox {
+    pub fn new(shared: &Shared, projection: &Projection) -> Self {
+        let lanes = |group: usize| shared.layout.shapes[group].lanes;
+        Self {
+            branches: Spikes::new(lanes(shared.plan.sources[projection.source].group)),
+            released: Spikes::new(projection.release.as_ref().map_or(1, |release| lanes(release.kernel.group))),
+            silent: true,
+        }
+    }
+
+    fn gather(&mut self, projection: &Projection, sent: &Ring, step: u32) {
+        self.branches.clear();
+        for (rank, &delay) in (0..).zip(&projection.delays) {
+            let spikes = sent.at(step, delay);
+            self.branches.rows.extend(spikes.rows.iter().map(|row| row * projection.delays.len() as u32 + rank));
+            self.branches.values.extend(&spikes.values);
+        }
+    }
+}
+
+fn arrivals<'a>(projection: &Projection, sent: &'a [Ring], branches: &'a Spikes, step: u32) -> &'a Spikes {
+    if let [delay] = projection.delays[..] { sent[projection.source].at(step, delay) } else { branches }
+}
+
+impl Slice {
+    pub fn receive(&mut self, shared: &Shared, index: usize, step: u32, weights: &mut Weights) {
+        let (layout, projection, inbox) = (&shared.layout, &shared.plan.projections[index], &mut self.inboxes[index]);
+        if projection.delays.len() > 1 {
+            inbox.gather(projection, &self.sent[projection.source], step);
+        }
+        let mut arrived = arrivals(projection, &self.sent, &inbox.branches, step);
+        if let Some((release, program)) =
+            projection.release.as_ref().zip(shared.programs.projections[index].release.as_ref())
+        {
+            let lanes = inbox.released.lanes;
+            arrived.scatter(vector::words_mut(&mut self.arena[layout.range(release.arrived)]), lanes);
+            program.run(shared.level, &mut self.arena);
+            arrived.erase(vector::words_mut(&mut self.arena[layout.range(release.arrived)]), lanes);
+            inbox.released.pick(&arrived.rows, vector::words(&self.arena[layout.range(release.amount)]));
+            arrived = &inbox.released;
+        }
+        let received = layout.range(projection.received);
+        if !arrived.is_empty() {
+            let largest =
+                vector::words(&self.arena[layout.range(projection.quantum.largest)]).iter().fold(0, |a, b| a.max(*b));
+            let per_pair = projection.sparse().map_or(1, |sparse| sparse.most_duplicates);
+            let fits_one_word =
+                arrived.most_spikes().saturating_mul(u64::from(largest) * u64::from(per_pair)) <= i32::MAX as u64;
+            let [received, scales] =
+                (self.arena.get_disjoint_mut([received.clone(), layout.range(projection.quantum.scale)]))
+                    .expect("fields do not overlap");
+            if let Some(strengths) = weights.sparse(index) {
+                Part::new(shared, index, strengths, self.number).deliver(arrived, fits_one_word, scales, received);
+            } else {
+                weights.changing(index).into_iter().for_each(|synapses| synapses.replay(shared, &arrived.rows));
+                deliver(shared, projection, (arrived, fits_one_word), weights.matrix(index), scales, received);
+            }
+        } else if !inbox.silent {
+            self.arena[received.clone()].fill(Vector::ZERO);
+        }
+        inbox.silent = arrived.is_empty();
+        if let Some(echo) = &projection.echo {
+            let slot = layout.range(echo.ring.start + step as usize % echo.ring.len());
+            self.arena.copy_within(slot.clone(), layout.range(echo.heard).start);
+            self.arena.copy_within(received, slot.start);
+        }
+    }
+
+    pub fn learn(&mut self, shared: &Shared, step: u32, weights: &mut Weights) {
+        let (plan, layout) = (&shared.plan, &shared.layout);
+        for (index, projection, rule) in plan.rules() {
+            let arrived = arrivals(projection, &self.sent, &self.inboxes[index].branches, step);
+            let fired = self.sent[plan.populations[projection.target].source].at(step, 0);
+            let lanes = layout.shapes[rule.source.kernel.group].lanes;
+            arrived.scatter(vector::words_mut(&mut self.arena[layout.range(rule.arrived)]), lanes);
+            shared.programs.projections[index]
+                .factors
+                .iter()
+                .for_each(|program| program.run(shared.level, &mut self.arena));
+            if arrived.is_empty() && fired.is_empty() {
+                continue;
+            }
+            arrived.erase(vector::words_mut(&mut self.arena[layout.range(rule.arrived)]), lanes);
+            if let Some(strengths) = weights.sparse(index) {
+                let part = Part::new(shared, index, strengths, self.number);
+                if rule.depresses {
+                    part.learn_branches(&Factors::new(shared, rule, &self.arena), &arrived.rows);
+                    // Those branches have had this step's potentiation.
+                    arrived.erase(vector::words_mut(&mut self.arena[layout.range(rule.source.up)]), lanes);
+                }
+                part.potentiate(&Factors::new(shared, rule, &self.arena), &fired.rows);
+            } else if let Some(synapses) = weights.changing(index) {
+                synapses.learn(shared, (projection, rule), &self.arena, arrived, fired);
+            }
+        }
+    }
+
+    pub fn normalise(&mut self, shared: &Shared, weights: &mut Weights) {
+        let layout = &shared.layout;
+        for (index, _, rule) in shared.plan.rules() {
+            let Some(how @ (normalization, program)) =
+                rule.normalization.as_ref().zip(shared.programs.projections[index].normalise.as_ref())
+            else {
+                continue;
+            };
+            if let Some(strengths) = weights.sparse(index) {
+                let part = Part::new(shared, index, strengths, self.number);
+                part.measure(normalization.norm, &mut self.arena[layout.range(normalization.sum)]);
+                program.run(shared.level, &mut self.arena);
+                let field = |field| &self.arena[layout.range(field)];
+                part.rescale(field(normalization.factor), [rule.low, rule.high].map(field));
+            } else if let Some(synapses) = weights.changing(index) {
+                synapses.normalise(shared, rule, how, &mut self.arena);
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Cuts each projection into pieces that fit a buffer, and places those in banks.
+
+use std::ops::Range;
+
+use super::layout::{Arena, Region, walks_spikes};
+use crate::error::{Error, Result};
+use crate::plan::{Plan, Projection, Sparse, Targets};
+
+/// Two buffers that are bound together.
+#[derive(Clone, Copy, Default)]
+pub struct Bank {
+    /// The weights of one trial.
+    pub own: Arena,
+    /// The wiring, and the weights that all trials share.
+    pub common: Arena,
+}
+
+/// Some of a projection's synapses: the columns of a run of targets, or the sparse branches of a run of sources.
+pub struct Piece {
+    pub bank: usize,
+    /// The weights, in the bank's own or common buffer.
+    pub matrix: Region,
+    pub first_target: usize,
+    pub columns: usize,
+    pub wires: Option<Wires>,
+}
+
+/// See `struct Wires` in `sparse.wgsl`.
+pub struct Wires {
+    pub branches: Range<usize>,
+    pub synapses: Range<usize>,
+    pub delays: Region,
+    pub starts: Region,
+    pub targets: Region,
+    pub columns: Region,
+    pub entries: Region,
+}
+
+/// Whether the synapses are also walked by target.
+fn has_columns(plan: &Plan, projection: &Projection) -> bool {
+    projection.rule.is_some() || !walks_spikes(plan, projection)
+}
+
+/// `limit` is the most words in a buffer. Returns the pieces of each projection too.
+pub fn split(plan: &Plan, limit: usize) -> Result<(Vec<Bank>, Vec<Vec<Piece>>)> {
+    let mut banks = Banks { banks: vec![Bank::default()], limit };
+    let pieces = plan.projections.iter().map(|projection| match projection.sparse() {
+        Some(sparse) => banks.add_sparse(plan, projection, sparse),
+        None => Ok(banks.add_matrix(projection)),
+    });
+    let pieces = pieces.collect::<Result<_>>()?;
+    Ok((banks.banks, pieces))
+}
+
+struct Banks {
+    banks: Vec<Bank>,
+    limit: usize,
+}
+
+impl Banks {
+    /// Places some weights in a bank that also has room for their wiring.
+    fn place(&mut self, projection: &Projection, weights: usize, wiring: usize) -> (usize, Region) {
+        let [own, common] = if projection.shared { [0, weights + wiring] } else { [weights, wiring] };
+        let has_room = |bank: &Bank| (bank.own.words + own).max(bank.common.words + common) <= self.limit;
+        let index = self.banks.iter().position(has_room).unwrap_or_else(|| {
+            self.banks.push(Bank::default());
+            self.banks.len() - 1
+        });
+        let bank = &mut self.banks[index];
+        (index, if projection.shared { bank.common.take(weights) } else { bank.own.take(weights) })
+    }
+
+    fn add_matrix(&mut self, projection: &Projection) -> Vec<Piece> {
+        let rows = projection.rows();
+        let columns = projection.targets.div_ceil(projection.targets.div_ceil((self.limit / rows).max(1)));
+        let piece = |first_target: usize| {
+            let columns = columns.min(projection.targets - first_target);
+            let (bank, matrix) = self.place(projection, rows * columns, 0);
+            Piece { bank, matrix, first_target, columns, wires: None }
+        };
+        (0..projection.targets).step_by(columns).map(piece).collect()
+    }
+
+    fn add_sparse(&mut self, plan: &Plan, projection: &Projection, sparse: &Sparse) -> Result<Vec<Piece>> {
+        let by_target = usize::from(has_columns(plan, projection));
+        let synapses =
+            |branches: &Range<usize>| sparse.starts[branches.start] as usize..sparse.starts[branches.end] as usize;
+        let tables = |branches: &Range<usize>| {
+            let count = synapses(branches).len();
+            let targets = if matches!(sparse.targets, Targets::Narrow(_)) { count.div_ceil(2) } else { count };
+            [
+                projection.delays.len(),
+                branches.len() + 1,
+                targets,
+                by_target * (projection.targets + 1),
+                by_target * 2 * count,
+            ]
+        };
+        let words = |branches: &Range<usize>| synapses(branches).len() + tables(branches).iter().sum::<usize>();
+        // A sum in the order of the sources cannot be cut between them.
+        let is_ordered =
+            !walks_spikes(plan, projection) || projection.rule.iter().any(|rule| rule.normalization.is_some());
+        let (mut pieces, mut branches) = (Vec::new(), 0..0);
+        while branches.end < sparse.branches() {
+            branches = branches.end..sparse.branches();
+            while words(&branches) > self.limit {
+                if is_ordered || branches.len() == 1 {
+                    return Err(too_large(words(&branches), self.limit));
+                }
+                branches.end -= branches.len().div_ceil(8);
+            }
+            let (sizes, synapses) = (tables(&branches), synapses(&branches));
+            let (bank, matrix) = self.place(projection, synapses.len(), sizes.iter().sum());
+            let [delays, starts, targets, columns, entries] = sizes.map(|size| self.banks[bank].common.take(size));
+            let wires = Wires { branches: branches.clone(), synapses, delays, starts, targets, columns, entries };
+            pieces.push(Piece { bank, matrix, first_target: 0, columns: projection.targets, wires: Some(wires) });
+        }
+        Ok(pieces)
+    }
+}
+
+/// Both numbers are words.
+pub fn too_large(needed: usize, limit: usize) -> Error {
+    Error::Device(format!(
+        "one trial needs a buffer of {} MiB, and the adapter allows {} MiB; use the `cpu` engine",
+        needed.div_ceil(1 << 18),
+        limit >> 18
+    ))
+}
+
+impl Wires {
+    /// Hands each table to `write`, with its place in the common buffer.
+    pub fn write_tables(&self, projection: &Projection, sparse: &Sparse, write: impl Fn(usize, &[u32])) {
+        let (first, synapses) = (self.synapses.start as u32, self.synapses.clone());
+        write(self.delays.start, &projection.delays);
+        let starts = &sparse.starts[self.branches.start..=self.branches.end];
+        write(self.starts.start, &Vec::from_iter(starts.iter().map(|start| start - first)));
+        match &sparse.targets {
+            Targets::Wide(list) => write(self.targets.start, &list[synapses]),
+            Targets::Narrow(list) => write(self.targets.start, &bytemuck::pod_collect_to_vec(&list[synapses])),
+        }
+        if self.columns.size > 0 {
+            let mut columns = sparse.columns_of(self.branches.clone());
+            columns.entries.iter_mut().for_each(|[_, place]| *place -= first);
+            write(self.columns.start, &columns.starts);
+            write(self.entries.start, columns.entries.as_flattened());
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The tasks of a projection: delivery, learning and normalisation.
+
+use super::layout::walks_spikes;
+use super::library::{Library, TRACE_DECAY};
+use super::pieces::Piece;
+use super::stages::{Stage, Task};
+use crate::engine::Schedule;
+use crate::model::Norm;
+use crate::plan::{NORM_BLOCK, Projection};
+
+/// Each branch, with the place and the target of each of its synapses.
+fn by_branch(projection: &Projection) -> Vec<(usize, Vec<(usize, usize)>)> {
+    let mut branches: Vec<_> = (0..projection.branches()).map(|branch| (branch, Vec::new())).collect();
+    projection.in_order().for_each(|(branch, place)| branches[branch].1.push((place, projection.target_of(place))));
+    branches
+}
+
+impl<'a> Library<'a> {
+    /// A projection's pieces, each with the name of its constant.
+    pub fn pieces(&self, projection: usize) -> impl Iterator<Item = (String, &'a Piece)> + use<'a> {
+        let pieces = self.layout.pieces[projection].iter().enumerate();
+        pieces.map(move |(number, piece)| (format!("synapses_{projection}_{number}"), piece))
+    }
+
+    /// Whether one thread has a statement for each synapse of the projection.
+    fn is_unrolled(&self, projection: &Projection) -> bool {
+        self.layout.schedule == Schedule::Thread && walks_spikes(self.plan, projection)
+    }
+
+    pub fn release(&mut self, index: usize) -> Option<Task> {
+        let (projection, piece) = (&self.plan.projections[index], &self.layout.pieces[index][0]);
+        let release = projection.release.as_ref()?;
+        let arrive = format!("note_arrival(synapses_{index}_0, {}, element);\n", self.layout.fields[release.arrived]);
+        Some(self.task(projection.branches(), &(arrive + &self.tape(&release.kernel))).on(piece))
+    }
+
+    /// Adds the work that must come before integration to `stage`. Returns what is left for each target to do, which
+    /// is all of it where that saves the stage, and the loop iterations in that.
+    pub fn delivery(&mut self, index: usize, stage: &mut Stage) -> (String, usize) {
+        let (projection, fields) = (&self.plan.projections[index], &self.layout.fields);
+        let (mut rest, loops) = self.summation(index, stage);
+        if let Some(echo) = &projection.echo {
+            let (first, length, heard) = (fields[echo.ring.start], echo.ring.len(), fields[echo.heard]);
+            rest += &format!("echo(synapses_{index}_0, {first}, {length}u, {heard}, element); ");
+        }
+        (rest, loops)
+    }
+
+    fn summation(&mut self, index: usize, stage: &mut Stage) -> (String, usize) {
+        let (projection, first) = (&self.plan.projections[index], format!("synapses_{index}_0"));
+        let (walks, team) = (walks_spikes(self.plan, projection), self.layout.teams[index]);
+        let collect = (format!("collect({first}, element); "), 0);
+        if self.is_unrolled(projection) {
+            let branch = |(branch, synapses): (usize, Vec<(usize, usize)>)| {
+                let calls = synapses.iter().map(|(at, to)| format!("deliver_synapse({first}, {at}u, {to}u, x); "));
+                format!(
+                    "{{ let x = released({first}, {branch}u); if bits(x) != 0u {{ {}}} }}\n",
+                    String::from_iter(calls)
+                )
+            };
+            stage.push(self.task(1, &by_branch(projection).into_iter().map(branch).collect::<String>()));
+            return collect;
+        }
+        let is_analog = self.plan.sources[projection.source].analog;
+        let (function, is_split) = match (walks, projection.sparse().is_some(), projection.is_dense()) {
+            (true, true, _) => ("deliver_branches", true),
+            (true, ..) if team.shares > 1 => ("deliver_share", true),
+            (true, ..) => ("deliver_spikes", false),
+            (_, false, false) if is_analog => ("deliver_values_one_to_one", false),
+            (_, false, false) => ("deliver_spikes_one_to_one", false),
+            _ => ("deliver_values", false),
+        };
+        let loops = if walks { team.loops } else { projection.largest_fan_in() + 2 };
+        if !is_split && self.layout.banks.len() == 1 {
+            return (format!("{function}({first}, element); "), loops);
+        }
+        for (name, piece) in self.pieces(index) {
+            let elements = if walks { team.invocations(projection, piece) } else { piece.columns };
+            stage.push(self.task(elements, &format!("{function}({name}, element);")).looping(loops).on(piece));
+        }
+        if is_split { collect } else { Default::default() }
+    }
+
+    pub fn traces(&mut self, index: usize) -> Stage {
+        let projection = &self.plan.projections[index];
+        let Some(rule) = &projection.rule else { return Vec::new() };
+        self.function(&format!("source_factors_{index}"), &self.tape(&rule.source.kernel));
+        self.function(&format!("target_factors_{index}"), &self.tape(&rule.target.kernel));
+        self.instantiate(TRACE_DECAY, index);
+        let sources = Task::named(format!("decay_source_traces_{index}"), projection.branches());
+        // One thread decays each source just before it updates that row, so that the factors need few registers.
+        let sources = (!self.is_unrolled(projection)).then(|| sources.on(&self.layout.pieces[index][0]));
+        sources.into_iter().chain([Task::named(format!("decay_target_traces_{index}"), projection.targets)]).collect()
+    }
+
+    pub fn learning(&mut self, index: usize) -> Stage {
+        let (projection, team) = (&self.plan.projections[index], self.layout.teams[index]);
+        let (sources, targets) = (projection.sources, projection.targets);
+        let depresses = projection.rule.as_ref().is_some_and(|rule| rule.depresses);
+        let mut stage = Vec::new();
+        for (name, piece) in self.pieces(index) {
+            let call = |function: &str, rest: &str| format!("{function}({name}, rule_{index}, {rest}); ");
+            if !walks_spikes(self.plan, projection) {
+                stage.push(self.task(piece.columns, &call("learn_one_to_one", "element")).on(piece));
+                continue;
+            }
+            if self.is_unrolled(projection) {
+                let fired: String =
+                    (0..targets).map(|c| format!("fired |= load(rule_{index}.targets.latest, {c}u); ")).collect();
+                let branch = |(branch, synapses): (usize, Vec<(usize, usize)>)| {
+                    let calls = synapses.iter().map(|(at, to)| call("learn", &format!("{at}u, {branch}u, {to}u")));
+                    format!(
+                        "decay_source_traces_{index}({branch}u);
+                        if (fired | load(rule_{index}.arrived, {branch}u)) != 0u {{ {}}}\n",
+                        String::from_iter(calls)
+                    )
+                };
+                let branches: String = by_branch(projection).into_iter().map(branch).collect();
+                stage.push(self.task(1, &format!("var fired = 0u; {fired}\n{branches}")));
+                continue;
+            }
+            let is_sparse = piece.wires.is_some();
+            if depresses {
+                let body = call(if is_sparse { "learn_branches" } else { "learn_rows" }, "element");
+                stage.push(self.task(team.invocations(projection, piece), &body).looping(team.loops).on(piece));
+            }
+            let (function, width, walk) = match is_sparse {
+                true => ("learn_sparse_columns", team.width, projection.largest_fan_in().div_ceil(team.width) + 2),
+                false => ("learn_columns", sources, 1),
+            };
+            let shares = self.layout.budget.shares(width, targets, walk, is_sparse);
+            let columns = self.task(width * shares, &call(function, &format!("{shares}u, element")));
+            stage.push(columns.looping(targets.div_ceil(shares) * walk + 2).on(piece));
+        }
+        stage
+    }
+
+    pub fn normalisation(&mut self, index: usize) -> Stage {
+        let (projection, fields) = (&self.plan.projections[index], &self.layout.fields);
+        let Some(how) = projection.rule.as_ref().and_then(|rule| rule.normalization.as_ref()) else {
+            return Vec::new();
+        };
+        let (tape, squares) = (self.anonymous(&self.tape(&how.kernel)), how.norm == Norm::L2);
+        let (sum, factor, fan_in) = (fields[how.sum], fields[how.factor], projection.largest_fan_in());
+        let chosen = how.only_where.map_or("true".into(), |field| format!("load({}, neuron) != 0u", fields[field]));
+        let loops = 2 * fan_in + 3 * fan_in.div_ceil(NORM_BLOCK) + 4;
+        let pieces = self.pieces(index);
+        let task = |(name, piece): (String, &Piece)| {
+            let body = format!(
+                "let neuron = {name}.first_target + element;
+                if {chosen} {{
+                    measure_column({name}, {squares}, {sum}, element);
+                    {tape}(neuron);
+                    rescale_column({name}, rule_{index}, {factor}, element);
+                }}"
+            );
+            self.task(piece.columns, &body).looping(loops).on(piece)
+        };
+        pieces.map(task).collect()
+    }
+}

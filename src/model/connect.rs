@@ -1,0 +1,136 @@
+//! Which pairs of neurons a projection joins.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::{Data, Origin};
+use crate::error::suggest;
+
+/// Which pairs of source and target have a synapse.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Connect {
+    /// Every pair.
+    #[default]
+    All,
+    /// Source i and target i.
+    OneToOne,
+    /// Every pair but source i and target i.
+    Others,
+    /// Pairs drawn once for all trials.
+    Random {
+        /// How many there are.
+        density: Density,
+        /// Whether a neuron may have a synapse onto itself.
+        to_self: bool,
+        /// Whether a pair may be drawn more than once.
+        duplicates: bool,
+    },
+    /// The pairs of a list.
+    Edges(Data<EdgeList>),
+}
+
+/// How many synapses random wiring makes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Density {
+    /// Each pair has one with this chance.
+    Probability(f64),
+    /// Each target has this many.
+    InDegree(u32),
+    /// The projection has this many.
+    Total(u32),
+}
+
+impl From<Density> for Connect {
+    fn from(density: Density) -> Self {
+        Self::Random { density, to_self: false, duplicates: false }
+    }
+}
+
+/// Synapses in any order.
+#[derive(Clone, Debug, Default)]
+pub struct EdgeList {
+    /// The source and the target of each.
+    pub edges: Vec<[u32; 2]>,
+    /// One for each, in place of the projection's `weight`.
+    pub weights: Option<Vec<f64>>,
+    /// One for each, in place of the projection's `delay`.
+    pub delays: Option<Vec<f64>>,
+    pub(crate) origin: Origin,
+}
+
+impl FromIterator<[u32; 2]> for EdgeList {
+    fn from_iter<I: IntoIterator<Item = [u32; 2]>>(edges: I) -> Self {
+        Self { edges: edges.into_iter().collect(), ..Self::default() }
+    }
+}
+
+impl From<EdgeList> for Connect {
+    fn from(list: EdgeList) -> Self {
+        Self::Edges(Data::Memory(list.into()))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ConnectTable {
+    probability: Option<f64>,
+    in_degree: Option<u32>,
+    total: Option<u32>,
+    file: Option<PathBuf>,
+    #[serde(rename = "self")]
+    to_self: Option<bool>,
+    duplicates: Option<bool>,
+}
+
+impl ConnectTable {
+    fn into_connect(self) -> Result<Connect, &'static str> {
+        let density = match (self.probability, self.in_degree, self.total, self.file) {
+            (Some(chance), None, None, None) => Density::Probability(chance),
+            (None, Some(count), None, None) => Density::InDegree(count),
+            (None, None, Some(count), None) => Density::Total(count),
+            (None, None, None, Some(path)) => {
+                return match self.to_self.or(self.duplicates) {
+                    None => Ok(Connect::Edges(Data::File(path))),
+                    Some(_) => Err("`self` and `duplicates` belong to random wiring; a file's rows are all kept"),
+                };
+            }
+            _ => return Err("give exactly one of `probability`, `in_degree`, `total` and `file`"),
+        };
+        Ok(Connect::Random { density, to_self: self.to_self == Some(true), duplicates: self.duplicates == Some(true) })
+    }
+}
+
+impl<'de> Deserialize<'de> for Connect {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Connect;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("\"all\", \"one_to_one\", \"others\" or a table such as { probability = 0.1 }")
+            }
+
+            fn visit_str<E: de::Error>(self, name: &str) -> Result<Connect, E> {
+                match name {
+                    "all" => Ok(Connect::All),
+                    "one_to_one" => Ok(Connect::OneToOne),
+                    "others" => Ok(Connect::Others),
+                    _ => {
+                        let help = suggest(name, ["all", "one_to_one", "others"]);
+                        Err(E::custom(format!("there is no choice `{name}`; {help}")))
+                    }
+                }
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Connect, A::Error> {
+                let table = ConnectTable::deserialize(de::value::MapAccessDeserializer::new(table))?;
+                table.into_connect().map_err(de::Error::custom)
+            }
+        }
+
+        deserializer.deserialize_any(Visitor)
+    }
+}

@@ -1,0 +1,248 @@
+//! Decides a projection's synapses and their delays.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::build::Draft;
+use super::draws;
+use super::limits::{MAX_SYNAPSES, expected_synapses, whole_steps};
+use super::random_wiring::Candidates;
+use super::sparse::Sparse;
+use super::stimuli::check_numbers;
+use crate::equations::Direct;
+use crate::error::{Error, Result};
+use crate::model::{self, Array, Connect, EdgeList, Rows, Value};
+
+/// How a projection's synapses are stored.
+pub enum Wiring {
+    /// A matrix with a row for each source.
+    All,
+    /// The same, with a diagonal that stays zero.
+    Others,
+    /// A single row.
+    OneToOne,
+    Sparse(Sparse),
+}
+
+/// What a projection joins.
+pub(super) struct Ends {
+    /// Those of the whole source and target.
+    pub sizes: [usize; 2],
+    pub slices: [Range<usize>; 2],
+    pub is_recurrent: bool,
+    pub default_delay: u32,
+    /// A spike that cannot arrive within an episode needs no longer queue than this.
+    pub longest_delay: u32,
+}
+
+pub(super) struct Wired {
+    pub wiring: Wiring,
+    /// The different delays, shortest first.
+    pub delays: Vec<u32>,
+    pub synapses: usize,
+    /// The numbers of sources and of targets in the slices.
+    pub shape: [usize; 2],
+    /// The projection's own, or those of its edge list.
+    pub weight: Value,
+}
+
+pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, ends: &Ends) -> Result<Wired> {
+    let (connect_key, shape) = (format!("{key}.connect"), ends.slices.each_ref().map(Range::len));
+    let list = match &projection.connect {
+        Connect::Edges(data) => Some(draft.loader.edges(&connect_key, data)?),
+        _ => None,
+    };
+    let rows = list.as_ref().map(|list| sorted_rows(&connect_key, list, ends)).transpose()?.unwrap_or_default();
+    let column = |name: &str, own: &Option<Value>, column: fn(&EdgeList) -> &Option<Vec<f64>>, rows: &[usize]| match (
+        own,
+        list.as_ref().and_then(|list| Some((list, column(list).as_ref()?))),
+    ) {
+        (Some(_), Some(_)) => Err(Error::at(format!("{key}.{name}"), "the edge list has such a column too")
+            .help("remove the key or the column")),
+        (_, Some((list, numbers))) => in_rows(&connect_key, list, numbers, rows).map(Some),
+        (own, None) => Ok(own.clone()),
+    };
+    let delay = column("delay", &projection.delay, |list| &list.delays, &rows)?;
+    let is_whole = shape == ends.sizes && matches!(delay, None | Some(Value::Number(_)));
+    let mut wiring = match (&projection.connect, &list) {
+        (Connect::All, _) if is_whole => Wiring::All,
+        (Connect::Others, _) if is_whole => Wiring::Others,
+        (Connect::OneToOne, _) if is_whole => Wiring::OneToOne,
+        (_, Some(list)) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
+            let first = rows.partition_point(|&row| (list.edges[row][0] as usize) < source);
+            let own = rows[first..].iter().map(|&row| list.edges[row]).take_while(|edge| edge[0] as usize == source);
+            targets.extend(own.map(|edge| edge[1]));
+        })),
+        (connect, None) => Wiring::Sparse(generate(draft, &connect_key, connect, ends)?),
+    };
+    let synapses = match &wiring {
+        Wiring::Sparse(sparse) => sparse.len(),
+        _ => expected_synapses(&projection.connect, shape.map(|size| size as f64)) as usize,
+    };
+
+    let delay_key = format!("{key}.delay");
+    let mut steps = match &delay {
+        None => vec![ends.default_delay],
+        Some(delay) => delay_steps(draft, &delay_key, delay, projection, (shape, synapses))?,
+    };
+    steps.par_iter_mut().for_each(|steps| *steps = ends.longest_delay.min(*steps));
+    // Synapses of one pair go by delay, and their weights with them.
+    let mut rows = rows;
+    if let Some(list) = list.as_ref().filter(|_| steps.len() == synapses) {
+        let mut keyed: Vec<_> = rows.iter().zip(&steps).map(|(&row, steps)| (list.edges[row], *steps, row)).collect();
+        keyed.sort_unstable();
+        rows = keyed.into_iter().map(|(.., row)| row).collect();
+    }
+    let delays = rank(&mut steps).unwrap_or(vec![ends.default_delay]);
+    if let (Wiring::Sparse(sparse), 2..) = (&mut wiring, delays.len()) {
+        draft.plan.check_branches(&delay_key, ends.sizes[0], delays.len())?;
+        sparse.branch_out(delays.len(), &steps);
+    }
+    let missing = || Error::at(key, "the key `weight` is missing").help("add it; it has no default");
+    let weight = column("weight", &projection.weight, |list| &list.weights, &rows)?.ok_or_else(missing)?;
+    Ok(Wired { wiring, delays, synapses, shape, weight })
+}
+
+/// Checks the list, and orders its rows by source and target.
+fn sorted_rows(key: &str, list: &EdgeList, ends: &Ends) -> Result<Vec<usize>> {
+    for (row, edge) in list.edges.iter().enumerate() {
+        for ((name, slice), neuron) in ["pre", "post"].into_iter().zip(&ends.slices).zip(edge) {
+            if !slice.contains(&(*neuron as usize)) {
+                let message = format!("`{name}` is {neuron}, but must be from {} to {}", slice.start, slice.end - 1);
+                return Err(Error::data(list.origin.row(key, row), message));
+            }
+        }
+    }
+    let mut rows: Vec<usize> = (0..list.edges.len()).collect();
+    rows.par_sort_by_key(|&row| list.edges[row]);
+    Ok(rows)
+}
+
+/// A column of an edge list as a value, which still knows the line of each number.
+fn in_rows(key: &str, list: &EdgeList, numbers: &[f64], rows: &[usize]) -> Result<Value> {
+    if numbers.len() != rows.len() {
+        return Err(Error::at(key, format!("a column has {} numbers for {} edges", numbers.len(), rows.len())));
+    }
+    let mut array = Array::new(&[rows.len()], rows.iter().map(|&row| numbers[row]).collect());
+    array.origin = list.origin.reordered(rows);
+    Ok(Value::Array(model::Data::Memory(Arc::new(array))))
+}
+
+fn generate(draft: &Draft, key: &str, connect: &Connect, ends: &Ends) -> Result<Sparse> {
+    if expected_synapses(connect, ends.slices.each_ref().map(|slice| slice.len() as f64)) > MAX_SYNAPSES {
+        return Err(Error::at(key, format!("a sparse projection has at most {MAX_SYNAPSES:e} synapses"))
+            .help("split it into projections from slices of the source"));
+    }
+    let [sources, targets] = ends.slices.clone();
+    let mut candidates = Candidates { sources, targets, avoid_self: false, duplicates: false };
+    if let &Connect::Random { density, to_self, duplicates } = connect {
+        (candidates.avoid_self, candidates.duplicates) = (ends.is_recurrent && !to_self, duplicates);
+        candidates.check(density).map_err(|message| Error::at(key, message))?;
+        return Ok(candidates.draw(density, draft.draws.keys(key, true).get(0, 0), ends.sizes));
+    }
+    Ok(candidates.rows(ends.sizes, |source, row| {
+        let all = candidates.targets.start as u32..candidates.targets.end as u32;
+        let twin = all.start + (source - candidates.sources.start) as u32;
+        match connect {
+            Connect::OneToOne => row.push(twin),
+            Connect::Others => row.extend(all.filter(|target| *target != twin)),
+            _ => row.extend(all),
+        }
+    }))
+}
+
+/// One number of steps for all synapses, or one for each.
+fn delay_steps(
+    draft: &Draft,
+    key: &str,
+    delay: &Value,
+    projection: &model::Projection,
+    (shape, synapses): ([usize; 2], usize),
+) -> Result<Vec<u32>> {
+    let dt = draft.plan.dt;
+    let steps = |delay: f64| match whole_steps(delay, dt) {
+        _ if !(delay >= 0.0 && delay.is_finite()) => Err(format!("a delay must be 0 or more, but is {delay}")),
+        0 if delay > 0.0 => Err(format!(
+            "a delay of {delay} ms rounds to no step of {dt} ms; times are in ms; write 0 for the same step, or lower `dt`"
+        )),
+        steps => Ok(steps),
+    };
+    match delay {
+        Value::Number(delay) => Ok(vec![steps(*delay).map_err(|message| Error::at(key, message))?]),
+        Value::Array(data) => {
+            let array = draft.loader.array(key, data)?;
+            let steps =
+                |index| steps(array.get(index)).map_err(|message| Error::data(array.place(key, index), message));
+            listed(key, &array, projection, shape, synapses)?.map(steps).collect()
+        }
+        Value::Draw(draw) => {
+            if draws::range(key, *draw)?[0] < 0.0 {
+                return Err(Error::at(key, "a draw could be negative").help(format!("add `clip = [{dt}, inf]`")));
+            }
+            let key = draft.draws.keys(key, true).get(0, 0);
+            let drawn = |synapse| f32::from_bits(draws::draw(&mut Direct, *draw, key, [synapse, 0]));
+            Ok((0..synapses as u32).into_par_iter().map(|synapse| whole_steps(drawn(synapse).into(), dt)).collect())
+        }
+        Value::PerTrial(_) | Value::At { .. } => Err(not_for_synapses(key)),
+    }
+}
+
+pub(super) fn not_for_synapses(key: &str) -> Error {
+    Error::at(key, "`per_trial` and `at` give values to neurons, not to synapses")
+}
+
+/// Returns the different delays, if there are any, and replaces each by its rank among them.
+fn rank(steps: &mut [u32]) -> Option<Vec<u32>> {
+    let mut ranks = vec![0; *steps.par_iter().max()? as usize + 1];
+    steps.iter().for_each(|steps| ranks[*steps as usize] = 1);
+    let delays: Vec<u32> = (0..).zip(&ranks).filter(|(_, used)| **used == 1).map(|(delay, _)| delay).collect();
+    (0..).zip(&delays).for_each(|(rank, delay)| ranks[*delay as usize] = rank);
+    steps.par_iter_mut().for_each(|steps| *steps = ranks[*steps as usize]);
+    Some(delays)
+}
+
+/// Where each synapse's number stands in the user's list or matrix.
+pub(super) fn listed(
+    key: &str,
+    array: &Array,
+    projection: &model::Projection,
+    [sources, targets]: [usize; 2],
+    synapses: usize,
+) -> Result<impl Iterator<Item = usize> + use<>> {
+    check_numbers(key, array)?;
+    let (rows, columns) = array.rows_and_columns();
+    let (is_list, by_post) = (rows <= 1 || columns <= 1, projection.rows == Some(Rows::Post));
+    let is_lateral = matches!(projection.connect, Connect::Others);
+    if is_list || !(is_lateral || matches!(projection.connect, Connect::All)) {
+        if !is_list || array.len() != synapses {
+            return Err(Error::at(key, format!("there are {} numbers for {synapses} synapses", array.len()))
+                .help("list one for each synapse, by source and then target"));
+        }
+    } else if [rows, columns] != if by_post { [targets, sources] } else { [sources, targets] } {
+        let help = match [columns, rows] == [sources, targets] {
+            true => "the rows seem to be targets; if so, set `rows = \"post\"`",
+            false => "give a row for each source and a column for each target, or the reverse with `rows = \"post\"`",
+        };
+        let message = format!("the matrix is {rows} by {columns}, for {sources} sources and {targets} targets");
+        return Err(Error::at(key, message).help(help));
+    } else if rows == columns && projection.rows.is_none() {
+        return Err(Error::at(key, "the matrix is square, so its rows could be sources or targets")
+            .help("set `rows = \"pre\"` or `rows = \"post\"` in the projection"));
+    } else if let Some(row) = (0..rows).find(|row| is_lateral && array.get(row * (columns + 1)) != 0.0) {
+        let message = "\"others\" has no synapse from a neuron to itself, so the diagonal must be 0";
+        return Err(Error::data(array.place(key, row * columns), message));
+    }
+    if is_list && by_post && sources.min(targets) > 1 {
+        return Err(Error::at(key, "a list goes by source and then target, so it cannot take `rows = \"post\"`"));
+    }
+    Ok((0..synapses).map(move |synapse| {
+        let cell = if is_lateral { synapse + synapse / targets + 1 } else { synapse };
+        match (is_list, by_post) {
+            (true, _) => synapse,
+            (false, false) => cell,
+            (false, true) => cell % targets * sources + cell / targets,
+        }
+    }))
+}
