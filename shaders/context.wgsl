@@ -50,7 +50,10 @@ fn weight_at(region: Region, element: u32) -> u32 { return address(region, TRIAL
 // The step's place among all those of the submission.
 fn tick() -> u32 { return episode * dispatch.span_steps + step_number - dispatch.span_first_step; }
 
-fn episode_word(index: u32) -> u32 { return script[EPISODES_AT + episode * EPISODE_WORDS + index]; }
+// Where trials play different samples, each has its own copy of the script's entries.
+fn script_copy(entry: u32) -> u32 { return entry * SCRIPT_COPIES + trial % SCRIPT_COPIES; }
+
+fn episode_word(index: u32) -> u32 { return script[EPISODES_AT + script_copy(episode) * EPISODE_WORDS + index]; }
 
 // The host checks this count, since a device can drop work without an error.
 fn count_step() {

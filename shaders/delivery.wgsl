@@ -8,12 +8,18 @@ fn wide_add(a: Wide, b: Wide) -> Wide {
     return Wide(low, a.y + b.y + u32(low < a.x));
 }
 
-// `count` times the rounded weight. A count is at most 2^16 and a weight 2^30, so the weight goes in two halves.
+// `count` times the rounded weight, from their halves. A weight has 31 bits, and only a release has more than 15.
 fn weighted(synapses: Synapses, synapse: u32, count: f32) -> Wide {
     let rounded = i32(round(weight(synapses, synapse) * real(load(synapses.scale, 0u))));
-    let high = (rounded >> 16u) * i32(count);
-    let low = u32(rounded & 0xffff) * u32(i32(count));
-    return wide_add(Wide(u32(high) << 16u, u32(high >> 16u)), Wide(low, 0u));
+    let whole = i32(count);
+    if synapses.amounts.size == 0u { return short_product(rounded, whole); }
+    let upper = short_product(rounded, whole >> 12u);
+    return wide_add(Wide(upper.x << 12u, (upper.y << 12u) | (upper.x >> 20u)), short_product(rounded, whole & 0xfff));
+}
+
+fn short_product(rounded: i32, count: i32) -> Wide {
+    let high = (rounded >> 16u) * count;
+    return wide_add(Wide(u32(high) << 16u, u32(high >> 16u)), Wide(u32((rounded & 0xffff) * count), 0u));
 }
 
 // Converts in pieces that f32 holds exactly, since devices round a conversion differently.

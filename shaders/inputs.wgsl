@@ -1,7 +1,7 @@
 // Inputs that the host provides. The script has a start and a length for each of them in each step.
 
 fn frame(input: u32) -> vec2<u32> {
-    let at = dispatch.frames_at + 2u * (tick() * STREAMED_INPUTS + input);
+    let at = dispatch.frames_at + 2u * (script_copy(tick()) * STREAMED_INPUTS + input);
     return vec2(script[at], script[at + 1u]);
 }
 
@@ -20,7 +20,7 @@ fn table_count(input: u32, neuron: u32) -> f32 {
     return real(count);
 }
 
-fn analog_value(input: u32, neuron: u32) -> f32 { return real(script[frame(input).x + neuron]); }
+fn frame_word(input: u32, neuron: u32) -> u32 { return script[frame(input).x + neuron]; }
 
 fn take_fed(field: Region, neuron: u32, holds: bool) -> f32 {
     let x = real(load(field, neuron));

@@ -76,7 +76,7 @@ impl Engine for Reference {
     fn draw_weights(&mut self) -> Result<()> {
         let (plan, episode) = (&*self.plan, self.plan.episode(0, 0));
         for (number, trial) in self.trials.iter_mut().enumerate() {
-            let mut now = Now { plan, trial, phase: 0, episode: &episode, step: 0, source: 0, pixels: Vec::new() };
+            let mut now = Now { plan, trial, number, phase: 0, episode: &episode, step: 0, source: 0, data: vec![Vec::new(); plan.inputs.len()] };
             for (index, projection) in plan.projections.iter().enumerate().filter(|(_, p)| number == 0 || !p.shared) {
                 let InitialWeights::Drawn(kernel) = &projection.weights else { continue };
                 let row = |source| {
@@ -95,7 +95,8 @@ impl Engine for Reference {
         let (plan, phase) = (&*self.plan, span.phase);
         for (number, trial) in self.trials.iter_mut().enumerate() {
             for (index, episode) in (span.first..).zip(span.episodes) {
-                let mut now = Now { plan, trial, phase, episode, step: 0, source: 0, pixels: Vec::new() };
+                let mut now = Now { plan, trial, number, phase, episode, step: 0, source: 0, data: vec![Vec::new(); plan.inputs.len()] };
+                now.show_images();
                 if span.begin {
                     now.reset();
                 }
@@ -139,11 +140,13 @@ impl Engine for Reference {
 struct Now<'a> {
     plan: &'a Plan,
     trial: &'a mut Trial,
+    number: usize,
     phase: usize,
     episode: &'a Episode,
     step: u32,
     source: u32,
-    pixels: Vec<Vec<u32>>,
+    /// Each input's image or frame.
+    data: Vec<Vec<u32>>,
 }
 
 impl Now<'_> {
@@ -156,7 +159,7 @@ impl Now<'_> {
                 Slot::Field(field) if self.plan.fields[field].group == TRIAL => self.trial.fields[field][0],
                 Slot::Field(field) => self.trial.fields[field][element],
                 Slot::Timed(index) => self.episode.timed[index],
-                Slot::Pixel(input) => self.pixels[input][element],
+                Slot::Pixel(input) | Slot::Frame(input) => self.data[input][element % self.data[input].len()],
                 Slot::Index => element as u32,
                 Slot::Step => self.step,
                 Slot::Source => self.source,
@@ -173,10 +176,15 @@ impl Now<'_> {
         results
     }
 
+    fn show_images(&mut self) {
+        for (input, source) in self.plan.sources.iter().enumerate() {
+            if let Some(images) = source.stimulus.images.get(self.phase) {
+                self.data[input] = images.pixels(self.plan.sample(input, self.episode, self.number)).collect();
+            }
+        }
+    }
+
     fn reset(&mut self) {
-        let pixels =
-            |input| self.plan.images(input, self.phase).map(|images| images.pixels(self.episode.sample).collect());
-        self.pixels = (0..self.plan.inputs.len()).map(|input| pixels(input).unwrap_or_default()).collect();
         for kernel in &self.plan.resets {
             self.run(kernel);
         }
@@ -206,13 +214,18 @@ impl Now<'_> {
     fn input(&mut self, input: usize) -> Vec<f32> {
         let source = &self.plan.sources[input];
         let mut sent = vec![0.0; source.size];
+        let sample = self.plan.sample(input, self.episode, self.number);
+        if let Some(frames) = source.stimulus.frames.get(self.phase) {
+            self.data[input].clear();
+            frames.append(sample, self.step, &mut self.data[input]);
+        }
         match &self.plan.inputs[input] {
-            Drive::Spikes(tables) => {
-                for event in tables[self.phase].at(self.episode.sample, self.step) {
+            Drive::Spikes => {
+                for event in source.stimulus.spikes[self.phase].at(sample, self.step) {
                     sent[event.neuron as usize] = event.count;
                 }
             }
-            Drive::Values(frames) => sent.copy_from_slice(frames[self.phase].at(self.step)),
+            Drive::Computed(kernel) => sent = self.run(kernel).into_iter().map(|[x, _]| f32::from_bits(x)).collect(),
             Drive::Poisson(poisson) => {
                 for (neuron, words) in self.run(&poisson.draw).into_iter().enumerate() {
                     let thresholds = poisson.thresholds.iter().map(|threshold| match *threshold {

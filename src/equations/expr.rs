@@ -12,6 +12,8 @@ pub enum Expr {
     Name(Arc<str>),
     Unary(Unary, Arc<Expr>),
     Binary(Binary, Arc<Expr>, Arc<Expr>),
+    /// The second where the first is not 0, else the third.
+    Where(Arc<[Expr; 3]>),
     /// An entry in the first row of `exprel` of a square matrix of parameters. Only the host can work it out.
     MatrixExprel(Arc<[Expr]>, usize),
 }
@@ -22,6 +24,10 @@ pub enum Unary {
     Exprel,
     Log,
     Abs,
+    Sqrt,
+    Sin,
+    Cos,
+    Tanh,
 }
 
 /// Comparisons are worth 1 or 0.
@@ -58,12 +64,32 @@ impl Expr {
             Self::Name(name) => test(name).then_some(name),
             Self::Unary(_, x) => x.find_name(test),
             Self::Binary(_, x, y) => x.find_name(test).or_else(|| y.find_name(test)),
+            Self::Where(parts) => parts.iter().find_map(|part| part.find_name(test)),
             Self::MatrixExprel(matrix, _) => matrix.iter().find_map(|entry| entry.find_name(test)),
         }
     }
 
     pub fn any_name(&self, test: &impl Fn(&str) -> bool) -> bool {
         self.find_name(test).is_some()
+    }
+
+    /// The number of its operations and operands.
+    pub fn size(&self) -> usize {
+        1 + match self {
+            Self::Number(_) | Self::Name(_) | Self::MatrixExprel(..) => 0,
+            Self::Unary(_, x) => x.size(),
+            Self::Binary(_, x, y) => x.size() + y.size(),
+            Self::Where(parts) => parts.iter().map(Self::size).sum(),
+        }
+    }
+
+    pub fn is_comparison(&self) -> bool {
+        matches!(self, Self::Binary(op, ..) if op.comparison().is_some())
+    }
+
+    /// A comparison that holds where it is not 0.
+    pub fn truth(self) -> Self {
+        if self.is_comparison() { self } else { Self::from(0.0).binary(Binary::Less, self.unary(Unary::Abs)) }
     }
 
     /// Puts `with` wherever `name` stands.
@@ -73,6 +99,7 @@ impl Expr {
             Self::Number(_) | Self::Name(_) => self.clone(),
             Self::Unary(op, x) => x.replace(name, with).unary(*op),
             Self::Binary(op, x, y) => x.replace(name, with).binary(*op, y.replace(name, with)),
+            Self::Where(parts) => Self::Where(Arc::new(parts.each_ref().map(|part| part.replace(name, with)))),
             Self::MatrixExprel(matrix, entry) => {
                 Self::MatrixExprel(matrix.iter().map(|x| x.replace(name, with)).collect(), *entry)
             }
@@ -108,6 +135,10 @@ impl Unary {
             Self::Exprel => libm::expm1(x) / x,
             Self::Log => libm::log(x),
             Self::Abs => x.abs(),
+            Self::Sqrt => x.sqrt(),
+            Self::Sin => libm::sin(x),
+            Self::Cos => libm::cos(x),
+            Self::Tanh => libm::tanh(x),
         }
     }
 
@@ -117,6 +148,10 @@ impl Unary {
             Self::Exprel => math::exprel(a, x),
             Self::Log => math::log(a, x),
             Self::Abs => math::abs(a, x),
+            Self::Sqrt => math::sqrt(a, x),
+            Self::Sin => math::sin(a, x),
+            Self::Cos => math::cos(a, x),
+            Self::Tanh => math::tanh(a, x),
         }
     }
 }
@@ -171,7 +206,8 @@ mod tests {
     fn the_tape_and_the_host_mean_the_same() {
         let close = |tape: u32, host: f64| (f64::from(f32::from_bits(tape)) - host).abs() <= 1e-6 * host.abs();
         for (x, y) in [(0.25, 3.0), (3.0, -0.25), (2.0, 2.0)] {
-            for op in [Unary::Exp, Unary::Exprel, Unary::Log, Unary::Abs] {
+            use Unary::*;
+            for op in [Exp, Exprel, Log, Abs, Sqrt, Sin, Cos, Tanh] {
                 assert!(close(op.emit(&mut Direct, word(x)), op.evaluate(x)), "{op:?} of {x}");
             }
             use Binary::*;

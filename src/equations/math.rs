@@ -5,8 +5,9 @@ use std::f64::consts::{LN_2, LOG2_E, PI};
 use super::op::{Arithmetic, Op};
 
 /// 1.5 × 2^23. Adding it rounds a small number to a whole one and leaves that in the low bits.
-pub(super) const ROUNDER: f32 = 12_582_912.0;
+pub const ROUNDER: f32 = 12_582_912.0;
 
+const TWO_TO_23: f32 = 8_388_608.0;
 /// Stands for the logarithm of 0, so that a power of 0 is 0.
 const LOG_OF_ZERO: f64 = -1e30;
 
@@ -91,10 +92,79 @@ pub fn inverse_sqrt<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     })
 }
 
+/// Zero for what is not positive.
+pub fn sqrt<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    let (zero, one) = (a.number(0.0), a.number(1.0));
+    let is_positive = a.op(Op::Less, zero, x);
+    let safe = a.select(is_positive, x, one);
+    let inverse = inverse_sqrt(a, safe);
+    let root = a.op(Op::Mul, safe, inverse);
+    a.op(Op::And, is_positive, root)
+}
+
+pub fn tanh<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    let raised = a.with_number(Op::Max, x, -10.0);
+    let bounded = a.with_number(Op::Min, raised, 10.0);
+    let double = a.op(Op::Add, bounded, bounded);
+    let ratio = exprel(a, double);
+    let growth = a.op(Op::Mul, ratio, double);
+    let sum = a.with_number(Op::Add, growth, 2.0);
+    divide(a, growth, sum)
+}
+
+pub fn sin<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    shifted_sine(a, x, 0.0)
+}
+
+pub fn cos<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+    shifted_sine(a, x, 0.5)
+}
+
+/// `sin(x + shift * pi)`, as exact as `x` itself is.
+fn shifted_sine<A: Arithmetic>(a: &mut A, x: A::Word, shift: f64) -> A::Word {
+    // Pi in parts so short that their products with a few thousand half turns are exact.
+    const PARTS: [f64; 2] = [201.0 / 64.0, 2029.0 / 2_097_152.0];
+    let half_turns = a.with_number(Op::Mul, x, 1.0 / PI);
+    let half_turns = a.with_number(Op::Add, half_turns, shift);
+    let rounded = a.with_bits(Op::Add, half_turns, ROUNDER.to_bits());
+    let whole = a.with_bits(Op::Sub, rounded, ROUNDER.to_bits());
+    let whole = a.with_number(Op::Sub, whole, shift);
+    let rest = [PARTS[0], PARTS[1], PI - PARTS[0] - PARTS[1]].into_iter().fold(x, |rest, part| {
+        let taken = a.with_number(Op::Mul, whole, part);
+        a.op(Op::Sub, rest, taken)
+    });
+    // Past 2^22 half turns, neighbouring values of `x` lie too far apart for any answer to be right.
+    let rest = a.with_number(Op::Min, rest, 2.0);
+    let rest = a.with_number(Op::Max, rest, -2.0);
+    let (sine, sign) = (small_sine(a, rest), a.with_bits(Op::ShiftLeft, rounded, 31));
+    let (turned, zero) = (a.op(Op::Xor, sine, sign), a.number(0.0));
+    let size = abs(a, sine);
+    let is_zero = a.op(Op::LessEqual, size, zero);
+    a.select(is_zero, zero, turned)
+}
+
+/// A whole number below 2^23 as `f32`.
+pub fn from_whole<A: Arithmetic>(a: &mut A, whole: A::Word) -> A::Word {
+    let offset = a.with_bits(Op::Or, whole, TWO_TO_23.to_bits());
+    a.with_bits(Op::Sub, offset, TWO_TO_23.to_bits())
+}
+
+/// `count * unit`, for any whole `count`, rounded about once.
+pub fn multiple<A: Arithmetic>(a: &mut A, count: A::Word, unit: f64) -> A::Word {
+    // The products of the halves of `count` with the leading eight bits of `unit` are exact.
+    let head = f64::from(f32::from_bits((unit as f32).to_bits() & 0xffff_0000));
+    let (high, low) = (a.with_bits(Op::ShiftRight, count, 16), a.with_bits(Op::And, count, 0xffff));
+    let (high, low, zero) = (from_whole(a, high), from_whole(a, low), a.number(0.0));
+    let terms = [(low, unit - head), (high, 65_536.0 * (unit - head)), (low, head), (high, 65_536.0 * head)];
+    terms.into_iter().fold(zero, |sum, (part, factor)| {
+        let product = a.with_number(Op::Mul, part, factor);
+        a.op(Op::Add, sum, product)
+    })
+}
+
 pub fn log<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     // x = mantissa * 2^exponent, with the mantissa between the roots of a half and of two.
     const ROOT_HALF: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
-    const TWO_TO_23: f32 = 8_388_608.0;
     let shifted = a.with_bits(Op::IntAdd, x, super::ONE - ROOT_HALF);
     let fraction = a.with_bits(Op::And, shifted, 0x007f_ffff);
     let mantissa = a.with_bits(Op::IntAdd, fraction, ROOT_HALF);
@@ -127,6 +197,10 @@ pub fn whole_power<A: Arithmetic>(a: &mut A, x: A::Word, exponent: i8) -> A::Wor
 /// `sin(pi * x)` for `x` from -0.5 to 0.5.
 pub(super) fn sin_pi<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let angle = a.with_number(Op::Mul, x, PI);
+    small_sine(a, angle)
+}
+
+fn small_sine<A: Arithmetic>(a: &mut A, angle: A::Word) -> A::Word {
     let square = a.op(Op::Mul, angle, angle);
     let series = polynomial(a, square, 6, |k| if k % 2 == 0 { 1.0 } else { -1.0 } / factorial(2 * k + 1));
     a.op(Op::Mul, angle, series)
@@ -157,6 +231,10 @@ mod tests {
             ("reciprocal", worst_error(reciprocal, f64::recip, wide)),
             ("negative reciprocal", worst_error(reciprocal, f64::recip, |t| -(60.0 * t).exp2())),
             ("inverse_sqrt", worst_error(inverse_sqrt, |x| x.sqrt().recip(), wide)),
+            ("sqrt", worst_error(sqrt, f64::sqrt, wide)),
+            ("tanh", worst_error(tanh, f64::tanh, |t| 30.0 * t * t * t)),
+            ("sin", worst_error(sin, f64::sin, |t| 300.0 * t)),
+            ("cos", worst_error(cos, f64::cos, |t| 300.0 * t)),
             ("log", worst_error(log, f64::ln, wide)),
             ("sin_pi", worst_error(sin_pi, |x| (PI * x).sin(), |t| 0.5 * t)),
         ] {

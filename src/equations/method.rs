@@ -6,6 +6,9 @@ use serde::Deserialize;
 
 use super::expr::{Binary, Expr, Unary};
 
+/// The name of the time since the start of the episode.
+pub const TIME: &str = "t";
+
 /// How a population's equations advance by one step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,7 +46,7 @@ pub struct System {
     /// Each variable with its derivative.
     pub equations: Vec<(String, Expr)>,
     /// Names whose value holds for a step.
-    pub inputs: &'static [&'static str],
+    pub inputs: Vec<String>,
 }
 
 impl System {
@@ -60,7 +63,7 @@ impl System {
 
     /// `None` if the method cannot solve the equations.
     pub fn step(&self, method: Method, dt: f64) -> Option<Step> {
-        let changes = |name: &str| self.is_variable(name) || self.inputs.contains(&name);
+        let changes = |name: &str| self.is_variable(name) || self.inputs.iter().any(|input| input == name);
         let sums: Vec<Sum> = self.equations.iter().map(|(_, derivative)| Sum::of(derivative, &changes)).collect();
         let increment = |(index, (name, derivative)): (usize, &(String, Expr))| {
             let (sum, gain) = (&sums[index], |rate: Expr| (rate * dt).unary(Unary::Exprel) * dt);
@@ -84,6 +87,13 @@ impl System {
         };
         let increments = self.equations.iter().enumerate().map(increment).collect::<Option<_>>()?;
         Some(Step { stages: if method == Method::Rk4 { self.runge_kutta_stages(dt) } else { Vec::new() }, increments })
+    }
+
+    /// Whether an input that passes `test` acts other than by adding to a derivative.
+    pub fn multiplies(&self, test: impl Fn(&str) -> bool) -> bool {
+        let changes = |name: &str| self.is_variable(name) || test(name);
+        let mut terms = self.equations.iter().flat_map(|(_, derivative)| Sum::of(derivative, &changes).terms);
+        terms.any(|(atom, _)| atom.any_name(&test) && atom.any_name(&|name| self.is_variable(name)))
     }
 
     fn is_variable(&self, name: &str) -> bool {
@@ -126,7 +136,7 @@ impl System {
             for (variable, derivative) in &self.equations {
                 let slope = moved
                     .clone()
-                    .fold(derivative.clone(), |expr, (name, there)| expr.replace(name, &Expr::name(&there)));
+                    .fold(derivative.replace(TIME, &(Expr::name(TIME) + reach)), |expr, (name, there)| expr.replace(name, &Expr::name(&there)));
                 stages.push((slope_name(variable, stage), slope));
             }
         }
@@ -207,6 +217,7 @@ mod tests {
             Expr::Name(name) => [("v", 0.5), ("i", 3.0), ("w", 2.0)].iter().find(|(n, _)| *n == &**name).unwrap().1,
             Expr::Unary(op, x) => op.evaluate(value(x)),
             Expr::Binary(op, x, y) => op.evaluate(value(x), value(y)),
+            Expr::Where(_) => unreachable!(),
             Expr::MatrixExprel(matrix, entry) => {
                 super::super::matrix_exprel(&Vec::from_iter(matrix.iter().map(value)))[*entry]
             }
@@ -215,7 +226,7 @@ mod tests {
 
     fn next_v(method: Method, derivative: &str) -> Option<f64> {
         let equations = vec![("v".into(), parse_expr(derivative).unwrap()), ("w".into(), 0.0.into())];
-        let step = System { equations, inputs: &["i"] }.step(method, 2.0)?.increments.remove(0);
+        let step = System { equations, inputs: vec!["i".into()] }.step(method, 2.0)?.increments.remove(0);
         Some(0.5 + 0.5 * value(&step.own) + value(&step.drive))
     }
 

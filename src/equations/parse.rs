@@ -18,13 +18,24 @@ pub fn parse_expr(text: &str) -> Parsed<Expr> {
     Parser { rest: text }.whole()
 }
 
-/// Reads `dx/dt = ...` as the variable and its derivative.
-pub fn parse_derivative(text: &str) -> Parsed<(String, Expr)> {
+/// The left side of an equation.
+#[derive(Debug, PartialEq)]
+pub enum Subject {
+    /// `dx/dt`, with its variable.
+    Derivative(String),
+    /// A name for the expression on the right.
+    Name(String),
+}
+
+pub fn parse_equation(text: &str) -> Parsed<(Subject, Expr)> {
     let mut parser = Parser { rest: text };
-    parser.expect("d")?;
-    let variable = parser.name()?.to_owned();
-    ["/", "dt", "="].into_iter().try_for_each(|token| parser.expect(token))?;
-    Ok((variable, parser.whole()?))
+    let name = parser.name()?;
+    let subject = match name.strip_prefix('d') {
+        Some(variable) if parser.eat("/") => parser.expect("dt").map(|()| Subject::Derivative(variable.into()))?,
+        _ => Subject::Name(name.into()),
+    };
+    parser.expect("=")?;
+    Ok((subject, parser.whole()?))
 }
 
 pub fn parse_assignment(text: &str) -> Parsed<Assignment> {
@@ -49,8 +60,21 @@ impl<'a> Parser<'a> {
         if self.rest.len() > MAX_LENGTH {
             return Err(format!("an expression has at most {MAX_LENGTH} characters"));
         }
-        let expr = self.comparison()?;
+        let expr = self.either()?;
         if self.rest.trim().is_empty() { Ok(expr) } else { Err(self.expected("an operator")) }
+    }
+
+    fn either(&mut self) -> Parsed<Expr> {
+        self.logic("or", Binary::Max, |parser| parser.logic("and", Binary::Min, Self::comparison))
+    }
+
+    fn logic(&mut self, word: &str, op: Binary, operand: fn(&mut Self) -> Parsed<Expr>) -> Parsed<Expr> {
+        let mut expr = operand(self)?;
+        while (Parser { rest: self.rest }).name() == Ok(word) {
+            self.eat(word);
+            expr = expr.truth().binary(op, operand(self)?.truth()).truth();
+        }
+        Ok(expr)
     }
 
     fn comparison(&mut self) -> Parsed<Expr> {
@@ -60,6 +84,8 @@ impl<'a> Parser<'a> {
         Ok(match self.one_of(&signs) {
             Some((op, false)) => left.binary(op, self.sum()?),
             Some((op, true)) => self.sum()?.binary(op, left),
+            None if self.eat("==") => (left - self.sum()?).unary(Unary::Abs).binary(LessEqual, 0.0),
+            None if self.eat("!=") => (left - self.sum()?).truth(),
             None => left,
         })
     }
@@ -99,7 +125,11 @@ impl<'a> Parser<'a> {
             return self.number();
         }
         let name = self.name()?;
-        if self.eat("(") { self.call(name) } else { Ok(Expr::name(name)) }
+        match name {
+            _ if self.eat("(") => self.call(name),
+            "pi" => Ok(std::f64::consts::PI.into()),
+            _ => Ok(Expr::name(name)),
+        }
     }
 
     fn call(&mut self, function: &str) -> Parsed<Expr> {
@@ -108,6 +138,12 @@ impl<'a> Parser<'a> {
             "exprel" => self.up_to(")")?.unary(Unary::Exprel),
             "log" => self.up_to(")")?.unary(Unary::Log),
             "abs" => self.up_to(")")?.unary(Unary::Abs),
+            "sqrt" => self.up_to(")")?.unary(Unary::Sqrt),
+            "sin" => self.up_to(")")?.unary(Unary::Sin),
+            "cos" => self.up_to(")")?.unary(Unary::Cos),
+            "tanh" => self.up_to(")")?.unary(Unary::Tanh),
+            "clip" => self.up_to(",")?.binary(Binary::Max, self.up_to(",")?).binary(Binary::Min, self.up_to(")")?),
+            "where" => Expr::Where([self.up_to(",")?.truth(), self.up_to(",")?, self.up_to(")")?].into()),
             "min" => self.up_to(",")?.binary(Binary::Min, self.up_to(")")?),
             "max" => self.up_to(",")?.binary(Binary::Max, self.up_to(")")?),
             _ => return Err(format!("there is no function `{function}`")),
@@ -115,7 +151,7 @@ impl<'a> Parser<'a> {
     }
 
     fn up_to(&mut self, closer: &str) -> Parsed<Expr> {
-        let expr = self.comparison()?;
+        let expr = self.either()?;
         self.expect(closer).map(|()| expr)
     }
 
@@ -178,7 +214,8 @@ mod tests {
 
     #[test]
     fn equations_and_statements_name_their_variable() {
-        assert_eq!(parse_derivative("dtheta/dt = 1"), Ok(("theta".into(), 1.0.into())));
+        assert_eq!(parse_equation("dtheta/dt = 1"), Ok((Subject::Derivative("theta".into()), 1.0.into())));
+ assert_eq!(parse_equation("drive = 1"), Ok((Subject::Name("drive".into()), 1.0.into())));
         assert_eq!(parse_assignment("w += 2"), Ok(Assignment { variable: "w".into(), value: Expr::name("w") + 2.0 }));
     }
 

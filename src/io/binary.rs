@@ -1,7 +1,8 @@
 //! Reads NPY and IDX arrays.
 
-use npyz::{DType, NpyFile, Order, TypeChar};
+use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
 
+use super::output::npy_header;
 use crate::model::Array;
 
 type Parsed = Result<Array, String>;
@@ -44,9 +45,35 @@ fn read_idx(kind: u8, axes: usize, rest: &[u8]) -> Parsed {
 }
 
 fn read_npy(bytes: &[u8]) -> Parsed {
-    let unreadable = |cause: std::io::Error| format!("cannot read the NPY file: {cause}");
     let mut data = bytes;
-    let header = npyz::NpyHeader::from_reader(&mut data).map_err(unreadable)?;
+    decode_npy(NpyHeader::from_reader(&mut data).map_err(unreadable)?, data)
+}
+
+/// Some fields of an NPY array of records, as the columns of a matrix. `None` if it is no such array.
+pub fn read_records(mut data: &[u8], names: &[&str]) -> Option<Parsed> {
+    let header = NpyHeader::from_reader(&mut data).ok()?;
+    let DType::Record(fields) = header.dtype() else { return None };
+    let (size, rows) = (header.dtype().num_bytes().filter(|size| *size > 0)?, *header.shape().first()? as usize);
+    let column = |name: &&str| {
+        check_length(&[rows], size, data.len())?;
+        let missing = || format!("the records need the fields `{}`", names.join("`, `"));
+        let index = fields.iter().position(|field| field.name == *name).ok_or_else(missing)?;
+        let end: usize = fields[..=index].iter().filter_map(|field| field.dtype.num_bytes()).sum();
+        let (dtype, mut file) = (&fields[index].dtype, npy_header(&fields[index].dtype, &[rows]));
+        file.extend(data.chunks(size).flat_map(|record| &record[end - dtype.num_bytes().unwrap_or(0)..end]));
+        read_npy(&file)
+    };
+    Some(names.iter().map(column).collect::<Result<Vec<_>, _>>().map(|columns| {
+        let numbers = (0..rows).flat_map(|row| columns.iter().map(move |column| column.get(row)));
+        Array::new(&[rows, names.len()], numbers.collect())
+    }))
+}
+
+fn unreadable(cause: std::io::Error) -> String {
+    format!("cannot read the NPY file: {cause}")
+}
+
+fn decode_npy(header: NpyHeader, data: &[u8]) -> Parsed {
     let unsupported =
         format!("the type {} is not a plain number; convert it with astype(float)", header.dtype().descr());
     let DType::Plain(kind) = header.dtype() else { return Err(unsupported) };

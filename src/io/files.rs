@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::table::{self, Columns};
-use super::{binary, decode};
+use super::{binary, decode, events};
 use crate::error::{Error, Result};
 use crate::model::{Array, Data, EdgeList, Model, Spike, SpikeTable};
-use crate::plan::{Loader, gigabytes};
+use crate::plan::{Camera, Loader, gigabytes};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// A byte of a file takes up to this much memory while it is read.
@@ -41,31 +41,38 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// The file's bytes, unzipped.
-    fn read(&self, key: &str, path: &Path) -> Result<Vec<u8>> {
-        let read_all = |reader: &mut dyn Read| {
-            let mut bytes = Vec::new();
-            reader.take(self.largest).read_to_end(&mut bytes).map(|_| bytes)
-        };
-        let bytes = std::fs::File::open(path).and_then(|mut file| read_all(&mut file)).map_err(|cause| {
+    fn read_all(&self, reader: impl Read) -> std::io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        reader.take(self.largest).read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    fn read_raw(&self, key: &str, path: &Path) -> Result<Vec<u8>> {
+        std::fs::File::open(path).and_then(|file| self.read_all(file)).map_err(|cause| {
             let error = Error::at(key, format!("cannot read {}: {cause}", path.display()));
             match cause.kind() {
                 ErrorKind::NotFound => error
                     .help(self.model.data_hint.as_deref().unwrap_or("paths start at the model file's folder").trim()),
                 _ => error,
             }
-        })?;
-        let bytes = match bytes.starts_with(&GZIP_MAGIC) {
-            true => read_all(&mut flate2::bufread::MultiGzDecoder::new(&bytes[..])).map_err(|cause| {
-                Error::data(path.display(), format!("cannot unzip it ({cause}); get the file again"))
-            })?,
-            false => bytes,
-        };
-        if bytes.len() as u64 == self.largest {
-            let message = format!("it holds over {}, too much for the free memory", gigabytes(self.largest as f64));
-            return Err(Error::data(path.display(), message));
+        })
+    }
+
+    /// The file's bytes, unzipped.
+    fn read(&self, key: &str, path: &Path) -> Result<Vec<u8>> {
+        let mut bytes = self.read_raw(key, path)?;
+        if bytes.starts_with(&GZIP_MAGIC) {
+            let damaged = |cause| Error::data(path.display(), format!("cannot unzip it ({cause}); get the file again"));
+            bytes = self.read_all(flate2::bufread::MultiGzDecoder::new(&bytes[..])).map_err(damaged)?;
         }
-        Ok(bytes)
+        self.check_size(path, bytes.len()).map(|()| bytes)
+    }
+
+    fn check_size(&self, path: &Path, bytes: usize) -> Result<()> {
+        if (bytes as u64) < self.largest {
+            return Ok(());
+        }
+        let message = format!("it holds over {}, too much for the free memory", gigabytes(self.largest as f64));
+        Err(Error::data(path.display(), message))
     }
 }
 
@@ -92,8 +99,27 @@ impl Loader for Files<'_> {
             let samples = columns.take_whole("sample")?.into_iter().chain(std::iter::repeat(0));
             let rows = columns.take_whole("neuron")?.into_iter().zip(columns.take("time").unwrap_or_default());
             let spikes = rows.zip(samples).map(|((neuron, time), sample)| Spike { sample, time, neuron }).collect();
-            Ok(SpikeTable { spikes, origin: columns.origin })
+            Ok(SpikeTable { spikes, samples: 0, origin: columns.origin })
         })
+    }
+
+    fn events(&self, key: &str, data: &Data<SpikeTable>, camera: Camera) -> Result<Arc<SpikeTable>> {
+        let Data::File(path) = data else { return self.spikes(key, data) };
+        let (path, mut table, mut size) = (self.resolve(path), SpikeTable::default(), 0);
+        for file in if path.is_dir() { events::recordings(&path)? } else { vec![path.clone()] } {
+            let bytes = self.read_raw(key, &file)?;
+            size += bytes.len();
+            self.check_size(&path, size)?;
+            events::append(&mut table, key, camera, &file, &bytes)?;
+        }
+        Ok(table.into())
+    }
+
+    fn labels(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>> {
+        match data {
+            Data::File(path) if self.resolve(path).is_dir() => events::classes(&self.resolve(path)).map(Arc::new),
+            _ => self.array(key, data),
+        }
     }
 
     fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>> {

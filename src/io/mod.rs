@@ -1,6 +1,7 @@
 //! Users' files in, arrays and summaries out.
 
 mod binary;
+mod events;
 mod files;
 mod model_file;
 mod output;

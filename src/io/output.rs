@@ -69,3 +69,11 @@ pub fn write_npy<T: npyz::AutoSerialize + Copy>(
     writer.extend(values.iter().copied())?;
     writer.finish()
 }
+
+/// What comes before the numbers in an NPY file.
+pub fn npy_header(dtype: &npyz::DType, shape: &[usize]) -> Vec<u8> {
+    let lengths: String = shape.iter().map(|length| format!("{length}, ")).collect();
+    let text = format!("{{'descr': {}, 'fortran_order': False, 'shape': ({lengths}), }}", dtype.descr());
+    let length = (text.len() + 11).next_multiple_of(64) - 10;
+    [b"\x93NUMPY\x01\x00", &(length as u16).to_le_bytes()[..], format!("{text:0$}\n", length - 1).as_bytes()].concat()
+}

@@ -135,9 +135,9 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// The columns of an array, which has no header, in the order of `names`.
+    /// The columns of a matrix, which has no header, in the order of `names`.
     pub fn from_array(array: &Array, names: &[&'static str]) -> Self {
-        let (rows, columns) = array.rows_and_columns();
+        let (rows, columns) = (array.shape[0], array.shape[1]);
         let column = |column| (0..rows).map(|row| array.get(row * columns + column)).collect();
         Self {
             names: names[..columns].into(),

@@ -110,12 +110,44 @@ impl Input {
         Self { size, images: Some(images.into()), ..Self::default() }
     }
 
+    /// Codes rows of numbers, by default as rates.
+    pub fn features(size: u32, features: impl Into<Data<Array>>) -> Self {
+        Self { size, features: Some(features.into()), ..Self::default() }
+    }
+
+    /// Plays spike counts, by sample, step and channel.
+    pub fn raster(size: u32, counts: impl Into<Data<Array>>) -> Self {
+        Self { size, raster: Some(counts.into()), ..Self::default() }
+    }
+
+    /// Plays an event camera's recording, or a folder of them.
+    pub fn events([width, height]: [u32; 2], path: &str) -> Self {
+        let size = width.saturating_mul(height).saturating_mul(2);
+        Self { size, events: Some(path.into()), sensor: Some([width, height]), ..Self::default() }
+    }
+
+    /// Plays a function of time.
+    pub fn wave(size: u32, wave: Wave) -> Self {
+        Self { size, wave: Some(wave), ..Self::default() }
+    }
+
+    /// Turns `values` or a `wave` into Poisson spikes, at this rate for a value of 1.
+    pub fn rate(self, rate: impl Into<Value>) -> Self {
+        Self { poisson: Some(rate.into()), ..self }
+    }
+
+    /// Sets [`amplitude`](#structfield.amplitude).
+    pub fn amplitude(self, amplitude: impl Into<Value>) -> Self {
+        Self { amplitude: Some(amplitude.into()), ..self }
+    }
+
     /// Takes what [`Simulation::feed`](crate::Simulation::feed) gives it.
     pub fn feed(size: u32, feed: Feed) -> Self {
         Self { size, feed: Some(feed), ..Self::default() }
     }
 
-    setters!(crop: bool, interval: f64, max_rate: f64, total_rate: f64);
+    setters!(per_trial: bool, time_unit: TimeUnit, crop: bool, window: f64, interval: f64);
+    setters!(range: Range, tuning: Tuning, code: Code, max_rate: f64, total_rate: f64, cutoff: f64);
 }
 
 impl Population {
@@ -124,7 +156,12 @@ impl Population {
         Self { size, model: Some(model.into()), ..Self::default() }
     }
 
-    setters!(method: Method, reset: Reset, refractory: Refractory, winner_take_all: WinnerTakeAll);
+    setters!(method: Method, reset: Reset, refractory: Refractory, winner_take_all: WinnerTakeAll, silenced: Selection);
+
+    /// Sets [`preset`](#structfield.preset).
+    pub fn preset(self, name: &str) -> Self {
+        Self { preset: Some(name.into()), ..self }
+    }
 
     /// Sets a parameter.
     pub fn param(mut self, name: &str, value: impl Into<Value>) -> Self {
@@ -167,7 +204,7 @@ impl Projection {
     }
 
     setters!(divide_by: Divisor, shared: bool, rows: Rows, synapse: Synapse);
-    setters!(plasticity: Plasticity, normalize: Normalize);
+    setters!(short_term: ShortTerm, plasticity: Plasticity, normalize: Normalize);
 }
 
 impl Plasticity {

@@ -55,6 +55,8 @@ pub(crate) struct Origin {
     pub lines: Vec<u64>,
     /// Each row's number as it was given, if the rows have moved since.
     pub numbers: Vec<usize>,
+    /// For rows from several files: the first row of each, and where its own came from.
+    pub parts: Vec<(usize, Origin)>,
     /// A line that may or may not be a row, and why. It matters where no other key gives the number of rows.
     pub doubt: Option<(u64, &'static str)>,
 }
@@ -64,11 +66,14 @@ impl Origin {
     pub fn reordered(&self, rows: &[usize]) -> Self {
         let lines = rows.iter().filter_map(|&row| self.lines.get(row)).copied().collect();
         let numbers = if self.lines.is_empty() { rows.to_vec() } else { Vec::new() };
-        Self { file: self.file.clone(), lines, numbers, doubt: None }
+        Self { file: self.file.clone(), lines, numbers, ..Self::default() }
     }
 
     /// Names a row. `key` stands for data that came from no file.
     pub fn row(&self, key: &str, row: usize) -> String {
+        if let Some((first, part)) = self.parts.iter().rfind(|(first, _)| *first <= row) {
+            return part.row(key, row - first);
+        }
         let (line, row) = (self.lines.get(row), self.numbers.get(row).unwrap_or(&row));
         match (&self.file, line) {
             (Some(file), Some(line)) => format!("{}:{line}", file.display()),
@@ -149,11 +154,13 @@ pub struct Spike {
 #[derive(Clone, Debug, Default)]
 pub struct SpikeTable {
     pub(crate) spikes: Vec<Spike>,
+    /// There are at least this many samples, even if the last ones are silent.
+    pub(crate) samples: u32,
     pub(crate) origin: Origin,
 }
 
 impl FromIterator<Spike> for SpikeTable {
     fn from_iter<I: IntoIterator<Item = Spike>>(spikes: I) -> Self {
-        Self { spikes: spikes.into_iter().collect(), origin: Origin::default() }
+        Self { spikes: spikes.into_iter().collect(), ..Self::default() }
     }
 }

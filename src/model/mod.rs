@@ -4,6 +4,7 @@ mod builder;
 pub(crate) mod builtin;
 mod connect;
 mod data;
+mod input;
 mod network;
 mod neuron;
 mod phase;
@@ -20,11 +21,12 @@ pub use crate::equations::Method;
 pub use connect::{Connect, Density, EdgeList};
 pub use data::{Array, Data, Spike, SpikeTable};
 pub(crate) use data::{Numbers, Origin};
+pub use input::{Auto, Code, Feed, Input, Range, TimeUnit, Tuning, Wave};
 pub use network::{
-    Divisor, Feed, Input, Neurons, Norm, Normalize, Plasticity, Population, Projection, Refractory, Reset, Rows, Rule,
+    Divisor, Neurons, Norm, Normalize, Plasticity, Population, Projection, Refractory, Reset, Rows, Rule,
     SameStep, WinnerTakeAll,
 };
-pub use neuron::{NeuronModel, Synapse};
+pub use neuron::{NeuronModel, ShortTerm, Synapse};
 pub use phase::{Curve, Order, Phase, Ramp, Readout, ReadoutRole};
 pub use value::{Distribution, Draw, Selection, Value};
 

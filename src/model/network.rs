@@ -1,48 +1,10 @@
-//! Inputs, populations and projections.
+//! Populations and projections.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Array, Connect, Data, Method, SpikeTable, Synapse, Value};
-
-/// A source of spikes or analog values. Exactly one of `spikes`, `poisson`, `values`, `images` and `feed` is given.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Input {
-    /// The number of channels.
-    pub size: u32,
-    /// Spike times.
-    pub spikes: Option<Data<SpikeTable>>,
-    /// Drops the `spikes` that lie outside the episode, which otherwise are an error.
-    #[serde(default)]
-    pub crop: bool,
-    /// The rate of Poisson spikes.
-    pub poisson: Option<Value>,
-    /// Analog values: a row for each `interval` and a column for each channel.
-    pub values: Option<Data<Array>>,
-    /// How long a row of `values` lasts; by default one step.
-    pub interval: Option<f64>,
-    /// One image for each sample, coded as Poisson rates.
-    pub images: Option<Data<Array>>,
-    /// The rate of a white pixel.
-    pub max_rate: Option<f64>,
-    /// The rate of all an image's pixels together, shared out by brightness.
-    pub total_rate: Option<f64>,
-    /// What a program feeds between steps.
-    pub feed: Option<Feed>,
-}
-
-/// What a program feeds to an input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Feed {
-    /// Spike counts, for the next step only.
-    Spikes,
-    /// Analog values, which hold until others are fed.
-    Values,
-}
+use super::{Connect, Method, Selection, ShortTerm, Synapse, Value};
 
 /// Neurons of one model.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -53,6 +15,8 @@ pub struct Population {
     pub size: u32,
     /// A built-in model or one of the [`Model`](super::Model)'s own; by default `lif`.
     pub model: Option<String>,
+    /// One of the model's named sets of parameters.
+    pub preset: Option<String>,
     /// Parameters that differ from the model's defaults.
     #[serde(default)]
     pub params: BTreeMap<String, Value>,
@@ -72,6 +36,8 @@ pub struct Population {
     /// Variables that outlive an episode.
     #[serde(default)]
     pub keep: Vec<String>,
+    /// Neurons that never fire.
+    pub silenced: Option<Selection>,
 }
 
 /// What a spike does to `v`.
@@ -89,9 +55,9 @@ pub enum Reset {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Refractory {
-    /// `v` stays as it is.
+    /// The variables that the model holds stay as they are.
     Hold,
-    /// `v` moves, but the neuron cannot fire.
+    /// They move, but the neuron cannot fire.
     Integrate,
 }
 
@@ -142,6 +108,8 @@ pub struct Projection {
     pub delay: Option<Value>,
     /// By default `Current` from analog values, and `Delta` otherwise.
     pub synapse: Option<Synapse>,
+    /// How recent spikes weaken or strengthen the next.
+    pub short_term: Option<ShortTerm>,
     /// How the weights learn.
     pub plasticity: Option<Plasticity>,
     /// How the weights are rescaled after each episode of learning.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::error::suggest;
 
-/// A kind of neuron, as equations. Every model also has the input `i` and the parameters `bias` and `t_ref`.
+/// A kind of neuron, as equations. Every model also has the input `i` and parameters such as `bias` and `t_ref`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NeuronModel {
@@ -15,13 +15,18 @@ pub struct NeuronModel {
     /// Each variable's initial value, which may also name the variables before it. One variable is `v`.
     #[serde(deserialize_with = "formulas")]
     pub state: IndexMap<String, String>,
-    /// Such as `dv/dt = -v/tau`. A variable with none changes only at spikes.
+    /// Such as `dv/dt = -v/tau`, or `name = ...` to name an expression. A variable with none changes only at spikes.
     pub equations: Vec<String>,
     /// A comparison.
     pub threshold: String,
     /// Statements that run in order after a spike. With none, a neuron fires when its threshold turns true.
     #[serde(default)]
     pub reset: Vec<String>,
+    /// The variables that stand still while a neuron is refractory; by default `v`.
+    pub hold: Option<Vec<String>>,
+    /// Named sets of other defaults for the parameters.
+    #[serde(default)]
+    pub presets: IndexMap<String, IndexMap<String, f64>>,
 }
 
 fn formulas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IndexMap<String, String>, D::Error> {
@@ -53,38 +58,69 @@ pub enum Synapse {
         /// The potential at which the current turns round.
         reversal: f64,
     },
+    /// It starts a current, or with `reversal` a conductance, that peaks at the weight after `tau`.
+    Alpha {
+        /// The time to the peak.
+        tau: f64,
+        /// The potential at which a conductance's current turns round.
+        reversal: Option<f64>,
+    },
+    /// It adds to the current `i` for some time.
+    Pulse {
+        /// That time.
+        width: f64,
+    },
     /// It adds to this variable of the target's model.
     Target(String),
 }
 
-#[derive(Deserialize)]
+/// Short-term depression and facilitation (Tsodyks, Pawelzik and Markram, 1998).
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ShortTerm {
+    /// The share of its resources, and so of its weight, that a rested synapse releases.
+    pub u: f64,
+    /// The time constant with which resources come back; 0 for no depression.
+    #[serde(default)]
+    pub tau_rec: f64,
+    /// The time constant with which a spike stops raising the share; 0 for no facilitation.
+    #[serde(default)]
+    pub tau_facil: f64,
+}
+
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SynapseTable {
     kind: Option<String>,
     tau: Option<f64>,
     reversal: Option<f64>,
+    width: Option<f64>,
     target: Option<String>,
 }
 
 impl<'de> Deserialize<'de> for Synapse {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let table = match toml::Value::deserialize(deserializer)? {
-            toml::Value::String(kind) => SynapseTable { kind: Some(kind), tau: None, reversal: None, target: None },
+            toml::Value::String(kind) => SynapseTable { kind: Some(kind), ..SynapseTable::default() },
             table => SynapseTable::deserialize(table).map_err(|cause| de::Error::custom(cause.message()))?,
         };
-        let fault = match (table.kind.as_deref(), table.tau, table.reversal, table.target) {
-            (Some("delta"), None, None, None) => return Ok(Self::Delta),
-            (Some("current"), None, None, None) => return Ok(Self::Current),
-            (Some("exponential"), Some(tau), None, None) => return Ok(Self::Exponential { tau }),
-            (Some("conductance"), Some(tau), Some(reversal), None) => return Ok(Self::Conductance { tau, reversal }),
-            (None, None, None, Some(variable)) => return Ok(Self::Target(variable)),
+        let fault = match (table.kind.as_deref(), table.tau, table.reversal, table.width, table.target) {
+            (Some("delta"), None, None, None, None) => return Ok(Self::Delta),
+            (Some("current"), None, None, None, None) => return Ok(Self::Current),
+            (Some("exponential"), Some(tau), None, None, None) => return Ok(Self::Exponential { tau }),
+            (Some("conductance"), Some(tau), Some(reversal), None, None) => return Ok(Self::Conductance { tau, reversal }),
+            (Some("alpha"), Some(tau), reversal, None, None) => return Ok(Self::Alpha { tau, reversal }),
+            (Some("pulse"), None, None, Some(width), None) => return Ok(Self::Pulse { width }),
+            (None, None, None, None, Some(variable)) => return Ok(Self::Target(variable)),
+            (Some("alpha"), ..) => "write it as { kind = \"alpha\", tau = ... }, with `reversal` for a conductance".into(),
+            (Some("pulse"), ..) => "write it as { kind = \"pulse\", width = ... }".into(),
             (Some("delta" | "current"), ..) => "this kind takes no other key".into(),
             (Some("exponential"), ..) => "write it as { kind = \"exponential\", tau = ... }".into(),
             (Some("conductance"), ..) => "write it as { kind = \"conductance\", tau = ..., reversal = ... }".into(),
             (Some(kind), ..) => {
                 format!(
                     "there is no kind `{kind}`; {}",
-                    suggest(kind, ["delta", "current", "exponential", "conductance"])
+                    suggest(kind, ["delta", "current", "exponential", "conductance", "alpha", "pulse"])
                 )
             }
             (None, ..) => "give a `kind`, or a `target` alone".into(),

@@ -11,20 +11,29 @@ use super::stimuli::check_numbers;
 use super::table::Table;
 use super::variations::Variations;
 use super::{
-    Field, FieldId, Group, GroupId, GroupKind, Moment, Plan, Role, Source, TimedWord, inputs, populations, probes,
+    Field, FieldId, Group, GroupId, GroupKind, Moment, Plan, Role, Source, TimedWord, input_data, inputs, populations, probes,
     projections,
 };
 use crate::equations::random::threefry;
 use crate::equations::{Direct, Expr, parse_expr};
 use crate::error::{Error, Result};
 use crate::model::builtin::NEURON_MODELS;
-use crate::model::{Array, Data, EdgeList, Feed, Model, Selection, SpikeTable, Value};
+use crate::model::{Array, Data, EdgeList, Model, Selection, SpikeTable, TimeUnit, Value};
 
 /// Fetches the data that the model names at `key`.
 pub trait Loader {
     fn array(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>>;
     fn spikes(&self, key: &str, data: &Data<SpikeTable>) -> Result<Arc<SpikeTable>>;
+    fn events(&self, key: &str, data: &Data<SpikeTable>, camera: Camera) -> Result<Arc<SpikeTable>>;
+    fn labels(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>>;
     fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>>;
+}
+
+/// What it takes to read an event camera's files.
+#[derive(Clone, Copy)]
+pub struct Camera {
+    pub sensor: [u32; 2],
+    pub time_unit: Option<TimeUnit>,
 }
 
 /// A plan in the making.
@@ -49,7 +58,7 @@ impl Plan {
         let trials = repeats * model.sweep.values().map(Vec::len).product::<usize>();
         let draws = Draws { seed: model.seed, trials, repeats };
 
-        let stimuli = inputs::load(model, &outlines, loader)?;
+        let stimuli = input_data::load(model, &outlines, loader)?;
         let samples = |phase| stimuli.iter().map(|stimulus| stimulus.samples(phase)).max().unwrap_or(1);
         let phases = phases::plan(model, &outlines, &Vec::from_iter((0..outlines.len()).map(samples)), draws, loader)?;
         let variations = Variations::new(model, trials, &outlines, &phases)?;
@@ -62,6 +71,7 @@ impl Plan {
             dt: model.dt,
             seed: model.seed,
             trials,
+            repeats,
             sweep: variations.sweep.clone(),
             groups: vec![Group { size: 1, kind: GroupKind::Trial }],
             fields: Vec::new(),
@@ -150,12 +160,12 @@ impl Given<'_> {
 impl Draft<'_> {
     fn add_sources(&mut self) {
         let inputs = self.model.inputs.iter().enumerate().map(|(index, (name, input))| {
-            (name, input.size, GroupKind::Input(index), input.values.is_some() || input.feed == Some(Feed::Values))
+            (name, input.size, GroupKind::Input(index), input.is_analog())
         });
         let populations = self.model.populations.iter().map(|(name, p)| (name, p.size, GroupKind::Population, false));
         for (name, size, kind, analog) in inputs.chain(populations) {
             let group = self.group(size as usize, kind);
-            self.plan.sources.push(Source { name: name.clone(), size: size as usize, group, analog, max_delay: 0 });
+            self.plan.sources.push(Source { name: name.clone(), size: size as usize, group, analog, max_delay: 0, most_spikes: 1, stimulus: Default::default() });
         }
     }
 
@@ -203,7 +213,8 @@ impl Draft<'_> {
             let parameter = self.parameter(parameters, given, name, &expression(&given.key, default)?)?;
             let parameter = self.vary(given.owner, name, parameter)?;
             parameters.insert(name, parameter);
-            let must_be_positive = name.starts_with("tau_");
+            // Where the default of a time constant is 0, that stands for no such process.
+            let must_be_positive = name.starts_with("tau_") && default != "0";
             let allowed = |x: f64| if must_be_positive { x > 0.0 } else { limits::in_range(x) };
             let message =
                 |x| if must_be_positive { format!("must be above 0, but is {x}") } else { limits::out_of_range(x) };

@@ -9,7 +9,7 @@ use super::limits::{in_range, whole_steps};
 use super::parameters::Parameters;
 use super::table::Table;
 use super::{FieldId, GroupId, Kernel, Moment, Role, Slot, TRIAL, Variable};
-use crate::equations::{Arithmetic, Binary, Expr, Increment, Op, TapeBuilder, Unary, Value, math, word};
+use crate::equations::{Arithmetic, Binary, Expr, Increment, Method, Op, System, TIME, TapeBuilder, Unary, Value, math, random, word};
 use crate::error::{Error, Result};
 
 /// A variable that changes by less than this share in a step would have its time constant rounded away.
@@ -22,7 +22,7 @@ pub(super) struct Compiler<'a, 'm> {
     parameters: Arc<Parameters>,
     /// The names that are not parameters.
     live: HashMap<String, Value>,
-    /// Masks of the elements for which a logarithm or a power so far has no value.
+    /// Masks of the elements for which a logarithm, a root or a power so far has no value.
     pub undefined: Vec<Value>,
 }
 
@@ -98,6 +98,8 @@ impl<'a, 'm> Compiler<'a, 'm> {
             Expr::Number(x) => self.tape.number(*x),
             Expr::Name(name) => match self.live.get(&**name) {
                 Some(value) => *value,
+                None if **name == *TIME => self.time(),
+                None if is_noise(name) => self.noise(name),
                 None => self.scheduled_parameter(name)?,
             },
             Expr::MatrixExprel(..) => {
@@ -108,10 +110,26 @@ impl<'a, 'm> Compiler<'a, 'm> {
                 )
                 .help("use \"rk4\" or \"exponential_euler\""));
             }
+            Expr::Where(parts) => {
+                let (condition, zero) = (part(self, &parts[0])?, self.tape.constant(0));
+                let masks = [self.tape.op(Op::IntLess, zero, condition), self.tape.with_bits(Op::IntLess, condition, 1)];
+                let mut values = [zero; 2];
+                for side in 0..2 {
+                    let known = self.undefined.len();
+                    values[side] = part(self, &parts[1 + side])?;
+                    // The side that is not taken need have no value.
+                    for fault in &mut self.undefined[known..] {
+                        *fault = self.tape.op(Op::And, *fault, masks[side]);
+                    }
+                }
+                self.tape.select(masks[0], values[0], values[1])
+            }
             Expr::Unary(op, x) => {
                 let x = part(self, x)?;
-                if *op == Unary::Log {
-                    self.undefined.push(self.tape.with_number(Op::LessEqual, x, 0.0));
+                match op {
+                    Unary::Log => self.undefined.push(self.tape.with_number(Op::LessEqual, x, 0.0)),
+                    Unary::Sqrt => self.undefined.push(self.tape.with_number(Op::Less, x, 0.0)),
+                    _ => {}
                 }
                 op.emit(&mut self.tape, x)
             }
@@ -137,7 +155,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
         })
     }
 
-    /// The mask of a comparison.
+    /// The mask of where an expression is not 0.
     pub fn lower_condition(&mut self, expr: &Expr) -> Result<Value> {
         if let Expr::Binary(op, x, y) = expr
             && let Some(op) = op.comparison()
@@ -145,7 +163,27 @@ impl<'a, 'm> Compiler<'a, 'm> {
             let (x, y) = (self.lower(x)?, self.lower(y)?);
             return Ok(self.tape.op(op, x, y));
         }
-        Err(Error::at(&self.parameters.key, "the threshold must be a comparison"))
+        self.lower_condition(&expr.clone().truth())
+    }
+
+    fn time(&mut self) -> Value {
+        let step = self.tape.load(Slot::Step);
+        math::multiple(&mut self.tape, step, self.draft.plan.dt)
+    }
+
+    /// White noise, held for the step.
+    fn noise(&mut self, name: &str) -> Value {
+        let step = self.tape.load(Slot::Step);
+        let bits = self.random_words(&format!("{}.{name}", self.parameters.key), step);
+        random::normal(&mut self.tape, bits, 0.0, self.draft.plan.dt.sqrt().recip())
+    }
+
+    /// Two words that differ for every stream, trial, episode, element and `count`.
+    pub fn random_words(&mut self, stream: &str, count: Value) -> [Value; 2] {
+        let (trial_key, episode_key) = (self.key(&self.draft.draws.keys(stream, false)), self.episode_key());
+        let key = [0, 1].map(|half| self.tape.op(Op::Xor, trial_key[half], episode_key[half]));
+        let element = self.tape.load(Slot::Index);
+        random::threefry(&mut self.tape, key, [element, count])
     }
 
     /// A parameter that is a length of time, in whole steps.
@@ -217,6 +255,19 @@ impl<'a, 'm> Compiler<'a, 'm> {
         Ok((new, tape.op(Op::Mul, missed, slow)))
     }
 
+    /// Makes a variable that decays to 0 with the time constant `tau`, and is 0 when an episode starts.
+    /// Returns it with its value and carry after this step's decay.
+    pub fn trace(&mut self, owner: &str, name: &str, tau: Expr) -> Result<(Variable, Value, Value)> {
+        let equations = vec![(name.into(), (Expr::from(0.0) - Expr::name(name)) / tau)];
+        let step = System { equations, inputs: Vec::new() }.step(Method::Exact, self.draft.plan.dt);
+        let decay = step.and_then(|mut step| step.increments.pop()).expect("a decay is linear");
+        let trace = self.variable(owner, name, &decay.decay)?;
+        let mut reset = Compiler::new(self.draft, self.group, &self.parameters);
+        reset.clear(trace.carry.into_iter().chain([trace.field]));
+        reset.finish_reset();
+        self.advance(&trace, &decay).map(|(value, carry)| (trace, value, carry))
+    }
+
     pub fn store_variable(&mut self, variable: &Variable, value: Value, carry: Value) {
         self.store(variable.field, value);
         variable.carry.into_iter().for_each(|field| self.store(field, carry));
@@ -249,6 +300,11 @@ impl<'a, 'm> Compiler<'a, 'm> {
         let scaled = self.tape.op(Op::Mul, base, scale);
         Ok(self.tape.op(Op::Add, scaled, offset))
     }
+}
+
+/// Each such name is a white noise of its own.
+pub(super) fn is_noise(name: &str) -> bool {
+    name == "xi" || name.starts_with("xi_")
 }
 
 /// A decay of 0 counts too: the parameters then say nothing of how small the variable's steps are.

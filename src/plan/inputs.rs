@@ -1,188 +1,138 @@
-//! Plans the inputs.
+//! Plans how each input turns its data into what it sends.
 
 use std::sync::Arc;
 
-use super::build::{Draft, Loader};
+use super::build::Draft;
 use super::compiler::Compiler;
-use super::limits::positive;
-use super::parameters::Parameter;
-use super::phases::Outline;
-use super::stimuli::{Frames, Images, SpikeEvents};
-use super::{Drive, Poisson, Role, Slot, Threshold};
-use crate::equations::random::{MAX_POISSON_MEAN, poisson_reach, poisson_thresholds, threefry};
-use crate::equations::{Arithmetic, Expr, Op};
+use super::input_data::Stimulus;
+use super::limits::{MAX_COUNT, in_range, out_of_range};
+use super::parameters::{Parameter, Parameters};
+use super::{Drive, Kernel, Poisson, Role, Slot, Threshold};
+use crate::equations::random::{MAX_POISSON_MEAN, poisson_reach, poisson_thresholds};
+use crate::equations::{self, Arithmetic, Expr, ONE, Op, math};
 use crate::error::{Error, Result};
-use crate::model::{Data, Input, Model, Value};
+use crate::model::{Code, Input, Value};
 
-/// An input with its data for each phase.
-pub(super) enum Stimulus {
-    Spikes(Vec<Arc<SpikeEvents>>),
-    Values(Vec<Arc<Frames>>),
-    /// `rate_name` is the key that gives the rate.
-    Rates {
-        rate_name: &'static str,
-        rate: Value,
-        images: Vec<Arc<Images>>,
-    },
-    Fed,
-}
-
-impl Stimulus {
-    pub fn samples(&self, phase: usize) -> u32 {
-        match self {
-            Self::Spikes(tables) => tables[phase].samples,
-            Self::Rates { images, .. } => images.get(phase).map_or(1, |images| images.samples()),
-            Self::Values(_) | Self::Fed => 1,
-        }
-    }
-}
-
-pub(super) fn load(model: &Model, outlines: &[Outline], loader: &dyn Loader) -> Result<Vec<Stimulus>> {
-    let has_file = |input: &Input| input.spikes.is_some() || input.values.is_some() || input.images.is_some();
-    let with_files = || model.inputs.iter().filter(|(_, input)| has_file(input)).map(|(name, _)| name);
-    for outline in outlines {
-        if let Some(name) = outline.phase.data.keys().find(|name| !with_files().any(|known| known == *name)) {
-            return Err(Error::unknown(outline.key(&format!("data.{name}")), "input with a file", name, with_files()));
-        }
-    }
-    model.inputs.iter().map(|(name, input)| load_one(model.dt, name, input, outlines, loader)).collect()
-}
-
-fn load_one(dt: f64, name: &str, input: &Input, outlines: &[Outline], loader: &dyn Loader) -> Result<Stimulus> {
-    let key = format!("inputs.{name}");
-    for (option, given, owner, allowed) in [
-        ("crop", input.crop, "spikes", input.spikes.is_some()),
-        ("interval", input.interval.is_some(), "values", input.values.is_some()),
-        ("max_rate", input.max_rate.is_some(), "images", input.images.is_some()),
-        ("total_rate", input.total_rate.is_some(), "images", input.images.is_some()),
-    ] {
-        if given && !allowed {
-            return Err(Error::at(format!("{key}.{option}"), format!("only an input with `{owner}` takes it")));
-        }
-    }
-    Ok(match (&input.spikes, &input.values, &input.images, &input.poisson, input.feed) {
-        (Some(data), None, None, None, None) => {
-            Stimulus::Spikes(each_phase(name, "spikes", data, outlines, |file_key, data, steps| {
-                SpikeEvents::new(&key, &*loader.spikes(file_key, data)?, input.size, dt, steps, input.crop)
-            })?)
-        }
-        (None, Some(data), None, None, None) => {
-            let interval_key = format!("{key}.interval");
-            let interval = positive(&interval_key, input.interval.unwrap_or(dt))?;
-            if interval < dt * (1.0 - 1e-9) {
-                return Err(Error::at(
-                    interval_key,
-                    format!("rows of {interval} ms would be skipped by steps of {dt} ms"),
-                )
-                .help("lower `dt`, or average the rows first"));
-            }
-            Stimulus::Values(each_phase(name, "values", data, outlines, |key, data, steps| {
-                Frames::new(key, &*loader.array(key, data)?, input.size, dt / interval, steps)
-            })?)
-        }
-        (None, None, Some(data), None, None) => {
-            let (rate_name, rate) = match (input.max_rate, input.total_rate) {
-                (Some(rate), None) => ("max_rate", rate),
-                (None, Some(rate)) => ("total_rate", rate),
-                _ => {
-                    return Err(Error::at(key, "images need exactly one of `max_rate` and `total_rate`")
-                        .help("`max_rate` is the rate of a white pixel, and `total_rate` that of a whole image"));
-                }
-            };
-            let images = each_phase(name, "images", data, outlines, |key, data, _| {
-                Images::new(key, loader.array(key, data)?, input.size, input.total_rate.is_some())
-            })?;
-            Stimulus::Rates { rate_name, rate: rate.into(), images }
-        }
-        (None, None, None, Some(rate), None) => {
-            Stimulus::Rates { rate_name: "poisson", rate: rate.clone(), images: Vec::new() }
-        }
-        (None, None, None, None, Some(_)) => Stimulus::Fed,
-        _ => return Err(Error::at(key, "give exactly one of `spikes`, `poisson`, `values`, `images` and `feed`")),
-    })
-}
-
-/// Prepares the input's own data, or the phase's stand-in, for each phase.
-fn each_phase<T, U>(
-    input: &str,
-    kind: &str,
-    own: &Data<T>,
-    outlines: &[Outline],
-    prepare: impl Fn(&str, &Data<T>, u32) -> Result<U>,
-) -> Result<Vec<Arc<U>>> {
-    let prepared = |outline: &Outline| match outline.phase.data.get(input) {
-        Some(path) => prepare(&outline.key(&format!("data.{input}")), &Data::File(path.clone()), outline.steps),
-        None => prepare(&format!("inputs.{input}.{kind}"), own, outline.steps),
-    };
-    outlines.iter().map(|outline| prepared(outline).map(Arc::new)).collect()
-}
+/// The name, in an input's expressions, of a channel's present datum.
+const STRENGTH: &str = "strength";
 
 pub(super) fn add(draft: &mut Draft, stimuli: Vec<Stimulus>) -> Result<()> {
-    for (index, stimulus) in stimuli.into_iter().enumerate() {
-        let drive = match stimulus {
-            Stimulus::Spikes(tables) => Drive::Spikes(tables),
-            Stimulus::Values(frames) => Drive::Values(frames),
-            Stimulus::Rates { rate_name, rate, images } => {
-                Drive::Poisson(poisson(draft, index, rate_name, &rate, images)?)
-            }
-            Stimulus::Fed => {
-                let source = &draft.plan.sources[index];
-                Drive::Fed(draft.field(format!("{}.fed", source.name), source.group, Role::Internal))
-            }
-        };
+    for (index, (input, stimulus)) in draft.model.inputs.values().zip(stimuli).enumerate() {
+        draft.plan.sources[index].stimulus = stimulus;
+        let (drive, most_spikes) = drive(draft, index, input)?;
         draft.plan.inputs.push(drive);
+        draft.plan.sources[index].most_spikes = most_spikes;
     }
     Ok(())
 }
 
-fn poisson(
-    draft: &mut Draft,
-    input: usize,
-    rate_name: &str,
-    rate: &Value,
-    images: Vec<Arc<Images>>,
-) -> Result<Poisson> {
-    let source = &draft.plan.sources[input];
-    let (name, group) = (source.name.clone(), source.group);
-    let key = format!("inputs.{name}.{rate_name}");
-    let rate = Parameter::new(&key, draft.per_neuron(&key, rate, source.size)?);
-    let mut parameters = draft.no_parameters(&key);
-    parameters.insert(rate_name, draft.vary(&name, rate_name, rate)?);
-    parameters.require_not_negative(rate_name)?;
+/// Also returns the most spikes that a channel can send in a step.
+fn drive(draft: &mut Draft, index: usize, input: &Input) -> Result<(Drive, u32)> {
+    let source = &draft.plan.sources[index];
+    let rates = [
+        ("poisson", input.poisson.clone()),
+        ("max_rate", input.max_rate.map(Value::from)),
+        ("total_rate", input.total_rate.map(Value::from)),
+    ];
+    if let Some((name, rate)) = rates.into_iter().find_map(|(name, rate)| Some((name, rate?))) {
+        return poisson(draft, index, name, &rate);
+    } else if input.feed.is_some() {
+        return Ok((Drive::Fed(draft.field(format!("{}.fed", source.name), source.group, Role::Internal)), MAX_COUNT));
+    } else if let Some(most) = source.stimulus.spikes.iter().map(|table| table.largest_count()).max() {
+        return Ok((Drive::Spikes, most));
+    } else if input.code == Some(Code::Latency) {
+        let parameters = Arc::new(draft.no_parameters(""));
+        let mut compiler = compiler(draft, index, &parameters);
+        let (due, step) = (compiler.tape.load(Slot::Pixel(index)), compiler.tape.load(Slot::Step));
+        let difference = compiler.tape.op(Op::Xor, due, step);
+        let is_due = compiler.tape.with_bits(Op::IntLess, difference, 1);
+        let spike = compiler.tape.with_bits(Op::And, is_due, ONE);
+        return Ok((Drive::Computed(finish(compiler, spike)), 1));
+    }
+    let parameters = parameter(draft, index, "amplitude", input.amplitude.as_ref().unwrap_or(&1.0.into()))?;
+    parameters.require("amplitude", &Expr::name("amplitude"), in_range, out_of_range)?;
+    let mut compiler = compiler(draft, index, &parameters);
+    let value = compiler.lower(&(Expr::name(STRENGTH) * Expr::name("amplitude")))?;
+    Ok((Drive::Computed(finish(compiler, value)), 0))
+}
 
-    let mean = Expr::name(rate_name) * (draft.plan.dt / 1000.0);
-    let peak = mean.clone() * images.iter().map(|images| images.brightest).reduce(f64::max).unwrap_or(1.0);
+/// An input's one parameter, which sweeps and phases may change.
+fn parameter(draft: &mut Draft, input: usize, name: &str, value: &Value) -> Result<Arc<Parameters>> {
+    let (owner, size) = (draft.plan.sources[input].name.clone(), draft.plan.sources[input].size);
+    let key = format!("inputs.{owner}.{name}");
+    let (given, mut parameters) = (Parameter::new(&key, draft.per_neuron(&key, value, size)?), draft.no_parameters(&key));
+    parameters.insert(name, draft.vary(&owner, name, given)?);
+    Ok(parameters.into())
+}
+
+/// One that knows [`STRENGTH`], which is 1 for an input with no data.
+fn compiler<'a, 'm>(draft: &'a mut Draft<'m>, input: usize, parameters: &Arc<Parameters>) -> Compiler<'a, 'm> {
+    let (group, stimulus) = (draft.plan.sources[input].group, &draft.plan.sources[input].stimulus);
+    let slot = stimulus.images.first().map(|_| Slot::Pixel(input)).or(stimulus.frames.first().map(|_| Slot::Frame(input)));
+    let mut compiler = Compiler::new(draft, group, parameters);
+    let strength = match slot {
+        Some(slot) => compiler.tape.load(slot),
+        None => compiler.tape.number(1.0),
+    };
+    compiler.bind(STRENGTH, strength);
+    compiler
+}
+
+fn finish(mut compiler: Compiler, sent: equations::Value) -> Kernel {
+    compiler.tape.store(Slot::Result(0), sent);
+    compiler.finish()
+}
+
+fn poisson(draft: &mut Draft, input: usize, rate_name: &str, rate: &Value) -> Result<(Drive, u32)> {
+    let parameters = parameter(draft, input, rate_name, rate)?;
+    parameters.require_not_negative(rate_name)?;
+    let source = &draft.plan.sources[input];
+    let (name, group, Stimulus { frames, images, .. }) = (source.name.clone(), source.group, &source.stimulus);
+    if let Some(lowest) = frames.iter().map(|frames| frames.range[0]).find(|lowest| *lowest < 0.0) {
+        return Err(Error::at(&parameters.key, format!("a rate cannot be negative, but what multiplies it falls to {lowest}")));
+    }
+    let peaks = images.iter().map(|images| images.brightest).chain(frames.iter().map(|frames| frames.range[1]));
+    let (mean, varies) = (Expr::name(rate_name) * (draft.plan.dt / 1000.0), !frames.is_empty());
+    let peak = mean.clone() * peaks.reduce(f64::max).unwrap_or(1.0);
     let too_high = |x| format!("one channel would average {x:.1} spikes a step, and the limit is {MAX_POISSON_MEAN}");
     (parameters.require(rate_name, &peak, |x| x <= MAX_POISSON_MEAN, too_high))
         .map_err(|error| error.help("rates are in Hz; lower the rate or `dt`"))?;
     let reach = poisson_reach(parameters.largest(&peak));
-    let parameters = Arc::new(parameters);
 
-    let mut reset = Compiler::new(draft, group, &parameters);
-    let brightness = if images.is_empty() { reset.tape.number(1.0) } else { reset.tape.load(Slot::Pixel(input)) };
-    reset.bind("brightness", brightness);
-    let mean = reset.lower(&(Expr::name("brightness") * mean))?;
-    let values = poisson_thresholds(&mut reset.tape, mean, reach);
-    let keep = |(k, value)| match reset.tape.as_constant(value) {
+    let mut rates = compiler(draft, input, &parameters);
+    let mean = rates.lower(&(Expr::name(STRENGTH) * mean))?;
+    let values = poisson_thresholds(&mut rates.tape, mean, reach);
+    let draw = |compiler: &mut Compiler| {
+        let step = compiler.tape.load(Slot::Step);
+        let pair = compiler.tape.with_bits(Op::ShiftRight, step, 1);
+        compiler.random_words(&format!("inputs.{name}"), pair)
+    };
+    if varies {
+        let ([even, odd], tape) = (draw(&mut rates), &mut rates.tape);
+        let (step, zero) = (tape.load(Slot::Step), tape.constant(0));
+        let parity = tape.with_bits(Op::And, step, 1);
+        let is_odd = tape.op(Op::IntSub, zero, parity);
+        let word = tape.select(is_odd, odd, even);
+        let count = values.into_iter().fold(zero, |count, threshold| {
+            let is_below = tape.op(Op::IntLess, word, threshold);
+            tape.op(Op::IntSub, count, is_below)
+        });
+        let count = math::from_whole(tape, count);
+        return Ok((Drive::Computed(finish(rates, count)), reach as u32));
+    }
+    let keep = |(k, value)| match rates.tape.as_constant(value) {
         Some(bits) => Threshold::Constant(bits),
         None => {
-            let field = reset.draft.field(format!("{name}.threshold.{k}"), group, Role::Setting);
-            reset.store(field, value);
+            let field = rates.draft.field(format!("{name}.threshold.{k}"), group, Role::Setting);
+            rates.store(field, value);
             Threshold::Field(field)
         }
     };
     let thresholds = values.into_iter().enumerate().map(keep).collect();
-    reset.finish_reset();
-
-    let keys = draft.draws.keys(&format!("inputs.{name}"), false);
-    let mut draw = Compiler::new(draft, group, &parameters);
-    let (trial_key, episode_key) = (draw.key(&keys), draw.episode_key());
-    let tape = &mut draw.tape;
-    let key = [0, 1].map(|half| tape.op(Op::Xor, trial_key[half], episode_key[half]));
-    let (neuron, step) = (tape.load(Slot::Index), tape.load(Slot::Step));
-    let pair = tape.with_bits(Op::ShiftRight, step, 1);
-    for (half, word) in threefry(tape, key, [neuron, pair]).into_iter().enumerate() {
-        tape.store(Slot::Result(half), word);
+    rates.finish_reset();
+    let mut words = Compiler::new(draft, group, &parameters);
+    for (half, word) in draw(&mut words).into_iter().enumerate() {
+        words.tape.store(Slot::Result(half), word);
     }
-    Ok(Poisson { draw: draw.finish(), thresholds, images })
+    Ok((Drive::Poisson(Poisson { draw: words.finish(), thresholds }), reach as u32))
 }

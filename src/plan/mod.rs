@@ -2,8 +2,13 @@
 
 mod build;
 mod compiler;
+mod definition;
 mod draws;
+mod frames;
+mod images;
+mod input_data;
 mod inputs;
+mod kinetics;
 mod limits;
 mod parameters;
 mod phases;
@@ -21,16 +26,18 @@ mod variations;
 mod weights;
 mod wiring;
 
-use std::sync::Arc;
 
-pub use build::Loader;
-pub use limits::{MAX_COUNT, MAX_MAGNITUDE, gigabytes};
+pub use build::{Camera, Loader};
+pub use frames::Frames;
+pub use images::Images;
+pub use input_data::Stimulus;
+pub use limits::{MAX_MAGNITUDE, gigabytes};
 pub use phases::{Episode, Moment, Phase};
 pub use probes::{Probe, ProbeKind};
 pub use projection::{Echo, Factors, Normalization, Projection, Release, Rule};
 pub(crate) use sparse::with_targets;
 pub use sparse::{Sparse, Target, Targets};
-pub use stimuli::{Frames, Images, SpikeEvents};
+pub use stimuli::SpikeEvents;
 pub use table::Table;
 pub use weights::{InitialWeights, Quantum, sum_to_f32};
 pub use wiring::Wiring;
@@ -54,6 +61,7 @@ pub struct Plan {
     pub seed: u64,
     /// Sweep points times repeats.
     pub trials: usize,
+    repeats: usize,
     /// Each swept parameter with its value in every trial.
     pub sweep: Vec<(String, Vec<f64>)>,
     pub groups: Vec<Group>,
@@ -87,8 +95,10 @@ pub enum Slot {
     Field(FieldId),
     /// A word that changes between episodes: an index into [`Episode::timed`].
     Timed(usize),
-    /// The element's brightness in the image that this input shows.
+    /// The element's word in the image that this input shows.
     Pixel(usize),
+    /// The element's value in this input's present frame.
+    Frame(usize),
     /// The element's number in its group.
     Index,
     /// The step's number in its episode.
@@ -150,15 +160,29 @@ pub struct Source {
     pub analog: bool,
     /// The longest delay of its projections.
     pub max_delay: u32,
+    /// Of one element in one step.
+    pub most_spikes: u32,
+    pub stimulus: Stimulus,
 }
 
-/// Where an input's spikes or values come from. The lists have an entry for each phase.
+/// Where an input's spikes or values come from.
 pub enum Drive {
-    Spikes(Vec<Arc<SpikeEvents>>),
-    Values(Vec<Arc<Frames>>),
+    /// Those of its stimulus.
+    Spikes,
+    /// The first result of a tape.
+    Computed(Kernel),
     Poisson(Poisson),
     /// The host writes this field. Spikes are cleared from it once sent.
     Fed(FieldId),
+}
+
+impl Drive {
+    pub fn kernel(&self) -> Option<&Kernel> {
+        match self {
+            Self::Computed(kernel) | Self::Poisson(Poisson { draw: kernel, .. }) => Some(kernel),
+            Self::Spikes | Self::Fed(_) => None,
+        }
+    }
 }
 
 /// The count in a step is the number of thresholds above a random word.
@@ -167,8 +191,6 @@ pub struct Poisson {
     pub draw: Kernel,
     /// Never rising.
     pub thresholds: Vec<Threshold>,
-    /// For each phase; empty unless the rates come from images.
-    pub images: Vec<Arc<Images>>,
 }
 
 #[derive(Clone, Copy)]
@@ -238,13 +260,9 @@ impl Plan {
         &self.sources[self.populations[population].source].name
     }
 
-    /// The images that an input shows in a phase.
-    pub fn images(&self, input: usize, phase: usize) -> Option<&Images> {
-        if let Drive::Poisson(poisson) = &self.inputs[input] {
-            poisson.images.get(phase).map(Arc::as_ref)
-        } else {
-            None
-        }
+    /// The sample that an input plays. Its data takes that modulo its own number of samples.
+    pub fn sample(&self, input: usize, episode: &Episode, trial: usize) -> u32 {
+        if self.sources[input].stimulus.per_trial { (trial % self.repeats) as u32 } else { episode.sample }
     }
 
     pub fn synapses(&self) -> usize {

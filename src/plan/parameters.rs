@@ -80,6 +80,10 @@ impl Parameters {
                     });
                 solved[index].1[*entry].clone()
             }
+            Expr::Where(parts) => {
+                let parts = parts.each_ref().map(|part| self.evaluate(part, episode));
+                Table::combine(&parts, |cell| vec![cell[if cell[0] == 0.0 { 2 } else { 1 }]]).remove(0)
+            }
             Expr::Unary(op, x) => self.evaluate(x, episode).map(|x| op.evaluate(x)),
             Expr::Binary(op, x, y) => {
                 self.evaluate(x, episode).zip(&self.evaluate(y, episode), |x, y| op.evaluate(x, y))

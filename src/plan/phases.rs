@@ -57,7 +57,6 @@ pub struct Moment {
 /// What an engine needs to know of one episode.
 #[derive(Clone)]
 pub struct Episode {
-    /// Each input takes it modulo its own number of samples.
     pub sample: u32,
     pub timed: Vec<u32>,
 }
@@ -207,6 +206,9 @@ fn readout(model: &Model, outline: &Outline, samples: u32, loader: &dyn Loader) 
         return Err(Error::at(outline.key("readout"), "the model has no `[readout]`")
             .help("add that table, with `population` and `labels`"));
     };
+    if let Some((name, _)) = model.inputs.iter().find(|(_, input)| input.per_trial) {
+        return Err(Error::at(format!("inputs.{name}.per_trial"), "the readout needs every trial to see every sample"));
+    }
     if role == ReadoutRole::Test && !phase.frozen {
         return Err(Error::at(outline.key("readout"), "the network would learn from its test samples")
             .help("add `frozen = true` to this phase"));
@@ -222,7 +224,7 @@ fn readout(model: &Model, outline: &Outline, samples: u32, loader: &dyn Loader) 
         Some(data) => (outline.key("labels"), data),
         None => ("readout.labels".to_owned(), &readout.labels),
     };
-    let array = loader.array(&key, data)?;
+    let array = loader.labels(&key, data)?;
     if array.len() != samples as usize {
         let message = format!("there are {} labels for the {samples} samples of phase `{}`", array.len(), phase.name);
         return Err(Error::at(key, message).help("give one class number for each sample"));

@@ -4,21 +4,23 @@ use std::sync::Arc;
 
 use super::build::Draft;
 use super::compiler::Compiler;
+use super::definition::Definition;
+use super::kinetics::{self, Pulses};
+use super::table::Table;
 use super::limits::MAX_MAGNITUDE;
 use super::parameters::Parameters;
 use super::projections::Link;
 use super::system::{self, CURRENTS, Equations, initial};
 use super::{Dynamics, FieldId, GroupId, Kernel, Population, Role, Slot, Variable, Watch};
-use crate::equations::{Arithmetic, Expr, Method, Op, Step, TRUE, TapeBuilder, Value, math, word};
+use crate::equations::{Arithmetic, Expr, Method, Op, Step, TIME, TRUE, TapeBuilder, Value, math, word};
 use crate::error::{Error, Result};
-use crate::model::{self, Refractory, WinnerTakeAll};
+use crate::model::{self, WinnerTakeAll};
 
 pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
     for (index, (name, population)) in draft.model.populations.iter().enumerate() {
         let incoming: Vec<usize> = (0..links.len()).filter(|&link| links[link].target == index).collect();
         let source = draft.plan.inputs.len() + index;
-        let neurons =
-            Neurons::new(draft, name, population, source, &Vec::from_iter(incoming.iter().map(|&link| &links[link])))?;
+        let neurons = Neurons::new(draft, name, population, source, incoming.iter().map(|&link| &links[link]).collect())?;
         neurons.reset(draft)?;
         let mut dynamics = |frozen| -> Result<Dynamics> {
             Ok(Dynamics { integrate: neurons.integrate(draft, frozen)?, fire: neurons.fire(draft, frozen)? })
@@ -46,6 +48,9 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
 /// A population's equations and fields.
 struct Neurons<'a> {
     settings: &'a model::Population,
+    incoming: Vec<&'a Link>,
+    /// A mask.
+    silenced: Table<u32>,
     group: GroupId,
     parameters: Arc<Parameters>,
     equations: Equations,
@@ -70,12 +75,22 @@ impl<'a> Neurons<'a> {
         name: &str,
         settings: &'a model::Population,
         source: usize,
-        incoming: &[&Link],
+        incoming: Vec<&'a Link>,
     ) -> Result<Self> {
         let key = format!("populations.{name}");
-        let (model, model_key) = system::find_model(draft.model, &key, settings)?;
-        let equations = Equations::new(&key, (model, &model_key), settings, incoming)?;
+        let definition = Definition::of(draft.model, &key, settings)?;
+        let model = definition.model;
         let parameters = Arc::new(system::parameters(draft, name, settings, model)?);
+        let preset = settings.preset.as_ref().map(|preset| &model.presets[preset]);
+        let equations = Equations::new(definition, settings, &incoming, |parameter| {
+            settings.params.contains_key(parameter)
+                || preset.is_some_and(|preset| preset.contains_key(parameter))
+                || draft.variations.mentions(&format!("{name}.{parameter}"))
+        })?;
+        let silenced = match &settings.silenced {
+            Some(neurons) => draft.selected(&format!("{key}.silenced"), neurons, settings.size as usize)?,
+            None => Table::uniform(false),
+        };
         equations.check_reset(&parameters, settings)?;
         let (method, step) = equations.method(&parameters, settings.method, draft.plan.dt)?;
         // The leaky integrators cannot run away under a stable method, and they are spared the check.
@@ -102,7 +117,7 @@ impl<'a> Neurons<'a> {
         let mut field = |what: &str, role| draft.field(format!("{name}.{what}"), group, role);
         let fired = field("spike", Role::Internal);
         Ok(Self {
-            above: equations.reset.is_empty().then(|| field("above", Role::Internal)),
+            above: equations.fires_on_edge.then(|| field("above", Role::Internal)),
             watch: is_watched.then(|| Watch {
                 episode: field("diverged.episode", Role::Tally),
                 step: field("diverged.step", Role::Tally),
@@ -118,6 +133,8 @@ impl<'a> Neurons<'a> {
             spike_hash: field("spike_hash", Role::Tally),
             fired,
             settings,
+            incoming,
+            silenced: silenced.map(|is_silenced| if is_silenced { TRUE } else { 0 }),
             group,
             parameters,
             variables,
@@ -150,18 +167,20 @@ impl<'a> Neurons<'a> {
             compiler.clear(variable.carry);
         }
         if let Some(field) = self.above {
-            let above = compiler.lower_condition(&self.equations.threshold)?;
+            let above = compiler.lower_condition(&self.equations.threshold.replace(TIME, &0.0.into()))?;
             compiler.store(field, above);
         }
         compiler.clear([self.count, self.fired].into_iter().chain(self.ready_at));
+        compiler.clear(self.incoming.iter().flat_map(|link| &link.pulses).flat_map(Pulses::state));
         compiler.finish_reset();
         Ok(())
     }
 
     /// `start` plus what arrives at a variable.
     fn receive(&self, compiler: &mut Compiler, variable: &str, start: Value) -> Value {
-        self.equations.arrivals.iter().filter(|(_, target)| target == variable).fold(start, |sum, (field, _)| {
-            let received = compiler.load(*field);
+        let links = self.incoming.iter().zip(&self.equations.arrivals).filter(|(_, target)| *target == variable);
+        links.fold(start, |sum, (link, _)| {
+            let received = kinetics::input(compiler, link);
             compiler.tape.op(Op::Add, sum, received)
         })
     }
@@ -196,10 +215,10 @@ impl<'a> Neurons<'a> {
         });
         let is_frozen = |name: &str| frozen && self.settings.keep.iter().any(|kept| kept == name);
         let mut next = self.advance(&mut compiler, is_frozen)?;
-        let holds = self.settings.refractory.map_or(self.above.is_none(), |mode| mode == Refractory::Hold);
-        if holds && self.ready_at.is_some() {
-            // The other variables see `v` stand still. Where that makes no difference, the two tapes merge.
-            let held = self.advance(&mut compiler, |name| name == "v" || is_frozen(name))?;
+        if !self.equations.held.is_empty() && self.ready_at.is_some() {
+            // The other variables see these stand still. Where that makes no difference, the two tapes merge.
+            let is_held = |name: &str| self.equations.held.iter().any(|held| held == name) || is_frozen(name);
+            let held = self.advance(&mut compiler, is_held)?;
             for (free, held) in next.iter_mut().flatten().zip(held.into_iter().flatten()) {
                 *free = compiler.tape.select(resting, held, *free);
             }
@@ -214,7 +233,9 @@ impl<'a> Neurons<'a> {
             compiler.store(field, reached);
             reached = compiler.tape.select(before, zero, reached);
         }
-        let crossed = compiler.tape.select(resting, zero, reached);
+        let silenced = compiler.table(self.silenced.clone());
+        let barred = compiler.tape.op(Op::Or, resting, silenced);
+        let crossed = compiler.tape.select(barred, zero, reached);
         compiler.store(self.crossed, crossed);
         // A spike's upswing may overshoot by far, since its reset is about to follow.
         let limits = [MAX_MAGNITUDE, f32::MAX.into()].map(|limit| compiler.tape.number(limit));

@@ -37,6 +37,7 @@ pub struct Release {
 }
 
 /// Hands each target what it received some steps ago.
+#[derive(Clone)]
 pub struct Echo {
     /// Consecutive fields, one for each step of the wait. Step k swaps with field k modulo their number.
     pub ring: std::ops::Range<FieldId>,

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::build::Draft;
+use super::kinetics::{self, Pulses};
 use super::wiring::{self, Ends, Wired};
 use super::{FieldId, InitialWeights, Projection, Role, Source, rule, weights};
 use crate::error::{Error, Result};
-use crate::model::{self, Connect, Synapse};
+use crate::model::{self, Connect, ShortTerm, Synapse};
 
 /// A projection before its target is planned.
 pub(super) struct Link {
@@ -15,6 +16,8 @@ pub(super) struct Link {
     pub target: usize,
     pub wired: Wired,
     pub synapse: Synapse,
+    pub short_term: Option<ShortTerm>,
+    pub pulses: Option<Pulses>,
     pub received: FieldId,
 }
 
@@ -65,7 +68,7 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
         }
         if from.analog && projection.plasticity.is_some() {
             return Err(Error::at(format!("{key}.plasticity"), format!("`{}` sends analog values", from.name))
-                .help("a rule learns from spikes; code the values as `images` or `poisson` rates"));
+                .help("a rule learns from spikes; give the input a rate or a latency code"));
         }
         let ends = Ends {
             sizes: [from.size, to.size],
@@ -76,10 +79,12 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
         };
         let wired = wiring::wire(draft, &key, projection, &ends)?;
         let synapse = projection.synapse.clone().unwrap_or(if from.analog { Synapse::Current } else { Synapse::Delta });
-        let received = draft.field(format!("{name}.received"), to.group, Role::Scratch);
+        let group = to.group;
+        let received = draft.field(format!("{name}.received"), group, Role::Scratch);
+        let pulses = if let Synapse::Pulse { width } = synapse { Some(Pulses::new(draft, name, group, width)?) } else { None };
         let max_delay = &mut draft.plan.sources[source].max_delay;
         *max_delay = wired.delays.iter().copied().fold(*max_delay, u32::max);
-        Ok(Link { name: name.clone(), source, target, wired, synapse, received })
+        Ok(Link { name: name.clone(), source, target, wired, synapse, short_term: projection.short_term, pulses, received })
     };
     let links: Vec<Link> = model.projections.iter().map(link_one).collect::<Result<_>>()?;
     draft.plan.levels = levels(model, &links)?;
@@ -114,6 +119,7 @@ fn levels(model: &model::Model, links: &[Link]) -> Result<Vec<Vec<usize>>> {
 pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
     for ((name, settings), link) in draft.model.projections.iter().zip(links) {
         let (rule, limits) = rule::plan(draft, name, settings, &link)?.unzip();
+        let release = kinetics::release(draft, &link)?;
         let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref())?;
         let is_drawn_by_trial = matches!(link.wired.weight, model::Value::Draw(draw) if !draw.shared);
         let can_share = rule.is_none() && !is_drawn_by_trial;
@@ -135,8 +141,8 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
             shared: can_share && settings.shared != Some(false),
             quantum,
             received: link.received,
-            release: None,
-            echo: None,
+            release,
+            echo: link.pulses.map(|pulses| pulses.echo),
             rule,
         };
         projection.weights = match weights {

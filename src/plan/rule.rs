@@ -10,7 +10,7 @@ use super::projections::Link;
 use super::table::Table;
 use super::weights::Limits;
 use super::{Factors, FieldId, GroupId, GroupKind, Normalization, Role, Rule, TRIAL};
-use crate::equations::{Arithmetic, Expr, Method, ONE, Op, System, Value, math, word};
+use crate::equations::{Arithmetic, Expr, ONE, Op, Value, math, word};
 use crate::error::{Error, Result};
 use crate::model::builtin::{RuleSide, learning_rule};
 use crate::model::{self, Connect, Neurons, Norm, Normalize, SameStep};
@@ -94,7 +94,7 @@ struct Side<'a> {
 impl Side<'_> {
     /// Also tells whether `down` can differ from zero.
     fn factors(&self, draft: &mut Draft, spikes: impl FnOnce(&mut Compiler) -> Value) -> Result<(Factors, bool)> {
-        let (key, dt) = (&self.parameters.key, draft.plan.dt);
+        let key = &self.parameters.key;
         let [up, down] = ["up", "down"]
             .map(|factor| draft.field(format!("{}.{}.{factor}", self.owner, self.end), self.group, Role::Scratch));
         let mut compiler = Compiler::new(draft, self.group, self.parameters);
@@ -102,12 +102,7 @@ impl Side<'_> {
         compiler.bind("spikes", spikes);
         let mut traces = Vec::new();
         for &(name, tau) in self.rule.traces {
-            let derivative = (Expr::from(0.0) - Expr::name(name)) / Expr::name(tau);
-            let step = System { equations: vec![(name.into(), derivative)], inputs: &[] }.step(Method::Exact, dt);
-            let decay = step.and_then(|mut step| step.increments.pop());
-            let decay = decay.ok_or_else(|| Error::at(key, format!("the trace `{name}` does not decay linearly")))?;
-            let trace = compiler.variable(self.owner, name, &decay.decay)?;
-            let (decayed, carry) = compiler.advance(&trace, &decay)?;
+            let (trace, decayed, carry) = compiler.trace(self.owner, name, Expr::name(tau))?;
             let marked = compiler.tape.op(Op::Add, decayed, spikes);
             compiler.store_variable(&trace, marked, carry);
             compiler.bind(name, decayed);
@@ -121,12 +116,7 @@ impl Side<'_> {
         compiler.store(up, up_value);
         compiler.store(down, down_value);
         let has_down = compiler.tape.as_constant(down_value) != Some(0);
-        let kernel = compiler.finish();
-
-        let mut reset = Compiler::new(draft, self.group, self.parameters);
-        reset.clear(traces.iter().flat_map(|(trace, _)| trace.carry.into_iter().chain([trace.field])));
-        reset.finish_reset();
-        Ok((Factors { kernel, up, down }, has_down))
+        Ok((Factors { kernel: compiler.finish(), up, down }, has_down))
     }
 }
 

@@ -1,20 +1,22 @@
-//! A population's equations: those of its model and of its synapses, read, checked and given their parameters.
+//! A population's equations: those of its model joined to those of its synapses, and given their parameters.
 
-use super::FieldId;
 use super::build::{Draft, Given, expression};
+use super::compiler::is_noise;
+use super::definition::{Definition, MAX_VARIABLES};
 use super::limits::{in_range, out_of_range, positive};
 use super::parameters::Parameters;
 use super::projections::Link;
-use crate::equations::{Assignment, Expr, Method, Step, System, parse_assignment, parse_derivative};
+use crate::equations::{Assignment, Expr, Method, Step, System, TIME};
 use crate::error::{Error, Result};
-use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS, SOFT_RESET};
-use crate::model::{Model, NeuronModel, Population, Reset, Synapse};
+use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS};
+use crate::model::{NeuronModel, Population, Refractory, Synapse};
 
-/// The name, in the equations, of what arrives at `"current"` synapses.
+/// The name, in the equations, of what arrives at `"current"` and pulse synapses.
 pub(super) const CURRENTS: &str = "incoming currents";
-const MAX_VARIABLES: usize = 32;
-/// The input, the common parameters, and what would clash with the names of recordings.
-const RESERVED: [&str; 5] = ["i", "bias", "t_ref", "spikes", "counts"];
+/// The noise that `i_noise` scales.
+const CURRENT_NOISE: &str = "xi_ of the current";
+/// The variable by which the threshold is raised in relative refractoriness.
+const RISE: &str = "rel.rise";
 
 /// The name of the parameter that holds a variable's initial value.
 pub(super) fn initial(variable: &str) -> String {
@@ -25,137 +27,96 @@ pub(super) struct Equations {
     pub system: System,
     pub threshold: Expr,
     pub reset: Vec<Assignment>,
-    /// What arrives in a step, and the variable (or [`CURRENTS`]) that it adds to, in the order of the projections.
-    pub arrivals: Vec<(FieldId, String)>,
-}
-
-/// The model that a population names, with the key at which its faults lie.
-pub(super) fn find_model<'m>(model: &'m Model, key: &str, settings: &Population) -> Result<(&'m NeuronModel, String)> {
-    let (wanted, key) = (settings.model.as_deref().unwrap_or("lif"), format!("{key}.model"));
-    match (model.models.get(wanted), NEURON_MODELS.get(wanted)) {
-        (Some(own), _) => Ok((own, format!("models.{wanted}"))),
-        (None, Some(built_in)) => Ok((built_in, key)),
-        (None, None) => Err(Error::unknown(key, "model", wanted, NEURON_MODELS.keys().chain(model.models.keys()))),
-    }
-}
-
-fn check_names(key: &str, expr: &Expr, known: &[&str]) -> Result<()> {
-    expr.find_name(&|name| !known.contains(&name)).map_or(Ok(()), |name| Err(Error::unknown(key, "name", name, known)))
-}
-
-/// Checks the parameters and variables, and returns their names and those that every model has.
-fn declared_names<'m>(key: &str, model: &'m NeuronModel) -> Result<Vec<&'m str>> {
-    if !model.state.contains_key("v") || model.state.len() > MAX_VARIABLES {
-        return Err(Error::at(
-            format!("{key}.state"),
-            format!("give `v`, and at most {MAX_VARIABLES} variables in all"),
-        ));
-    }
-    let mut known: Vec<&str> = COMMON_PARAMS.iter().map(|(name, _)| *name).collect();
-    for (table, declared) in [("params", &model.params), ("state", &model.state)] {
-        for (name, default) in declared {
-            let key = format!("{key}.{table}.{name}");
-            if expression(&key, name).ok() != Some(Expr::name(name)) {
-                return Err(Error::at(key, "a name starts with a letter, and has only letters, digits and `_`"));
-            } else if RESERVED.contains(&&**name) || known.contains(&&**name) {
-                return Err(Error::at(key, format!("the name `{name}` is taken")).help("choose another"));
-            }
-            check_names(&key, &expression(&key, default)?, &known)?;
-            known.push(name);
-        }
-    }
-    Ok(known)
+    /// The model has no reset of its own, so a neuron fires only when its threshold turns true.
+    pub fires_on_edge: bool,
+    /// The variables that stand still while a neuron is refractory.
+    pub held: Vec<String>,
+    /// For each incoming projection, the variable (or [`CURRENTS`]) that it adds to.
+    pub arrivals: Vec<String>,
 }
 
 impl Equations {
-    pub fn new(
-        key: &str,
-        (model, model_key): (&NeuronModel, &str),
-        settings: &Population,
-        incoming: &[&Link],
-    ) -> Result<Self> {
-        let known = declared_names(model_key, model)?;
-        let no_variable = |key: &str, name: &str| Error::unknown(key, "variable", name, model.state.keys());
-        let mut derivatives: Vec<Option<Expr>> = vec![None; model.state.len()];
-        for (index, text) in model.equations.iter().enumerate() {
-            let key = format!("{model_key}.equations.{index}");
-            let (variable, derivative) = parse_derivative(text).map_err(|message| Error::at(&key, message))?;
-            check_names(&key, &derivative, &[&known[..], &["i"]].concat())?;
-            let position = model.state.get_index_of(&variable).ok_or_else(|| no_variable(&key, &variable))?;
-            if derivatives[position].replace(derivative).is_some() {
-                return Err(Error::at(key, format!("`{variable}` has an equation already")));
-            }
-        }
-        let threshold_key = format!("{model_key}.threshold");
-        let threshold = expression(&threshold_key, &model.threshold)?;
-        check_names(&threshold_key, &threshold, &known)?;
-        if !matches!(&threshold, Expr::Binary(op, ..) if op.comparison().is_some()) {
-            return Err(Error::at(threshold_key, "it must be a comparison, such as `v >= 1`"));
-        }
-        let is_soft = settings.reset == Reset::Soft;
-        if is_soft && !(known.contains(&"v_th") && model.reset.iter().any(|text| text == SOFT_RESET[0])) {
-            let message = format!("only a model with `v_th` and the reset `{}` can make it soft", SOFT_RESET[0]);
-            return Err(Error::at(format!("{key}.reset"), message));
-        }
-        let statement = |(index, text): (usize, &String)| {
-            let (key, text) = (
-                format!("{model_key}.reset.{index}"),
-                if is_soft && text == SOFT_RESET[0] { SOFT_RESET[1] } else { text },
-            );
-            let statement = parse_assignment(text).map_err(|message| Error::at(&key, message))?;
-            check_names(&key, &statement.value, &known)?;
-            if model.state.contains_key(&statement.variable) {
-                Ok(statement)
-            } else {
-                Err(no_variable(&key, &statement.variable))
-            }
+    /// `is_given` tells whether the model, its sweep or a phase gives a value to a parameter.
+    pub fn new(definition: Definition, settings: &Population, incoming: &[&Link], is_given: impl Fn(&str) -> bool) -> Result<Self> {
+        let Definition { model, equations, threshold, reset, held } = definition;
+        let holds = settings.refractory.map_or(!reset.is_empty(), |mode| mode == Refractory::Hold);
+        let mut equations = Self {
+            system: System { equations, inputs: vec![CURRENTS.into(), TIME.into()] },
+            threshold,
+            fires_on_edge: reset.is_empty(),
+            reset,
+            held: if holds { held } else { Vec::new() },
+            arrivals: Vec::new(),
         };
-        let reset = model.reset.iter().enumerate().map(statement).collect::<Result<_>>()?;
-
-        let uses_current = derivatives.iter().flatten().any(|derivative| derivative.any_name(&|name| name == "i"));
-        let equations = model.state.keys().cloned().zip(derivatives.into_iter().map(|expr| expr.unwrap_or(0.0.into())));
-        let system = System { equations: equations.collect(), inputs: &[CURRENTS] };
-        let mut equations = Self { system, threshold, reset, arrivals: Vec::new() };
-        equations.connect(model, incoming, uses_current)?;
+        let mut current = Expr::name("bias") + Expr::name(CURRENTS);
+        if is_given("i_noise") {
+            current = current + Expr::name("i_noise") * Expr::name(CURRENT_NOISE);
+        }
+        equations.connect(model, incoming, current)?;
+        if is_given("rel_rise") {
+            let rise = Expr::name(RISE);
+            equations.system.equations.push((RISE.into(), rise.clone() * -1.0 / Expr::name("tau_rel")));
+            equations.threshold = equations.threshold.replace("v", &(Expr::name("v") - rise));
+            equations.reset.push(Assignment { variable: RISE.into(), value: Expr::name("rel_rise") });
+            equations.held.push(RISE.into());
+        }
+        let System { equations: derivatives, inputs } = &mut equations.system;
+        for (_, derivative) in derivatives {
+            while let Some(noise) = derivative.find_name(&|name| is_noise(name) && !inputs.iter().any(|known| known == name)) {
+                inputs.push(noise.into());
+            }
+        }
         Ok(equations)
     }
 
-    /// Adds the synapses' variables and currents. Projections with equal kinetics share a variable.
-    fn connect(&mut self, model: &NeuronModel, incoming: &[&Link], uses_current: bool) -> Result<()> {
-        let mut current = Expr::name("bias") + Expr::name(CURRENTS);
+    /// Adds the synapses' variables and currents. Projections with equal kinetics share their variables.
+    fn connect(&mut self, model: &NeuronModel, incoming: &[&Link], mut current: Expr) -> Result<()> {
+        let uses_current = self.system.equations.iter().any(|(_, derivative)| derivative.any_name(&|name| name == "i"));
         for link in incoming {
             let key = format!("projections.{}.synapse", link.name);
             let first = incoming.iter().find(|other| other.synapse == link.synapse).unwrap_or(link);
-            let (variable, tau) = match &link.synapse {
-                Synapse::Delta => ("v".into(), None),
-                Synapse::Target(name) if model.state.contains_key(name) => (name.clone(), None),
-                Synapse::Target(name) => return Err(Error::unknown(key, "variable", name, model.state.keys())),
+            let (tau, reversal) = match link.synapse {
+                Synapse::Delta | Synapse::Target(_) => {
+                    let name = if let Synapse::Target(name) = &link.synapse { name } else { "v" };
+                    if !model.state.contains_key(name) {
+                        return Err(Error::unknown(key, "variable", name, model.state.keys()));
+                    }
+                    self.arrivals.push(name.into());
+                    continue;
+                }
                 _ if !uses_current => {
                     return Err(Error::at(key, "this makes a current, but the target's equations have no `i`"));
                 }
-                Synapse::Current => (CURRENTS.into(), None),
-                Synapse::Exponential { tau } => (format!("{}.i", first.name), Some(*tau)),
-                Synapse::Conductance { tau, .. } => (format!("{}.g", first.name), Some(*tau)),
+                Synapse::Current | Synapse::Pulse { .. } => {
+                    self.arrivals.push(CURRENTS.into());
+                    continue;
+                }
+                Synapse::Exponential { tau } => (tau, None),
+                Synapse::Conductance { tau, reversal } => (tau, Some(reversal)),
+                Synapse::Alpha { tau, reversal } => (tau, reversal),
             };
-            if let Some(tau) = tau.filter(|_| first.name == link.name) {
-                let state = Expr::name(&variable);
-                self.system
-                    .equations
-                    .push((variable.clone(), state.clone() * (-1.0 / positive(&format!("{key}.tau"), tau)?)));
-                current = current
-                    + match link.synapse {
-                        Synapse::Conductance { reversal, .. } if !in_range(reversal) => {
-                            return Err(Error::at(key, out_of_range(reversal)));
-                        }
-                        Synapse::Conductance { reversal, .. } => state * (Expr::from(reversal) - Expr::name("v")),
-                        _ => state,
-                    };
+            let output = format!("{}.{}", first.name, if reversal.is_some() { "g" } else { "i" });
+            let onset = matches!(link.synapse, Synapse::Alpha { .. }).then(|| format!("{}.onset", first.name));
+            self.arrivals.push(onset.clone().unwrap_or(output.clone()));
+            if first.name != link.name {
+                continue;
             }
+            let (state, rate) = (Expr::name(&output), 1.0 / positive(&format!("{key}.tau"), tau)?);
+            let mut derivative = state.clone() * -rate;
+            if let Some(onset) = onset {
+                derivative = derivative + Expr::name(&onset) * (std::f64::consts::E * rate);
+                self.system.equations.push((onset.clone(), Expr::name(&onset) * -rate));
+            }
+            self.system.equations.push((output, derivative));
+            current = match reversal {
+                Some(reversal) if !in_range(reversal) => return Err(Error::at(key, out_of_range(reversal))),
+                Some(reversal) => current + state * (Expr::from(reversal) - Expr::name("v")),
+                None => current + state,
+            };
             if self.system.equations.len() > MAX_VARIABLES {
                 return Err(Error::at(key, format!("its target would have more than {MAX_VARIABLES} variables"))
-                    .help("projections with equal kinetics share one"));
+                    .help("projections with equal kinetics share theirs"));
             }
-            self.arrivals.push((link.received, variable));
         }
         self.system.equations.iter_mut().for_each(|(_, derivative)| *derivative = derivative.replace("i", &current));
         Ok(())
@@ -164,6 +125,10 @@ impl Equations {
     /// The method asked for, or else the most exact one that applies, with its step.
     pub fn method(&self, parameters: &Parameters, asked: Option<Method>, dt: f64) -> Result<(Method, Step)> {
         let key = format!("{}.method", parameters.key);
+        if asked.is_none() && self.system.multiplies(is_noise) {
+            return Err(Error::at(key, "the noise depends on the state, so the method decides what it means")
+                .help("set \"euler\" for Itô's meaning, or \"rk4\" for Stratonovich's"));
+        }
         let applies = |method: &Method| self.system.step(*method, dt).is_some();
         let best = || [Method::Exact, Method::ExponentialEuler].into_iter().find(applies).unwrap_or(Method::Euler);
         let method = asked.unwrap_or_else(best);
@@ -220,7 +185,14 @@ pub(super) fn parameters(
 ) -> Result<Parameters> {
     let key = format!("populations.{name}");
     let size = settings.size as usize;
-    let params = Given { owner: name, key: format!("{key}.params"), values: &settings.params, size };
+    let mut values = settings.params.clone();
+    if let Some(name) = &settings.preset {
+        let unknown = || Error::unknown(format!("{key}.preset"), "preset", name, model.presets.keys());
+        for (parameter, value) in model.presets.get(name).ok_or_else(unknown)? {
+            values.entry(parameter.clone()).or_insert((*value).into());
+        }
+    }
+    let params = Given { owner: name, key: format!("{key}.params"), values: &values, size };
     let init = Given { owner: name, key: format!("{key}.init"), values: &settings.init, size };
     let defaults =
         COMMON_PARAMS.iter().copied().chain(model.params.iter().map(|(name, default)| (&**name, &**default)));

@@ -175,6 +175,10 @@ impl Variations {
         Ok(parameter)
     }
 
+    pub fn mentions(&self, target: &str) -> bool {
+        self.sweep.iter().any(|(swept, _)| swept == target) || self.requests.iter().any(|request| request.target == target)
+    }
+
     pub fn swept(&mut self, target: &str) -> Option<Parameter> {
         self.known.push(target.into());
         let (_, values) = self.sweep.iter().find(|(swept, _)| swept == target)?;

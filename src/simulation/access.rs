@@ -6,7 +6,7 @@ use super::{Position, Simulation};
 use crate::engine::Item;
 use crate::equations::flush;
 use crate::error::{Error, Result};
-use crate::plan::{Drive, MAX_COUNT, MAX_MAGNITUDE, Plan, Quantum, Variable};
+use crate::plan::{Drive, MAX_MAGNITUDE, Plan, Quantum, Variable};
 
 impl Simulation {
     /// Gives an input with `feed` its spike counts for the next step, or its values from now on.
@@ -20,10 +20,10 @@ impl Simulation {
         };
         let unknown = || Error::unknown_name("input with `feed` called", input, fed().map(|(source, _)| &source.name));
         let (source, field) = fed().find(|(source, _)| source.name == input).ok_or_else(unknown)?;
-        let is_count = |x: &&f32| x.fract() == 0.0 && (0.0..=MAX_COUNT as f32).contains(*x);
+        let is_count = |x: &&f32| x.fract() == 0.0 && (0.0..=source.most_spikes as f32).contains(*x);
         if let Some(x) = values.iter().find(|x| !source.analog && !is_count(x)) {
             return Err(Error::Usage(format!(
-                "`{input}` takes whole numbers of spikes from 0 to {MAX_COUNT}, not {x}"
+                "`{input}` takes whole numbers of spikes from 0 to {}, not {x}", source.most_spikes
             )));
         }
         let values = self.for_each_trial(input, values, source.size, plan.trials)?;

@@ -34,7 +34,7 @@ impl Simulation {
         let neurons = plan.size_of(plan.populations[population].v);
         Err(Error::Diverged(format!(
             "neuron {} of `{}` diverged in step {step} of episode {episode}, in trial {}; \
-             try a smaller `dt`, another `method` or weaker input, and check the equations for a division, `log` or power with no value",
+             try a smaller `dt`, another `method` or weaker input, and check the equations for a division, `log`, root or power with no value",
             at % neurons,
             plan.population_name(population),
             at / neurons

@@ -100,8 +100,8 @@ pub struct Layout {
     pub indices: Vec<Buffer>,
     /// For each group.
     pub results: Vec<[Buffer; 2]>,
-    /// For each input.
-    pub pixels: Vec<Buffer>,
+    /// For each input, its image or frame.
+    pub data: Vec<Buffer>,
     pub timed: Vec<Buffer>,
     pub step: Buffer,
     pub source: Buffer,
@@ -135,7 +135,13 @@ impl Layout {
             fields: plan.fields.iter().map(|field| place(field.group)).collect(),
             indices: (0..shapes.len()).map(&mut place).collect(),
             results: (0..shapes.len()).map(|group| [place(group), place(group)]).collect(),
-            pixels: plan.sources[..plan.inputs.len()].iter().map(|input| place(input.group)).collect(),
+            data: (plan.sources[..plan.inputs.len()].iter())
+                .map(|input| match input.stimulus.frames.first() {
+                    // What a tape makes of a value that all channels share is worked out once.
+                    Some(frames) if frames.width == 1 => arena.repeating(shapes[input.group].lanes.div_ceil(WIDTH)),
+                    _ => arena.whole(shapes[input.group].vectors),
+                })
+                .collect(),
             timed: (0..plan.timed_words()).map(|_| arena.repeating(1)).collect(),
             step: arena.repeating(1),
             source: arena.repeating(1),
@@ -147,7 +153,7 @@ impl Layout {
         match slot {
             Slot::Field(field) => self.fields[field],
             Slot::Timed(index) => self.timed[index],
-            Slot::Pixel(input) => self.pixels[input],
+            Slot::Pixel(input) | Slot::Frame(input) => self.data[input],
             Slot::Index => self.indices[group],
             Slot::Step => self.step,
             Slot::Source => self.source,
@@ -189,7 +195,12 @@ fn shape(plan: &Plan, group: GroupId, lanes: usize, slices: usize) -> Shape {
 fn same_in_every_trial(plan: &Plan, group: GroupId) -> bool {
     match plan.groups[group].kind {
         GroupKind::Trial | GroupKind::Population => false,
-        GroupKind::Input(input) => matches!(plan.inputs[input], Drive::Spikes(_) | Drive::Values(_)),
+        GroupKind::Input(input) if plan.sources[input].stimulus.per_trial => false,
+        GroupKind::Input(input) => match &plan.inputs[input] {
+            Drive::Spikes => true,
+            Drive::Computed(kernel) => !kernel.tape.loads().any(|slot| matches!(slot, Slot::Field(_))),
+            Drive::Poisson(_) | Drive::Fed(_) => false,
+        },
         GroupKind::Arrivals(projection) => {
             let projection = &plan.projections[projection];
             let kernels = projection.rule.iter().map(|rule| &rule.source.kernel);

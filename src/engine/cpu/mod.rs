@@ -3,6 +3,7 @@
 mod access;
 mod backlog;
 mod delivery;
+mod inputs;
 mod layout;
 mod learning;
 mod matrix;
@@ -29,7 +30,7 @@ use self::spikes::Spikes;
 use self::store::{Store, Weights};
 use super::{Engine, Item, Observations, Schedule, Span};
 use crate::error::{Error, Result};
-use crate::plan::{Drive, InitialWeights, Plan, Projection, Role};
+use crate::plan::{InitialWeights, Plan, Projection, Role};
 
 pub struct Cpu {
     shared: Shared,
@@ -53,8 +54,7 @@ struct Shared {
 /// The plan's tapes, ready to run.
 struct Programs {
     resets: Vec<Program>,
-    /// For each input.
-    draws: Vec<Option<Program>>,
+    inputs: Vec<Option<Program>>,
     /// While learning and while frozen: integrate, then fire.
     populations: Vec<[[Program; 2]; 2]>,
     projections: Vec<ProjectionPrograms>,
@@ -78,9 +78,7 @@ impl Programs {
     fn new(plan: &Plan, layout: &Layout, workspace: &mut Workspace) -> Self {
         let mut compile = |kernel| Program::new(kernel, layout, workspace);
         let resets = plan.resets.iter().map(&mut compile).collect();
-        let draws =
-            plan.inputs.iter().map(|drive| if let Drive::Poisson(p) = drive { Some(compile(&p.draw)) } else { None });
-        let draws = draws.collect();
+        let inputs = plan.inputs.iter().map(|drive| drive.kernel().map(&mut compile)).collect();
         let populations =
             plan.populations.iter().map(|p| p.dynamics.each_ref().map(|d| [compile(&d.integrate), compile(&d.fire)]));
         let populations = populations.collect();
@@ -95,7 +93,7 @@ impl Programs {
                 .collect(),
             normalise: projection.rule.as_ref().and_then(|rule| Some(compile(&rule.normalization.as_ref()?.kernel))),
         });
-        Self { resets, draws, populations, projections: projections.collect() }
+        Self { resets, inputs, populations, projections: projections.collect() }
     }
 }
 
@@ -198,7 +196,7 @@ impl Pack {
         let (plan, layout) = (&shared.plan, &shared.layout);
         Self {
             trials: first..plan.trials.min(first + layout.lanes),
-            slices: (0..layout.slices).map(|number| Slice::new(shared, number)).collect(),
+            slices: (0..layout.slices).map(|number| Slice::new(shared, number, first)).collect(),
             weights: Store::new(shared, false),
         }
     }

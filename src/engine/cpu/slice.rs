@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Shared;
 use super::layout::STRIDE;
 use super::learning::Synapses;
-use super::poisson::Generator;
+use super::inputs::Player;
 use super::sparse::Strengths;
 use super::spikes::{Ring, Spikes};
 use super::store::Weights;
@@ -14,20 +14,19 @@ use super::vector::{self, Vector, WIDTH};
 use crate::engine::Span;
 use crate::equations::{ONE, TRUE};
 use crate::model::WinnerTakeAll;
-use crate::plan::{Drive, Episode, InitialWeights, Population, ProbeKind};
+use crate::plan::{Drive, InitialWeights, Population, ProbeKind};
 
 /// Everything of a slice but its weights.
 #[derive(Clone)]
 pub struct Slice {
     pub number: usize,
+    pub first_trial: usize,
     pub arena: Vec<Vector>,
     /// For each source. A population's latest steps hold this slice's spikes only, until the slices exchange them.
     pub sent: Vec<Ring>,
     /// For each probe, its rows in the order of time, each with all lanes.
     pub log: Vec<Vec<u32>>,
-    generators: Vec<Generator>,
-    /// For each input with a table, the events still to come in this episode.
-    unsent: Vec<Range<usize>>,
+    pub players: Vec<Player>,
     /// For each projection.
     pub inboxes: Vec<Inbox>,
     rivals: Spikes,
@@ -35,7 +34,7 @@ pub struct Slice {
 }
 
 impl Slice {
-    pub fn new(shared: &Shared, number: usize) -> Self {
+    pub fn new(shared: &Shared, number: usize, first_trial: usize) -> Self {
         let (plan, layout) = (&shared.plan, &shared.layout);
         let mut arena = vec![Vector::ZERO; shared.workspace.arena.vectors];
         for (bits, buffer) in &shared.workspace.constants {
@@ -47,11 +46,11 @@ impl Slice {
         }
         Self {
             number,
+            first_trial,
             arena,
             sent: plan.sources.iter().map(|s| Ring::new(s.max_delay, layout.shapes[s.group].lanes)).collect(),
             log: vec![Vec::new(); plan.probes.len()],
-            generators: vec![Generator::default(); plan.inputs.len()],
-            unsent: vec![0..0; plan.inputs.len()],
+            players: vec![Player::default(); plan.inputs.len()],
             inboxes: plan.projections.iter().map(|projection| Inbox::new(shared, projection)).collect(),
             rivals: Spikes::new(layout.lanes),
             firing: Vec::new(),
@@ -88,13 +87,9 @@ impl Slice {
             for (buffer, word) in shared.layout.timed.iter().zip(&episode.timed) {
                 buffer.fill(&mut self.arena, *word);
             }
+            self.cue_inputs(shared, span, episode);
             if span.begin {
-                self.reset(shared, span.phase, episode);
-            }
-            for (drive, unsent) in shared.plan.inputs.iter().zip(&mut self.unsent) {
-                if let Drive::Spikes(tables) = drive {
-                    *unsent = tables[span.phase].seek(episode.sample, span.steps.start);
-                }
+                self.reset(shared);
             }
             for step in span.steps.clone() {
                 shared.layout.step.fill(&mut self.arena, step);
@@ -119,44 +114,11 @@ impl Slice {
         }
     }
 
-    fn reset(&mut self, shared: &Shared, phase: usize, episode: &Episode) {
-        let (plan, layout) = (&shared.plan, &shared.layout);
-        for (input, buffer) in layout.pixels.iter().enumerate() {
-            let Some(images) = plan.images(input, phase) else { continue };
-            let rows = vector::words_mut(&mut self.arena[buffer.range()]).chunks_mut(layout.lanes);
-            rows.zip(images.pixels(episode.sample)).for_each(|(row, pixel)| row.fill(pixel));
-        }
+    fn reset(&mut self, shared: &Shared) {
         shared.programs.resets.iter().for_each(|program| program.run(shared.level, &mut self.arena));
-        for (drive, generator) in plan.inputs.iter().zip(&mut self.generators) {
+        for (drive, player) in shared.plan.inputs.iter().zip(&mut self.players) {
             if let Drive::Poisson(poisson) = drive {
-                generator.gather(shared, poisson, &mut self.arena);
-            }
-        }
-    }
-
-    fn send_inputs(&mut self, shared: &Shared, phase: usize, step: u32) {
-        let layout = &shared.layout;
-        for (input, (drive, draw)) in shared.plan.inputs.iter().zip(&shared.programs.draws).enumerate() {
-            let (source, sent) = (&shared.plan.sources[input], self.sent[input].at_mut(step));
-            match (drive, draw) {
-                (Drive::Spikes(tables), _) => {
-                    let events = tables[phase].take(&mut self.unsent[input], step);
-                    sent.clear();
-                    sent.rows.extend(events.iter().map(|event| event.neuron));
-                    sent.values.extend(events.iter().map(|event| event.count.to_bits()));
-                }
-                (Drive::Values(frames), _) => sent.set(bytemuck::cast_slice(frames[phase].at(step))),
-                (Drive::Fed(field), _) => {
-                    let indices = &self.arena[layout.indices[source.group].range()];
-                    sent.collect(shared.level, &self.arena[layout.range(*field)], indices, u32::MAX);
-                    if !source.analog {
-                        self.arena[layout.range(*field)].fill(Vector::ZERO);
-                    }
-                }
-                (Drive::Poisson(poisson), draw) => {
-                    let draw = draw.as_ref().expect("a Poisson input has a program");
-                    self.generators[input].send(shared, (poisson, draw), &mut self.arena, step, sent);
-                }
+                player.generator.gather(shared, poisson, &mut self.arena);
             }
         }
     }

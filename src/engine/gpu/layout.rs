@@ -98,7 +98,7 @@ impl Layout {
 
         let script = ScriptLayout::new(plan);
         let tallest = plan.projections.iter().filter(|p| p.is_dense()).map(Projection::rows).max().unwrap_or(0);
-        let lane_words = state.words.max(tallies.words).max(script.output_of_a_lane());
+        let lane_words = state.words.max(tallies.words).max(script.words_of_a_lane());
         let needed = lane_words.max(tallest).max(script.input_of_a_replica()) + script.header_words();
         if needed > limit {
             return Err(pieces::too_large(needed, limit));

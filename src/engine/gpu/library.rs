@@ -61,6 +61,7 @@ impl<'a> Library<'a> {
             ("EPISODES_AT", script.episodes_at),
             ("EPISODE_WORDS", script.input.episode),
             ("STREAMED_INPUTS", script.streamed.len()),
+            ("SCRIPT_COPIES", script.copies(layout.trials)),
             ("LOOPS_CUT", LOOPS_CUT),
             ("STEPS_DONE", STEPS_DONE),
             ("NORM_BLOCK", NORM_BLOCK),
@@ -142,6 +143,11 @@ impl<'a> Library<'a> {
         name
     }
 
+    /// An input's place among those whose steps the script holds.
+    pub fn stream(&self, input: usize) -> usize {
+        self.layout.script.streamed.partition_point(|streamed| *streamed < input)
+    }
+
     /// The statements that run a tape for `element`.
     pub fn tape(&self, kernel: &Kernel) -> String {
         let fields = &self.layout.fields;
@@ -150,6 +156,10 @@ impl<'a> Library<'a> {
             Slot::Field(id) => format!("load({}, element)", fields[id]),
             Slot::Timed(index) => format!("episode_word({index}u)"),
             Slot::Pixel(input) => format!("episode_word({}u + element)", self.layout.script.pixels_at[input]),
+            Slot::Frame(input) => {
+                let is_shared = self.plan.sources[input].stimulus.frames[0].width == 1;
+                format!("frame_word({}u, {})", self.stream(input), if is_shared { "0u" } else { "element" })
+            }
             Slot::Index => "element".into(),
             Slot::Step => "step_number".into(),
             Slot::Source => "drawn_source".into(),

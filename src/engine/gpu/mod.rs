@@ -176,16 +176,19 @@ impl Gpu {
         let mut in_flight: Option<InFlight> = None;
         let mut cutter = span.cutter(replicas);
         while let Some(piece) = cutter.cut(pace.submission) {
-            let script = Arc::new(Script::new(&self.plan, &self.layout.script, self.layout.trials, &piece));
-            self.device.upload(&buffers.script, 0, &script.words);
-            let dispatches: Vec<Dispatch> = piece
-                .pieces(pace.launch, replicas)
-                .map(|launch| Dispatch::new(&piece, &launch, replicas, &script))
-                .collect();
+            let mut written: Option<(Arc<Script>, Vec<Dispatch>)> = None;
             for wave in &buffers.waves {
+                written.take_if(|_| self.layout.script.per_trial);
+                let (script, dispatches) = written.get_or_insert_with(|| {
+                    let script = Script::new(&self.plan, &self.layout.script, self.layout.trials, wave.trials.start, &piece);
+                    self.device.upload(&buffers.script, 0, &script.words);
+                    let launches = piece.pieces(pace.launch, replicas);
+                    let dispatches = launches.map(|launch| Dispatch::new(&piece, &launch, replicas, &script)).collect();
+                    (script.into(), dispatches)
+                });
                 let (staging, bytes) =
                     (in_flight.as_ref().map_or(0, |last| 1 - last.staging), 4 * script.output_words as u64);
-                let mut encoder = self.encode(wave, program, &dispatches, Dispatch::is_due);
+                let mut encoder = self.encode(wave, program, dispatches, Dispatch::is_due);
                 encoder.copy_buffer_to_buffer(&buffers.output, 0, &buffers.staging[staging], 0, bytes);
                 encoder.clear_buffer(&buffers.output, 0, Some(bytes));
                 let submission = self.device.queue.submit([encoder.finish()]);

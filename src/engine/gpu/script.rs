@@ -1,12 +1,13 @@
 //! What crosses the bus once in each submission: the script going in, and the probes' rows coming out.
 //!
 //! The script holds where each probe's rows start, a record for each episode (its timed words, then its images), a
-//! start and a length for each streamed input in each step, and last the frames that those point to.
+//! start and a length for each streamed input in each step, and last the frames that those point to. Where an input
+//! has a sample for each trial, so have the records and the starts.
 
 use std::ops::Range;
 
 use crate::engine::{Observations, Span};
-use crate::plan::{Drive, Plan};
+use crate::plan::{Plan, Source};
 
 /// The words of the output that tell whether the device did its work.
 pub const LOOPS_CUT: usize = 0;
@@ -38,7 +39,9 @@ pub struct ScriptLayout {
     pub pixels_at: Vec<usize>,
     /// The inputs whose steps the host provides.
     pub streamed: Vec<usize>,
-    /// For each replica.
+    /// Whether each trial has a copy of its own.
+    pub per_trial: bool,
+    /// For each replica and copy.
     pub input: Traffic,
     /// For each lane.
     pub output: Traffic,
@@ -48,14 +51,12 @@ impl ScriptLayout {
     pub fn new(plan: &Plan) -> Self {
         let mut input = Traffic { step: 0, episode: plan.timed_words() };
         let (mut pixels_at, mut streamed) = (Vec::new(), Vec::new());
-        for (index, (drive, source)) in plan.inputs.iter().zip(&plan.sources).enumerate() {
+        for (index, Source { size, stimulus, .. }) in plan.sources[..plan.inputs.len()].iter().enumerate() {
             pixels_at.push(input.episode);
-            input.episode += plan.images(index, 0).map_or(0, |_| source.size);
-            input.step += 2 + match drive {
-                Drive::Spikes(tables) => 2 * tables.iter().map(|table| table.most_in_a_step()).fold(0, usize::max),
-                Drive::Values(_) => source.size,
-                Drive::Poisson(_) | Drive::Fed(_) => continue,
-            };
+            input.episode += stimulus.images.first().map_or(0, |_| *size);
+            let spikes = stimulus.spikes.iter().map(|table| 2 * table.most_in_a_step());
+            let Some(words) = spikes.chain(stimulus.frames.iter().map(|frames| frames.width)).max() else { continue };
+            input.step += 2 + words;
             streamed.push(index);
         }
         let words = |every_step: bool| {
@@ -63,7 +64,8 @@ impl ScriptLayout {
             probes.map(|probe| probe.words(plan.size_of(probe.field))).sum()
         };
         let output = Traffic { step: words(true), episode: words(false) };
-        Self { episodes_at: plan.probes.len(), pixels_at, streamed, input, output }
+        let per_trial = plan.sources.iter().any(|source| source.stimulus.per_trial);
+        Self { per_trial, episodes_at: plan.probes.len(), pixels_at, streamed, input, output }
     }
 
     /// No buffer starts with more words that belong to no lane.
@@ -75,8 +77,14 @@ impl ScriptLayout {
         self.input.words(1, 1)
     }
 
-    pub fn output_of_a_lane(&self) -> usize {
-        self.output.words(1, 1)
+    /// The most words that one more lane adds to the script or to the output.
+    pub fn words_of_a_lane(&self) -> usize {
+        self.output.words(1, 1).max(if self.per_trial { self.input_of_a_replica() } else { 0 })
+    }
+
+    /// For a wave of `trials`.
+    pub fn copies(&self, trials: usize) -> usize {
+        if self.per_trial { trials } else { 1 }
     }
 }
 
@@ -90,7 +98,7 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn new(plan: &Plan, layout: &ScriptLayout, wave: usize, span: &Span) -> Self {
+    pub fn new(plan: &Plan, layout: &ScriptLayout, wave: usize, first_trial: usize, span: &Span) -> Self {
         let (mut words, mut output_words) = (vec![0; layout.episodes_at], STATUS_WORDS);
         for &index in &plan.phases[span.phase].probes {
             let probe = &plan.probes[index];
@@ -98,24 +106,28 @@ impl Script {
             output_words +=
                 Observations::rows(plan, span, index).count() * wave * probe.words(plan.size_of(probe.field));
         }
-        for episode in span.episodes {
+        let (trials, phase) = (first_trial..first_trial + layout.copies(wave), span.phase);
+        for (episode, trial) in span.episodes.iter().flat_map(|episode| trials.clone().map(move |trial| (episode, trial))) {
             words.extend(&episode.timed);
-            let images = (0..plan.inputs.len()).filter_map(|input| plan.images(input, span.phase));
-            images.for_each(|images| words.extend(images.pixels(episode.sample)));
+            for (input, source) in plan.sources.iter().enumerate() {
+                let images = source.stimulus.images.get(phase);
+                images.into_iter().for_each(|images| words.extend(images.pixels(plan.sample(input, episode, trial))));
+            }
         }
-        let frames_at = words.len();
-        words.resize(frames_at + 2 * span.episodes.len() * span.steps.len() * layout.streamed.len(), 0);
-        let ticks = span.episodes.iter().flat_map(|episode| span.steps.clone().map(|step| (episode.sample, step)));
-        let frames = ticks.flat_map(|tick| layout.streamed.iter().map(move |input| (tick, &plan.inputs[*input])));
-        for (at, ((sample, step), drive)) in (frames_at..).step_by(2).zip(frames) {
-            let start = words.len();
-            match drive {
-                Drive::Spikes(tables) => {
-                    words
-                        .extend(tables[span.phase].at(sample, step).iter().flat_map(|e| [e.neuron, e.count.to_bits()]));
+        let (frames_at, tick_words) = (words.len(), 2 * trials.len() * layout.streamed.len());
+        words.resize(frames_at + span.episodes.len() * span.steps.len() * tick_words, 0);
+        let ticks = span.episodes.iter().flat_map(|episode| span.steps.clone().map(move |step| (episode, step)));
+        let ticks = ticks.flat_map(|tick| trials.clone().map(move |trial| (tick, trial)));
+        let frames = ticks.flat_map(|tick| layout.streamed.iter().map(move |input| (tick, *input)));
+        for (at, (((episode, step), trial), input)) in (frames_at..).step_by(2).zip(frames) {
+            let (stimulus, sample) = (&plan.sources[input].stimulus, plan.sample(input, episode, trial));
+            let mut start = words.len();
+            match stimulus.frames.get(phase) {
+                Some(frames) if step > span.steps.start && frames.number(step - 1) == frames.number(step) => {
+                    start = words[at - tick_words] as usize;
                 }
-                Drive::Values(frames) => words.extend(frames[span.phase].at(step).iter().map(|x| x.to_bits())),
-                Drive::Poisson(_) | Drive::Fed(_) => {}
+                Some(frames) => frames.append(sample, step, &mut words),
+                None => words.extend(stimulus.spikes[phase].at(sample, step).iter().flat_map(|e| [e.neuron, e.count.to_bits()])),
             }
             (words[at], words[at + 1]) = (start as u32, (words.len() - start) as u32 / 2);
         }

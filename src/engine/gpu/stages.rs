@@ -85,11 +85,11 @@ impl Library<'_> {
 
     fn input(&mut self, input: usize) -> Task {
         let (source, fields) = (&self.plan.sources[input], &self.layout.fields);
-        let stream = self.layout.script.streamed.partition_point(|streamed| *streamed < input);
+        let stream = self.stream(input);
         let send = |x: &str| format!("send(source_{input}, element, {x});");
         let (body, loops) = match &self.plan.inputs[input] {
-            Drive::Spikes(_) => (send(&format!("table_count({stream}u, element)")), source.size.ilog2() as usize + 3),
-            Drive::Values(_) => (send(&format!("analog_value({stream}u, element)")), 0),
+            Drive::Spikes => (send(&format!("table_count({stream}u, element)")), source.size.ilog2() as usize + 3),
+            Drive::Computed(kernel) => (self.tape(kernel) + &send("real(results[0])"), 0),
             Drive::Fed(field) => (send(&format!("take_fed({}, element, {})", fields[*field], source.analog)), 0),
             Drive::Poisson(poisson) => {
                 let mut below = poisson.thresholds.iter().map(|threshold| match *threshold {

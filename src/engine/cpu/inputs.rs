@@ -1,0 +1,110 @@
+//! What a slice's inputs send. Every slice of a pack works that out for itself.
+
+use std::ops::Range;
+
+use super::Shared;
+use super::poisson::Generator;
+use super::slice::Slice;
+use super::vector::{self, Vector};
+use crate::engine::Span;
+use crate::plan::{Drive, Episode};
+
+/// Where an input stands in its data.
+#[derive(Clone, Default)]
+pub struct Player {
+    /// For each lane, or one for all.
+    samples: Vec<u32>,
+    /// For each sample, the spikes still to come in this episode.
+    unsent: Vec<Range<usize>>,
+    /// The frame that the arena holds.
+    shown: Option<usize>,
+    frame: Vec<u32>,
+    pub generator: Generator,
+}
+
+/// Writes words to one of `copies` equal parts of each row of `lanes` words.
+fn spread(rows: &mut [Vector], lanes: usize, (copy, copies): (usize, usize), words: impl Iterator<Item = u32>) {
+    let rows = vector::words_mut(rows);
+    if copies == lanes {
+        rows[copy..].iter_mut().step_by(lanes).zip(words).for_each(|(place, word)| *place = word);
+    } else {
+        rows.chunks_mut(lanes).zip(words).for_each(|(row, word)| row.fill(word));
+    }
+}
+
+impl Slice {
+    /// Runs before a span's first step in each episode, and before its reset.
+    pub fn cue_inputs(&mut self, shared: &Shared, span: &Span, episode: &Episode) {
+        let (plan, layout) = (&shared.plan, &shared.layout);
+        for (input, (player, source)) in self.players.iter_mut().zip(&plan.sources).enumerate() {
+            let (stimulus, lanes) = (&source.stimulus, layout.shapes[source.group].lanes);
+            // Spare lanes copy the last trial.
+            let trials = (self.first_trial..).map(|trial| trial.min(plan.trials - 1));
+            player.samples.clear();
+            let trials = trials.take(if stimulus.per_trial { lanes } else { 1 });
+            player.samples.extend(trials.map(|trial| plan.sample(input, episode, trial)));
+            player.shown = None;
+            if let Some(table) = stimulus.spikes.get(span.phase) {
+                player.unsent.clear();
+                player.unsent.extend(player.samples.iter().map(|sample| table.seek(*sample, span.steps.start)));
+            }
+            if let Some(images) = stimulus.images.get(span.phase).filter(|_| span.begin) {
+                for (lane, sample) in player.samples.iter().enumerate() {
+                    let rows = &mut self.arena[layout.data[input].range()];
+                    spread(rows, lanes, (lane, player.samples.len()), images.pixels(*sample));
+                }
+            }
+        }
+    }
+
+    pub fn send_inputs(&mut self, shared: &Shared, phase: usize, step: u32) {
+        let layout = &shared.layout;
+        for (input, (drive, program)) in shared.plan.inputs.iter().zip(&shared.programs.inputs).enumerate() {
+            let (source, sent, player) = (&shared.plan.sources[input], self.sent[input].at_mut(step), &mut self.players[input]);
+            let (results, indices) = (layout.results[source.group][0].range(), layout.indices[source.group].range());
+            let lanes = sent.lanes;
+            match (drive, program) {
+                (Drive::Spikes, _) if lanes == 1 => {
+                    let events = source.stimulus.spikes[phase].take(&mut player.unsent[0], step);
+                    sent.clear();
+                    sent.rows.extend(events.iter().map(|event| event.neuron));
+                    sent.values.extend(events.iter().map(|event| event.count.to_bits()));
+                }
+                (Drive::Spikes, _) => {
+                    let counts = vector::reals_mut(&mut self.arena[results.clone()]);
+                    for (lane, unsent) in player.unsent.iter_mut().enumerate() {
+                        let events = source.stimulus.spikes[phase].take(unsent, step);
+                        events.iter().for_each(|event| counts[event.neuron as usize * lanes + lane] = event.count);
+                    }
+                    sent.collect(shared.level, &self.arena[results.clone()], &self.arena[indices], u32::MAX);
+                    sent.erase(vector::words_mut(&mut self.arena[results]), lanes);
+                }
+                (Drive::Fed(field), _) => {
+                    sent.collect(shared.level, &self.arena[layout.range(*field)], &self.arena[indices], u32::MAX);
+                    if !source.analog {
+                        self.arena[layout.range(*field)].fill(Vector::ZERO);
+                    }
+                }
+                (Drive::Poisson(poisson), Some(draw)) => {
+                    player.generator.send(shared, (poisson, draw), &mut self.arena, step, sent);
+                }
+                (Drive::Computed(_), Some(program)) => {
+                    if let Some(frames) = source.stimulus.frames.get(phase)
+                        && player.shown.replace(frames.number(step)) != player.shown
+                    {
+                        for (lane, sample) in player.samples.iter().enumerate() {
+                            player.frame.clear();
+                            frames.append(*sample, step, &mut player.frame);
+                            let (rows, words) = (&mut self.arena[layout.data[input].room()], player.frame.iter().copied());
+                            spread(rows, lanes, (lane, player.samples.len()), words.cycle());
+                        }
+                    }
+                    program.run(shared.level, &mut self.arena);
+                    vector::words_mut(&mut self.arena[results.clone()])[source.size * lanes..].fill(0);
+                    sent.collect(shared.level, &self.arena[results], &self.arena[indices], u32::MAX);
+                }
+                (_, None) => unreachable!("an input with a tape has a program"),
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Stimuli that hold for an episode: images and rows of features, as the word that each channel is given.
+
+use std::sync::Arc;
+
+use super::limits::{in_range, positive};
+use super::stimuli::{check_numbers, check_rows};
+use crate::equations::word;
+use crate::error::{Error, Result};
+use crate::model::{Array, Code, Input, Numbers, Range};
+
+/// From a sample's numbers to each channel's strength, which lies from 0 to 1 unless the code takes any number.
+#[derive(Clone)]
+pub(super) struct Scaling {
+    /// The numbers for 0 and for 1: a pair for each column, or one for all, or none.
+    ranges: Vec<[f64; 2]>,
+    /// The number of tuning curves, and their width.
+    tuning: Option<(usize, f64)>,
+}
+
+impl Scaling {
+    /// `own` is the input's own array, which an automatic range comes from.
+    pub fn new(key: &str, input: &Input, own: &Array) -> Result<Self> {
+        let (rows, columns) = own.rows_and_columns();
+        let ranges = match &input.range {
+            None => Vec::new(),
+            Some(Range::Same(range)) => vec![*range],
+            Some(Range::Each(ranges)) if ranges.len() == columns => ranges.clone(),
+            Some(Range::Each(ranges)) => {
+                return Err(Error::at(format!("{key}.range"), format!("there are {} ranges for {columns} columns", ranges.len())));
+            }
+            Some(Range::Auto(_)) => {
+                check_numbers(key, own)?;
+                let extremes = |column: usize| {
+                    let numbers = (0..rows).map(|row| own.get(row * columns + column));
+                    let [low, high] = numbers.fold([f64::MAX, f64::MIN], |[low, high], x| [low.min(x), high.max(x)]);
+                    [low, if high > low { high } else { low + 1.0 }]
+                };
+                (0..columns).map(extremes).collect()
+            }
+        };
+        if !ranges.iter().all(|&[low, high]| low < high && in_range(low) && in_range(high)) {
+            return Err(Error::at(format!("{key}.range"), "give a low end, and then a higher one"));
+        }
+        let tuning = match input.tuning {
+            Some(tuning) if tuning.curves < 2 => return Err(Error::at(format!("{key}.tuning.curves"), "must be at least 2")),
+            Some(tuning) => Some((tuning.curves as usize, positive(&format!("{key}.tuning.width"), tuning.width.unwrap_or(1.0))?)),
+            None => None,
+        };
+        Ok(Self { ranges, tuning })
+    }
+}
+
+pub struct Images {
+    array: Arc<Array>,
+    columns: usize,
+    scaling: Scaling,
+    /// What turns each sample's numbers into strengths.
+    scales: Vec<f64>,
+    /// The step of the weakest stimulus, and the strength that sends no spike.
+    latency: Option<(u32, f64)>,
+    pub(super) brightest: f64,
+}
+
+impl Images {
+    /// A latency code spreads its spikes over `steps`.
+    pub(super) fn new(key: &str, array: Arc<Array>, input: &Input, scaling: &Scaling, steps: u32) -> Result<Self> {
+        let ((count, columns), size) = (array.rows_and_columns(), input.size as usize);
+        let (channels, ranges) = (columns * scaling.tuning.map_or(1, |(curves, _)| curves), scaling.ranges.len());
+        if count == 0 || channels != size || (ranges > 1 && ranges != columns) {
+            let message = format!("the shape {:?} makes {channels} channels, but `size` is {size}", array.shape);
+            return Err(Error::at(key, message).help("the first axis counts samples, and the others hold their numbers"));
+        }
+        check_rows(&array)?;
+        let (share_out, is_plain) = (input.total_rate.is_some(), scaling.tuning.is_none() && ranges == 0);
+        let white = match &array.numbers {
+            Numbers::Bytes(bytes) if input.images.is_some() && ranges == 0 => {
+                if !(share_out && is_plain) && bytes.iter().copied().fold(0, u8::max) == 1 {
+                    return Err(Error::at(key, "the pixels are all 0 or 1, but white is 255 in an array of bytes")
+                        .help("save the images as floats or booleans, or multiply them by 255"));
+                }
+                255.0
+            }
+            _ => {
+                check_numbers(key, &array)?;
+                let takes_any = ranges > 0 || (is_plain && input.code == Some(Code::Direct));
+                let is_outside = |x: f64| !takes_any && (x < 0.0 || (x > 1.0 && !(share_out && is_plain)));
+                if let Some(index) = array.iter().position(is_outside) {
+                    let x = array.get(index);
+                    let message = format!("{x} is out of range; give numbers from 0 to 1, or a `range`, which may be \"auto\"");
+                    return Err(Error::data(array.place(key, index), message));
+                }
+                1.0
+            }
+        };
+        let scaling = match scaling.tuning {
+            Some(_) if ranges == 0 => Scaling { ranges: vec![[0.0, white]], ..*scaling },
+            _ => scaling.clone(),
+        };
+        let latency = (input.code == Some(Code::Latency)).then(|| (steps - 1, input.cutoff.unwrap_or(0.0)));
+        let mut images = Self { array, columns, scaling, scales: Vec::new(), latency, brightest: 0.0 };
+        for sample in 0..count {
+            let (sum, peak) = images.sum_and_peak(sample);
+            let scale = 1.0 / if share_out { sum.max(f64::MIN_POSITIVE) } else if is_plain { white } else { 1.0 };
+            images.scales.push(scale);
+            images.brightest = images.brightest.max(peak * scale);
+        }
+        Ok(images)
+    }
+
+    fn sum_and_peak(&self, sample: usize) -> (f64, f64) {
+        if let (Numbers::Bytes(bytes), []) = (&self.array.numbers, &self.scaling.ranges[..]) {
+            let image = &bytes[sample * self.columns..][..self.columns];
+            return (image.iter().map(|&pixel| u64::from(pixel)).sum::<u64>() as f64, image.iter().copied().fold(0, u8::max).into());
+        }
+        self.unscaled(sample).fold((0.0, 0.0), |(sum, peak), x| (sum + x, x.max(peak)))
+    }
+
+    fn unscaled(&self, sample: usize) -> impl Iterator<Item = f64> + '_ {
+        let (ranges, curves) = (&self.scaling.ranges, self.scaling.tuning.map_or(1, |(curves, _)| curves));
+        let channels = (0..self.columns).flat_map(move |column| (0..curves).map(move |curve| (column, curve)));
+        channels.map(move |(column, curve)| {
+            let x = self.array.get(sample * self.columns + column);
+            let Some([low, high]) = ranges.get(column).or(ranges.first()) else { return x };
+            let share = ((x - low) / (high - low)).clamp(0.0, 1.0);
+            self.scaling.tuning.map_or(share, |(_, width)| {
+                let distance = (share * (curves - 1) as f64 - curve as f64) / width;
+                libm::exp(-0.5 * distance * distance)
+            })
+        })
+    }
+
+    pub fn samples(&self) -> u32 {
+        self.scales.len() as u32
+    }
+
+    /// Each channel's strength. In a latency code, the step of its spike.
+    pub fn pixels(&self, sample: u32) -> impl Iterator<Item = u32> + '_ {
+        let sample = (sample % self.samples()) as usize;
+        self.unscaled(sample).map(move |x| match (x * self.scales[sample], self.latency) {
+            (strength, None) => word(strength),
+            (strength, Some((_, cutoff))) if strength <= cutoff => u32::MAX,
+            (strength, Some((last, _))) => ((1.0 - strength) * f64::from(last)).round() as u32,
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! Checks the keys of each input, and loads its data for each phase.
+
+use std::sync::Arc;
+
+use super::build::{Camera, Loader};
+use super::images::Scaling;
+use super::limits::{positive, whole_steps};
+use super::phases::Outline;
+use super::{Frames, Images, SpikeEvents};
+use crate::error::{Error, Result};
+use crate::model::{Code, Data, Input, Model};
+
+/// An input's data. At most one list is not empty, and that has an entry for each phase.
+#[derive(Default)]
+pub struct Stimulus {
+    pub spikes: Vec<Arc<SpikeEvents>>,
+    pub frames: Vec<Arc<Frames>>,
+    pub images: Vec<Arc<Images>>,
+    /// The trial decides the sample, and not the episode.
+    pub per_trial: bool,
+}
+
+impl Stimulus {
+    /// The samples that a phase's episodes go through.
+    pub(super) fn samples(&self, phase: usize) -> u32 {
+        let counts = [
+            self.spikes.get(phase).map(|table| table.samples),
+            self.frames.get(phase).map(|frames| frames.samples),
+            self.images.get(phase).map(|images| images.samples()),
+        ];
+        counts.into_iter().flatten().next().filter(|_| !self.per_trial).unwrap_or(1)
+    }
+}
+
+/// The keys that say where the input's data comes from.
+fn kinds(input: &Input) -> Vec<&'static str> {
+    let kinds = [
+        ("spikes", input.spikes.is_some()),
+        ("raster", input.raster.is_some()),
+        ("events", input.events.is_some()),
+        ("values", input.values.is_some()),
+        ("wave", input.wave.is_some()),
+        ("images", input.images.is_some()),
+        ("features", input.features.is_some()),
+        ("feed", input.feed.is_some()),
+        ("poisson", input.poisson.is_some() && input.values.is_none() && input.wave.is_none()),
+    ];
+    kinds.into_iter().filter_map(|(kind, is_given)| is_given.then_some(kind)).collect()
+}
+
+pub(super) fn load(model: &Model, outlines: &[Outline], loader: &dyn Loader) -> Result<Vec<Stimulus>> {
+    let has_file = |input: &Input| kinds(input).iter().any(|kind| !matches!(*kind, "wave" | "feed" | "poisson"));
+    let with_files = || model.inputs.iter().filter(|(_, input)| has_file(input)).map(|(name, _)| name);
+    for outline in outlines {
+        if let Some(name) = outline.phase.data.keys().find(|name| !with_files().any(|known| known == *name)) {
+            return Err(Error::unknown(outline.key(&format!("data.{name}")), "input with a file", name, with_files()));
+        }
+    }
+    model.inputs.iter().map(|(name, input)| load_one(model, name, input, outlines, loader)).collect()
+}
+
+/// Returns the input's kind.
+fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
+    let [kind] = kinds(input)[..] else {
+        let kinds = "`spikes`, `raster`, `events`, `poisson`, `values`, `wave`, `images`, `features` and `feed`";
+        return Err(Error::at(key, format!("give exactly one of {kinds}")).help("`poisson` may join `values` or `wave`"));
+    };
+    let (is_spikes, is_array) = (matches!(kind, "spikes" | "raster" | "events"), matches!(kind, "images" | "features"));
+    let code = is_array.then(|| input.code.unwrap_or(Code::Rate));
+    let (is_rate, is_latency) = (code == Some(Code::Rate), code == Some(Code::Latency));
+    const ARRAYS: &str = "`images` or `features`";
+    for (option, is_given, is_allowed, owner) in [
+        ("crop", input.crop, is_spikes, "`spikes`, `raster` or `events`"),
+        ("window", input.window.is_some(), is_spikes || is_latency, "`spikes`, `raster`, `events` or a latency code"),
+        ("sensor", input.sensor.is_some(), kind == "events", "`events`"),
+        ("time_unit", input.time_unit.is_some(), kind == "events", "`events`"),
+        ("interval", input.interval.is_some(), kind == "values", "`values`"),
+        ("amplitude", input.amplitude.is_some(), input.is_analog() && kind != "feed", "analog values of its own"),
+        ("range", input.range.is_some(), is_array, ARRAYS),
+        ("tuning", input.tuning.is_some(), is_array, ARRAYS),
+        ("code", input.code.is_some(), is_array, ARRAYS),
+        ("max_rate", input.max_rate.is_some(), is_rate, "`images` or `features` in a rate code"),
+        ("total_rate", input.total_rate.is_some(), is_rate, "`images` or `features` in a rate code"),
+        ("cutoff", input.cutoff.is_some(), is_latency, "a latency code"),
+        ("per_trial", input.per_trial, is_spikes || is_array || kind == "values", "samples"),
+    ] {
+        if is_given && !is_allowed {
+            return Err(Error::at(format!("{key}.{option}"), format!("only an input with {owner} takes it")));
+        }
+    }
+    if is_rate && input.max_rate.is_some() == input.total_rate.is_some() {
+        return Err(Error::at(key, "a rate code needs exactly one of `max_rate` and `total_rate`")
+            .help("`max_rate` is the rate of a white pixel, and `total_rate` that of a whole image"));
+    } else if input.cutoff.is_some_and(|cutoff| !(0.0..1.0).contains(&cutoff)) {
+        return Err(Error::at(format!("{key}.cutoff"), "must be from 0 to just under 1"));
+    } else if input.per_trial && model.trials.is_none() {
+        return Err(Error::at(format!("{key}.per_trial"), "the model has one trial, so only the first sample would play")
+            .help("set `trials` to the number of samples"));
+    }
+    Ok(kind)
+}
+
+fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], loader: &dyn Loader) -> Result<Stimulus> {
+    let (key, dt, size) = (format!("inputs.{name}"), model.dt, input.size);
+    let (kind, window_key) = (check_keys(model, &key, input)?, format!("{key}.window"));
+    let window = match input.window.map(|window| positive(&window_key, window)).transpose()? {
+        Some(window) if whole_steps(window, dt) == 0 => {
+            return Err(Error::at(window_key, format!("{window} ms rounds to no step of {dt} ms")));
+        }
+        window => window.map(|window| whole_steps(window, dt)),
+    };
+    let (mut stimulus, mut spikes) = (Stimulus { per_trial: input.per_trial, ..Stimulus::default() }, Vec::new());
+    if let Some(data) = input.spikes.as_ref().or(input.events.as_ref()) {
+        let camera = (kind == "events").then(|| camera(&key, input)).transpose()?;
+        spikes = each_phase(name, kind, data, outlines, |file_key, data, steps| {
+            let table = camera.map_or_else(|| loader.spikes(file_key, data), |camera| loader.events(file_key, data, camera))?;
+            SpikeEvents::new(&key, &table, size, dt, steps, input.crop)
+        })?;
+    } else if let Some(data) = &input.raster {
+        spikes = each_phase(name, kind, data, outlines, |key, data, steps| {
+            SpikeEvents::from_raster(key, &*loader.array(key, data)?, size, steps, input.crop)
+        })?;
+    } else if let Some(data) = &input.values {
+        let interval_key = format!("{key}.interval");
+        let interval = positive(&interval_key, input.interval.unwrap_or(dt))?;
+        if interval < dt * (1.0 - 1e-9) {
+            return Err(Error::at(interval_key, format!("rows of {interval} ms would be skipped by steps of {dt} ms"))
+                .help("lower `dt`, or average the rows first"));
+        }
+        stimulus.frames = each_phase(name, kind, data, outlines, |key, data, steps| {
+            Frames::rows(key, loader.array(key, data)?, size, dt / interval, steps)
+        })?;
+    } else if let Some(wave) = &input.wave {
+        stimulus.frames = vec![Arc::new(Frames::wave(&format!("{key}.wave"), wave, dt)?); outlines.len()];
+    } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
+        let scaling = Scaling::new(&key, input, &*loader.array(&format!("{key}.{kind}"), data)?)?;
+        stimulus.images = each_phase(name, kind, data, outlines, |key, data, steps| match window.unwrap_or(steps) {
+            window if window > steps => Err(Error::at(&window_key, "it is longer than an episode, so late spikes would be lost")),
+            window => Images::new(key, loader.array(key, data)?, input, &scaling, window),
+        })?;
+    }
+    match window {
+        Some(window) => stimulus.frames.extend(spikes.into_iter().map(|events| Arc::new(Frames::counts(events, size, window)))),
+        None => stimulus.spikes = spikes,
+    }
+    Ok(stimulus)
+}
+
+fn camera(key: &str, input: &Input) -> Result<Camera> {
+    let missing = || Error::at(key, "`events` need a `sensor`").help("give its width and height, which are [34, 34] in N-MNIST");
+    let sensor = input.sensor.ok_or_else(missing)?;
+    match 2 * u128::from(sensor[0]) * u128::from(sensor[1]) {
+        channels if channels == input.size.into() => Ok(Camera { sensor, time_unit: input.time_unit }),
+        channels => Err(Error::at(format!("{key}.size"), format!("must be {channels}: two polarities for each pixel"))),
+    }
+}
+
+/// Prepares the input's own data, or the phase's stand-in, for each phase.
+fn each_phase<T, U>(
+    input: &str,
+    kind: &str,
+    own: &Data<T>,
+    outlines: &[Outline],
+    prepare: impl Fn(&str, &Data<T>, u32) -> Result<U>,
+) -> Result<Vec<Arc<U>>> {
+    let prepared = |outline: &Outline| match outline.phase.data.get(input) {
+        Some(path) => prepare(&outline.key(&format!("data.{input}")), &Data::File(path.clone()), outline.steps),
+        None => prepare(&format!("inputs.{input}.{kind}"), own, outline.steps),
+    };
+    outlines.iter().map(|outline| prepared(outline).map(Arc::new)).collect()
+}
+
