@@ -31,9 +31,10 @@ pub use engine::gpu::{Adapter, adapters};
 pub use error::{Error, ModelError, Result};
 pub use io::OutputFolder;
 pub use model::Model;
+pub use plan::TimeConstant;
 pub use simulation::{
-    Backend, Check, Difference, Engine, Options, Outcome, PhaseSummary, Position, Progress, Recording, Results,
-    Simulation, Summary, self_test, shader_sources, verify,
+    Backend, Check, Difference, Engine, FixedPointSummary, Options, Outcome, PhaseSummary, Position, Progress,
+    Recording, Results, RoundedWeights, Simulation, Summary, self_test, shader_sources, verify,
 };
 
 #[cfg(doctest)]

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser};
-use spikelet::{Engine, Model, Options, OutputFolder, Schedule, Simulation};
+use spikelet::{Engine, FixedPointSummary, Model, Options, OutputFolder, Schedule, Simulation};
 
 use self::progress::Bar;
 
@@ -74,9 +74,10 @@ impl Command {
 
 fn run(job: &Job, engine: Engine, out: Option<PathBuf>) -> Result<()> {
     let (model, options) = job.load(engine)?;
-    let simulation = Simulation::new(&model, &options)?;
+    let mut simulation = Simulation::new(&model, &options)?;
     let name = job.model.file_stem().unwrap_or_default().to_string_lossy();
     let folder = out.map_or_else(|| OutputFolder::numbered("runs", &name), OutputFolder::claim)?;
+    simulation.record_to(&folder)?;
     let mut out = stdout();
     writeln!(out, "engine    {}", simulation.backend())?;
     if simulation.backend().bits_may_differ {
@@ -89,12 +90,32 @@ fn run(job: &Job, engine: Engine, out: Option<PathBuf>) -> Result<()> {
     for (population, rate) in &summary.rates_hz {
         writeln!(out, "rate      {population}: {rate:.2} Hz")?;
     }
+    summary.fixed_point.iter().try_for_each(|report| show_fixed_point(report, &mut out))?;
     for (phase, accuracy) in summary.phases.iter().filter_map(|phase| Some((&phase.name, phase.accuracy?))) {
         writeln!(out, "accuracy  {phase}: {:.2}%", 100.0 * accuracy)?;
     }
     writeln!(out, "time      {:.3} s to build, {:.3} s to run", summary.build_seconds, summary.loop_seconds)?;
     writeln!(out, "digest    {}", summary.digest)?;
     Ok(writeln!(out, "results   {}", folder.path().display())?)
+}
+
+fn show_fixed_point(report: &FixedPointSummary, out: &mut impl Write) -> std::io::Result<()> {
+    let mut line = |text: String| writeln!(out, "{:9} {text}", report.format);
+    for (population, overflows) in &report.overflows {
+        let shift = report.rate_shift_hz.get(population).map(|shift| format!("{shift:+.2} Hz against f32, "));
+        line(format!("{population}: {}{overflows} overflows", shift.unwrap_or_default()))?;
+    }
+    for (name, time) in &report.time_constants {
+        let effect = time.effective.map_or("no decay at all".into(), |tau| format!("{tau:.2} ms"));
+        line(format!("{name}: {} ms acts as {effect}", time.asked))?;
+    }
+    for (name, weights) in report.weights.iter().filter(|(_, weights)| weights.zero + weights.at_limit > 0) {
+        line(format!(
+            "{name}: of {} weights, {} are 0 and {} at the limit",
+            weights.total, weights.zero, weights.at_limit
+        ))?;
+    }
+    report.not_compared.iter().try_for_each(|reason| line(format!("not compared with f32: {reason}")))
 }
 
 fn verify(job: &Job) -> Result<()> {

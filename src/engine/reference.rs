@@ -76,7 +76,16 @@ impl Engine for Reference {
     fn draw_weights(&mut self) -> Result<()> {
         let (plan, episode) = (&*self.plan, self.plan.episode(0, 0));
         for (number, trial) in self.trials.iter_mut().enumerate() {
-            let mut now = Now { plan, trial, number, phase: 0, episode: &episode, step: 0, source: 0, data: vec![Vec::new(); plan.inputs.len()] };
+            let mut now = Now {
+                plan,
+                trial,
+                number,
+                phase: 0,
+                episode: &episode,
+                step: 0,
+                source: 0,
+                data: vec![Vec::new(); plan.inputs.len()],
+            };
             for (index, projection) in plan.projections.iter().enumerate().filter(|(_, p)| number == 0 || !p.shared) {
                 let InitialWeights::Drawn(kernel) = &projection.weights else { continue };
                 let row = |source| {
@@ -95,7 +104,16 @@ impl Engine for Reference {
         let (plan, phase) = (&*self.plan, span.phase);
         for (number, trial) in self.trials.iter_mut().enumerate() {
             for (index, episode) in (span.first..).zip(span.episodes) {
-                let mut now = Now { plan, trial, number, phase, episode, step: 0, source: 0, data: vec![Vec::new(); plan.inputs.len()] };
+                let mut now = Now {
+                    plan,
+                    trial,
+                    number,
+                    phase,
+                    episode,
+                    step: 0,
+                    source: 0,
+                    data: vec![Vec::new(); plan.inputs.len()],
+                };
                 now.show_images();
                 if span.begin {
                     now.reset();
@@ -363,9 +381,14 @@ impl Now<'_> {
     fn observe(&self, seen: &mut Observations, trial: usize, episode: usize, step: Option<u32>) {
         for &index in &self.plan.phases[self.phase].probes {
             let probe = &self.plan.probes[index];
-            if probe.every_step() == step.is_some() {
+            if probe.is_due(step) {
                 let row = seen.row_mut(index, trial, episode, step);
-                for (neuron, &word) in self.trial.fields[probe.field].iter().enumerate() {
+                let words = &self.trial.fields[probe.field];
+                let chosen = probe
+                    .chosen
+                    .as_ref()
+                    .map(|chosen| Vec::from_iter(chosen.neurons.iter().map(|n| words[*n as usize])));
+                for (neuron, &word) in chosen.as_ref().unwrap_or(words).iter().enumerate() {
                     match probe.kind {
                         ProbeKind::Spikes => row[neuron / 32] |= (word & 1) << (neuron % 32),
                         ProbeKind::State | ProbeKind::Counts => row[neuron] = word,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::plan::{Episode, Plan};
+use crate::plan::{Episode, Plan, Probe};
 
 /// The same steps of one or more episodes of a phase.
 #[derive(Clone)]
@@ -21,6 +21,11 @@ pub struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
+    /// The numbers of the rows that a probe gives in each of its episodes.
+    pub fn rows(&self, probe: &Probe) -> Range<u32> {
+        if probe.every_step() { probe.rows(&self.steps) } else { 0..self.end.into() }
+    }
+
     /// Cuts it into pieces at most `steps` long, when `width` episodes run at a time.
     pub fn pieces(&self, steps: u32, width: usize) -> impl Iterator<Item = Span<'a>> + use<'a> {
         let mut cutter = self.cutter(width);
@@ -70,7 +75,6 @@ impl<'a> Cutter<'a> {
 /// What the probes saw in a span, each by trial, episode, step and word.
 pub struct Observations {
     probes: Vec<Seen>,
-    first_step: u32,
 }
 
 #[derive(Default)]
@@ -78,6 +82,8 @@ struct Seen {
     episodes: usize,
     /// In each episode.
     rows: usize,
+    first_row: u32,
+    every: u32,
     /// In each row.
     width: usize,
     words: Vec<u32>,
@@ -88,11 +94,12 @@ impl Observations {
         let mut probes: Vec<Seen> = plan.probes.iter().map(|_| Seen::default()).collect();
         for &index in &plan.phases[span.phase].probes {
             let probe = &plan.probes[index];
-            let rows = if probe.every_step() { span.steps.len() } else { span.end.into() };
-            let (episodes, width) = (span.episodes.len(), probe.words(plan.size_of(probe.field)));
-            probes[index] = Seen { episodes, rows, width, words: vec![0; plan.trials * episodes * rows * width] };
+            let (episodes, rows, width) = (span.episodes.len(), span.rows(probe).len(), probe.width(plan));
+            let words = vec![0; plan.trials * episodes * rows * width];
+            probes[index] =
+                Seen { episodes, rows, first_row: span.rows(probe).start, every: probe.every, width, words };
         }
-        Self { probes, first_step: span.steps.start }
+        Self { probes }
     }
 
     /// All rows of one episode of one trial.
@@ -104,16 +111,16 @@ impl Observations {
     /// The row of a step, or with `None` the row at the end of the episode.
     pub fn row_mut(&mut self, probe: usize, trial: usize, episode: usize, step: Option<u32>) -> &mut [u32] {
         let seen = &mut self.probes[probe];
-        let row =
-            (trial * seen.episodes + episode) * seen.rows + step.map_or(0, |step| step - self.first_step) as usize;
+        let row = (trial * seen.episodes + episode) * seen.rows
+            + step.map_or(0, |step| step / seen.every - seen.first_row) as usize;
         &mut seen.words[row * seen.width..][..seen.width]
     }
 
     /// The episode and step of each row that a probe gives in `span`, in the order of time.
     pub fn rows(plan: &Plan, span: &Span, probe: usize) -> impl Iterator<Item = (usize, Option<u32>)> + use<> {
-        let every_step = plan.probes[probe].every_step();
-        let steps = if every_step { span.steps.clone() } else { 0..span.end.into() };
+        let probe = &plan.probes[probe];
+        let (rows, every) = (span.rows(probe), probe.every_step().then_some(probe.every));
         (span.first..span.first + span.episodes.len())
-            .flat_map(move |episode| steps.clone().map(move |step| (episode, every_step.then_some(step))))
+            .flat_map(move |episode| rows.clone().map(move |row| (episode, every.map(|every| row * every))))
     }
 }

@@ -106,8 +106,10 @@ pub fn tanh<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let raised = a.with_number(Op::Max, x, -10.0);
     let bounded = a.with_number(Op::Min, raised, 10.0);
     let double = a.op(Op::Add, bounded, bounded);
-    let ratio = exprel(a, double);
-    let growth = a.op(Op::Mul, ratio, double);
+    let (ratio, power, size) = (exprel(a, double), exp(a, double), abs(a, double));
+    let (near, far) = (a.op(Op::Mul, ratio, double), a.with_number(Op::Sub, power, 1.0));
+    let is_small = a.with_number(Op::Less, size, 0.7);
+    let growth = a.select(is_small, near, far);
     let sum = a.with_number(Op::Add, growth, 2.0);
     divide(a, growth, sum)
 }

@@ -134,9 +134,10 @@ impl System {
                 stages.push((there, Expr::name(name) + Expr::name(&slope_name(name, stage - 1)) * reach));
             }
             for (variable, derivative) in &self.equations {
-                let slope = moved
-                    .clone()
-                    .fold(derivative.replace(TIME, &(Expr::name(TIME) + reach)), |expr, (name, there)| expr.replace(name, &Expr::name(&there)));
+                let slope =
+                    moved.clone().fold(derivative.replace(TIME, &(Expr::name(TIME) + reach)), |expr, (name, there)| {
+                        expr.replace(name, &Expr::name(&there))
+                    });
                 stages.push((slope_name(variable, stage), slope));
             }
         }

@@ -215,7 +215,7 @@ mod tests {
     #[test]
     fn equations_and_statements_name_their_variable() {
         assert_eq!(parse_equation("dtheta/dt = 1"), Ok((Subject::Derivative("theta".into()), 1.0.into())));
- assert_eq!(parse_equation("drive = 1"), Ok((Subject::Name("drive".into()), 1.0.into())));
+        assert_eq!(parse_equation("drive = 1"), Ok((Subject::Name("drive".into()), 1.0.into())));
         assert_eq!(parse_assignment("w += 2"), Ok(Assignment { variable: "w".into(), value: Expr::name("w") + 2.0 }));
     }
 

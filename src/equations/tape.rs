@@ -70,6 +70,11 @@ impl<S: Copy + Eq + Hash> TapeBuilder<S> {
         if let Node::Constant(bits) = self.tape.nodes[value.0] { Some(bits) } else { None }
     }
 
+    /// All that has been written, under the numbers that were handed out.
+    pub fn so_far(&self) -> &Tape<S> {
+        &self.tape
+    }
+
     /// The tape, less the nodes that no store depends on.
     pub fn finish(self) -> Tape<S> {
         self.prune(&self.tape.stores)
@@ -120,7 +125,7 @@ impl<S: Copy + Eq + Hash> Arithmetic for TapeBuilder<S> {
         let [a, b, c] = operands;
         match (op, operands.map(|operand| self.as_constant(operand))) {
             (_, [Some(a), Some(b), Some(c)]) => self.constant(op.apply(a, b, c)),
-            (Op::Add | Op::Sub | Op::IntAdd | Op::Or | Op::Xor, [_, Some(0), _]) => a,
+            (Op::Add | Op::Sub | Op::IntAdd | Op::IntSub | Op::Or | Op::Xor, [_, Some(0), _]) => a,
             (Op::Add | Op::IntAdd | Op::Or | Op::Xor, [Some(0), ..]) => b,
             (Op::Mul, [_, Some(ONE), _]) | (Op::Mul | Op::And, [Some(0), ..]) => a,
             (Op::Mul, [Some(ONE), ..]) | (Op::Mul | Op::And, [_, Some(0), _]) => b,

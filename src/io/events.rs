@@ -18,7 +18,8 @@ pub fn recordings(folder: &Path) -> Result<Vec<PathBuf>> {
     for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name() {
         let entry = entry.map_err(|cause| Error::data(folder.display(), cause.to_string()))?;
         let is_hidden = entry.file_name().to_string_lossy().starts_with('.');
-        if entry.file_type().is_file() && !is_hidden && has_extension(entry.path(), &[PACKED, ["npy", "csv"]].concat()) {
+        if entry.file_type().is_file() && !is_hidden && has_extension(entry.path(), &[PACKED, ["npy", "csv"]].concat())
+        {
             paths.push(entry.into_path());
         }
     }

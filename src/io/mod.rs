@@ -5,11 +5,13 @@ mod events;
 mod files;
 mod model_file;
 mod output;
+mod sink;
 mod table;
 
 pub use files::Files;
 pub use model_file::locate;
-pub use output::{OutputFolder, write_npy};
+pub use output::{OutputFolder, npy_header, write_npy};
+pub use sink::Sink;
 
 /// Text as editors and spreadsheets save it, with or without a byte-order mark.
 fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {

@@ -4,12 +4,11 @@ use std::fs::{self, File};
 use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use npyz::WriterBuilder;
-
 use crate::error::{Error, Result};
+use crate::plan::gigabytes;
 
 /// An empty folder that is known to be writable. Claim it before a run, so that the run is not lost at its end.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct OutputFolder {
     path: PathBuf,
 }
@@ -46,6 +45,16 @@ impl OutputFolder {
         &self.path
     }
 
+    pub(crate) fn check_room(&self, bytes: f64) -> Result<()> {
+        let free = fs4::available_space(&self.path).map_err(Error::io(&self.path))? as f64;
+        if bytes <= free {
+            return Ok(());
+        }
+        let (needed, free, path) = (gigabytes(bytes), gigabytes(free), self.path.display());
+        Err(Error::at("record", format!("the recordings need {needed}, and the disk of {path} has {free} free"))
+            .help("record fewer neurons, steps, trials or episodes"))
+    }
+
     pub(crate) fn write(
         &self,
         name: &str,
@@ -59,15 +68,13 @@ impl OutputFolder {
     }
 }
 
-pub fn write_npy<T: npyz::AutoSerialize + Copy>(
-    file: impl Write,
+pub fn write_npy<T: npyz::AutoSerialize + bytemuck::Pod>(
+    mut file: impl Write,
     shape: &[usize],
     values: &[T],
 ) -> std::io::Result<()> {
-    let shape: Vec<u64> = shape.iter().map(|length| *length as u64).collect();
-    let mut writer = npyz::WriteOptions::new().default_dtype().shape(&shape).writer(file).begin_nd()?;
-    writer.extend(values.iter().copied())?;
-    writer.finish()
+    file.write_all(&npy_header(&T::default_dtype(), shape))?;
+    file.write_all(bytemuck::cast_slice(values))
 }
 
 /// What comes before the numbers in an NPY file.

@@ -21,6 +21,11 @@ impl Model {
 
     setters!(episodes: u32, trials: u32, seed: u64);
 
+    /// Sets [`fixed_point`](#structfield.fixed_point).
+    pub fn fixed_point(self, settings: impl Into<FixedPoint>) -> Self {
+        Self { fixed_point: Some(settings.into()), ..self }
+    }
+
     /// Adds a kind of neuron.
     pub fn neuron_model(mut self, name: &str, model: NeuronModel) -> Self {
         self.models.insert(name.into(), model);
@@ -64,27 +69,32 @@ impl Model {
     }
 
     /// Records a population's spikes.
-    pub fn record_spikes(self, population: &str) -> Self {
+    pub fn record_spikes(self, population: impl Into<Entry>) -> Self {
         self.record_in(|record| &mut record.spikes, population)
     }
 
     /// Records a population's spike counts in each episode.
-    pub fn record_counts(self, population: &str) -> Self {
+    pub fn record_counts(self, population: impl Into<Entry>) -> Self {
         self.record_in(|record| &mut record.counts, population)
     }
 
+    /// Records a population's mean rate over time.
+    pub fn record_rates(self, population: impl Into<Entry>) -> Self {
+        self.record_in(|record| &mut record.rates, population)
+    }
+
     /// Records a variable, such as `out.v`, at every step.
-    pub fn record_state(self, variable: &str) -> Self {
+    pub fn record_state(self, variable: impl Into<Entry>) -> Self {
         self.record_in(|record| &mut record.state, variable)
     }
 
     /// Records a projection's final weights.
-    pub fn record_weights(self, projection: &str) -> Self {
+    pub fn record_weights(self, projection: impl Into<Entry>) -> Self {
         self.record_in(|record| &mut record.weights, projection)
     }
 
-    fn record_in(mut self, list: fn(&mut Record) -> &mut Vec<String>, name: &str) -> Self {
-        list(self.record.get_or_insert_default()).push(name.into());
+    fn record_in(mut self, list: fn(&mut Record) -> &mut Vec<Entry>, entry: impl Into<Entry>) -> Self {
+        list(self.record.get_or_insert_default()).push(entry.into());
         self
     }
 }
@@ -241,4 +251,12 @@ impl Phase {
         self.schedule.insert(parameter.into(), ramp);
         self
     }
+}
+
+impl Entry {
+    setters!(neurons: Vec<u32>, every: u32, window: f64);
+}
+
+impl FixedPoint {
+    setters!(recalibrate: bool, compare: bool);
 }

@@ -9,7 +9,8 @@ use super::{NeuronModel, Rule};
 pub type Defaults = &'static [(&'static str, &'static str)];
 
 /// Every model has these too.
-pub const COMMON_PARAMS: Defaults = &[("bias", "0"), ("t_ref", "0"), ("i_noise", "0"), ("rel_rise", "0"), ("tau_rel", "10")];
+pub const COMMON_PARAMS: Defaults =
+    &[("bias", "0"), ("t_ref", "0"), ("i_noise", "0"), ("rel_rise", "0"), ("tau_rel", "10")];
 /// A soft reset puts the second statement in place of the first.
 pub const SOFT_RESET: [&str; 2] = ["v = v_reset", "v -= v_th - v_reset"];
 

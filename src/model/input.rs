@@ -71,7 +71,9 @@ impl Input {
         match self.code {
             Some(code) => code == Code::Direct,
             None if self.poisson.is_some() => false,
-            None => self.values.is_some() || self.wave.is_some() || self.window.is_some() || self.feed == Some(Feed::Values),
+            None => {
+                self.values.is_some() || self.wave.is_some() || self.window.is_some() || self.feed == Some(Feed::Values)
+            }
         }
     }
 }

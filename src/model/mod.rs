@@ -4,10 +4,13 @@ mod builder;
 pub(crate) mod builtin;
 mod connect;
 mod data;
+mod fixed_point;
 mod input;
 mod network;
 mod neuron;
 mod phase;
+mod record;
+mod shorthand;
 mod value;
 
 use std::collections::BTreeMap;
@@ -21,13 +24,15 @@ pub use crate::equations::Method;
 pub use connect::{Connect, Density, EdgeList};
 pub use data::{Array, Data, Spike, SpikeTable};
 pub(crate) use data::{Numbers, Origin};
+pub use fixed_point::FixedPoint;
 pub use input::{Auto, Code, Feed, Input, Range, TimeUnit, Tuning, Wave};
 pub use network::{
-    Divisor, Neurons, Norm, Normalize, Plasticity, Population, Projection, Refractory, Reset, Rows, Rule,
-    SameStep, WinnerTakeAll,
+    Divisor, Neurons, Norm, Normalize, Plasticity, Population, Projection, Refractory, Reset, Rows, Rule, SameStep,
+    WinnerTakeAll,
 };
 pub use neuron::{NeuronModel, ShortTerm, Synapse};
 pub use phase::{Curve, Order, Phase, Ramp, Readout, ReadoutRole};
+pub use record::{Entry, Record};
 pub use value::{Distribution, Draw, Selection, Value};
 
 /// A network and the experiment to run on it. Times are in ms and rates in Hz.
@@ -68,6 +73,9 @@ pub struct Model {
     pub readout: Option<Readout>,
     /// What to record; by default the learned weights.
     pub record: Option<Record>,
+    /// Runs the neurons and weights in saturating integers.
+    #[serde(default, deserialize_with = "shorthand::optional")]
+    pub fixed_point: Option<FixedPoint>,
     /// Tells whoever lacks a data file where to get it.
     pub data_hint: Option<String>,
     #[serde(skip)]
@@ -81,21 +89,4 @@ pub(crate) struct ModelFile {
     pub text: String,
     /// Keys whose value is not the file's.
     pub overridden: Vec<Vec<String>>,
-}
-
-/// What a run keeps.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-#[non_exhaustive]
-pub struct Record {
-    /// Populations whose every spike is kept.
-    pub spikes: Vec<String>,
-    /// Populations whose spikes are counted in each episode.
-    pub counts: Vec<String>,
-    /// Variables such as `out.v`, kept at the end of every step.
-    pub state: Vec<String>,
-    /// Projections whose final weights are kept.
-    pub weights: Vec<String>,
-    /// The phases in which spikes, counts and state are recorded; by default all.
-    pub phases: Option<Vec<String>>,
 }

@@ -108,11 +108,15 @@ impl<'de> Deserialize<'de> for Synapse {
             (Some("delta"), None, None, None, None) => return Ok(Self::Delta),
             (Some("current"), None, None, None, None) => return Ok(Self::Current),
             (Some("exponential"), Some(tau), None, None, None) => return Ok(Self::Exponential { tau }),
-            (Some("conductance"), Some(tau), Some(reversal), None, None) => return Ok(Self::Conductance { tau, reversal }),
+            (Some("conductance"), Some(tau), Some(reversal), None, None) => {
+                return Ok(Self::Conductance { tau, reversal });
+            }
             (Some("alpha"), Some(tau), reversal, None, None) => return Ok(Self::Alpha { tau, reversal }),
             (Some("pulse"), None, None, Some(width), None) => return Ok(Self::Pulse { width }),
             (None, None, None, None, Some(variable)) => return Ok(Self::Target(variable)),
-            (Some("alpha"), ..) => "write it as { kind = \"alpha\", tau = ... }, with `reversal` for a conductance".into(),
+            (Some("alpha"), ..) => {
+                "write it as { kind = \"alpha\", tau = ... }, with `reversal` for a conductance".into()
+            }
             (Some("pulse"), ..) => "write it as { kind = \"pulse\", width = ... }".into(),
             (Some("delta" | "current"), ..) => "this kind takes no other key".into(),
             (Some("exponential"), ..) => "write it as { kind = \"exponential\", tau = ... }".into(),

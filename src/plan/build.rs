@@ -11,13 +11,12 @@ use super::stimuli::check_numbers;
 use super::table::Table;
 use super::variations::Variations;
 use super::{
-    Field, FieldId, Group, GroupId, GroupKind, Moment, Plan, Role, Source, TimedWord, input_data, inputs, populations, probes,
-    projections,
+    Field, FieldId, Format, Group, GroupId, GroupKind, Moment, Plan, Role, Source, TimedWord, input_data, inputs,
+    populations, projections, recordings,
 };
 use crate::equations::random::threefry;
 use crate::equations::{Direct, Expr, parse_expr};
 use crate::error::{Error, Result};
-use crate::model::builtin::NEURON_MODELS;
 use crate::model::{Array, Data, EdgeList, Model, Selection, SpikeTable, TimeUnit, Value};
 
 /// Fetches the data that the model names at `key`.
@@ -84,7 +83,10 @@ impl Plan {
             projections: Vec::new(),
             phases,
             probes: Vec::new(),
+            recordings: Vec::new(),
             recorded_weights: Vec::new(),
+            fixed_point: model.fixed_point.as_ref().map(Format::new).transpose()?,
+            time_constants: Vec::new(),
             // `Compiler::episode_key` and `episode_number` read these three.
             timed: vec![episode_key(0), episode_key(1), Box::new(|moment, _| moment.number)],
             free_memory: free_memory as f64,
@@ -98,7 +100,7 @@ impl Plan {
         populations::add(&mut draft, &links)?;
         projections::add(&mut draft, links)?;
         draft.variations.check_targets()?;
-        probes::add(model, &mut draft.plan)?;
+        recordings::add(&mut draft)?;
         Ok(draft.plan)
     }
 }
@@ -114,9 +116,6 @@ fn check_outline(model: &Model) -> Result<()> {
     }
     if model.populations.is_empty() {
         return Err(Error::at("populations", "the model has no neurons").help("add `[populations.NAME]` with a `size`"));
-    }
-    if let Some(name) = model.models.keys().find(|name| NEURON_MODELS.contains_key(*name)) {
-        return Err(Error::at(format!("models.{name}"), "a built-in model has this name").help("choose another"));
     }
     let inputs = model.inputs.iter().map(|(name, input)| ("inputs", name, input.size));
     let populations = model.populations.iter().map(|(name, population)| ("populations", name, population.size));
@@ -159,13 +158,24 @@ impl Given<'_> {
 
 impl Draft<'_> {
     fn add_sources(&mut self) {
-        let inputs = self.model.inputs.iter().enumerate().map(|(index, (name, input))| {
-            (name, input.size, GroupKind::Input(index), input.is_analog())
-        });
+        let inputs = self
+            .model
+            .inputs
+            .iter()
+            .enumerate()
+            .map(|(index, (name, input))| (name, input.size, GroupKind::Input(index), input.is_analog()));
         let populations = self.model.populations.iter().map(|(name, p)| (name, p.size, GroupKind::Population, false));
         for (name, size, kind, analog) in inputs.chain(populations) {
             let group = self.group(size as usize, kind);
-            self.plan.sources.push(Source { name: name.clone(), size: size as usize, group, analog, max_delay: 0, most_spikes: 1, stimulus: Default::default() });
+            self.plan.sources.push(Source {
+                name: name.clone(),
+                size: size as usize,
+                group,
+                analog,
+                max_delay: 0,
+                most_spikes: 1,
+                stimulus: Default::default(),
+            });
         }
     }
 

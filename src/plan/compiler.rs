@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use super::build::Draft;
 use super::draws::Key;
+use super::fixed_point::Rewriting;
 use super::limits::{in_range, whole_steps};
 use super::parameters::Parameters;
 use super::table::Table;
 use super::{FieldId, GroupId, Kernel, Moment, Role, Slot, TRIAL, Variable};
-use crate::equations::{Arithmetic, Binary, Expr, Increment, Method, Op, System, TIME, TapeBuilder, Unary, Value, math, random, word};
+use crate::equations::{
+    Arithmetic, Binary, Expr, Increment, Method, Op, System, TIME, TapeBuilder, Unary, Value, math, random, word,
+};
 use crate::error::{Error, Result};
 
 /// A variable that changes by less than this share in a step would have its time constant rounded away.
@@ -24,6 +27,8 @@ pub(super) struct Compiler<'a, 'm> {
     live: HashMap<String, Value>,
     /// Masks of the elements for which a logarithm, a root or a power so far has no value.
     pub undefined: Vec<Value>,
+    /// Present where the tape is to run in fixed point.
+    pub rewriting: Option<Rewriting>,
 }
 
 impl<'a, 'm> Compiler<'a, 'm> {
@@ -35,17 +40,30 @@ impl<'a, 'm> Compiler<'a, 'm> {
             parameters: parameters.clone(),
             live: HashMap::new(),
             undefined: Vec::new(),
+            rewriting: None,
         }
     }
 
-    pub fn finish(self) -> Kernel {
-        Kernel { group: self.group, tape: self.tape.finish() }
+    fn kernel(&mut self) -> Kernel {
+        let tape = std::mem::take(&mut self.tape);
+        let rewritten = self.rewriting.as_ref().map(|rewriting| rewriting.rewrite(&self.draft.plan, tape.so_far()));
+        Kernel { group: self.group, tape: rewritten.unwrap_or_else(|| tape.finish()) }
+    }
+
+    pub fn finish(mut self) -> Kernel {
+        self.kernel()
     }
 
     /// Finishes a tape that runs before each episode.
-    pub fn finish_reset(self) {
-        let reset = Kernel { group: self.group, tape: self.tape.finish() };
+    pub fn finish_reset(mut self) {
+        let reset = self.kernel();
         self.draft.plan.resets.push(reset);
+    }
+
+    /// Marks a number that depends on no state, so that fixed point rounds it only when it is complete.
+    pub fn exempt(&mut self, value: Value) -> Value {
+        self.rewriting.iter_mut().for_each(|rewriting| _ = rewriting.exempt.insert(value));
+        value
     }
 
     pub fn bind(&mut self, name: &str, value: Value) {
@@ -66,6 +84,36 @@ impl<'a, 'm> Compiler<'a, 'm> {
     }
 
     pub fn lower(&mut self, expr: &Expr) -> Result<Value> {
+        let Some(format) = self.rewriting.as_ref().map(|rewriting| rewriting.format) else {
+            return self.lower_real(expr);
+        };
+        if !expr.any_name(&|name| self.live.contains_key(name)) {
+            if !self.is_live(expr) {
+                let unfit = |x| format!("a parameter or coefficient of {}", format.does_not_hold(x));
+                self.parameters.require("", expr, |x| format.holds(x), unfit)?;
+            }
+            let rewriting = self.rewriting.take();
+            let value = self.lower_real(expr);
+            self.rewriting = rewriting;
+            return Ok(self.exempt(value?));
+        }
+        let needs_floats = match expr {
+            Expr::Unary(op, _) => *op != Unary::Abs,
+            Expr::Binary(Binary::Div, _, y) => self.is_live(y) || self.is_timed(y),
+            Expr::Binary(Binary::Pow, _, y) => !matches!(**y, Expr::Number(y) if y == f64::from(y as u8 % 16)),
+            _ => false,
+        };
+        if needs_floats {
+            return Err(Error::at(
+                &self.parameters.key,
+                "fixed point cannot divide by a variable, or take a function of one",
+            )
+            .help("use a linear model; with conductances, set `method = \"euler\"`"));
+        }
+        self.emit(expr, Self::lower)
+    }
+
+    fn lower_real(&mut self, expr: &Expr) -> Result<Value> {
         if self.is_live(expr) {
             return self.emit(expr, Self::lower);
         }
@@ -112,7 +160,8 @@ impl<'a, 'm> Compiler<'a, 'm> {
             }
             Expr::Where(parts) => {
                 let (condition, zero) = (part(self, &parts[0])?, self.tape.constant(0));
-                let masks = [self.tape.op(Op::IntLess, zero, condition), self.tape.with_bits(Op::IntLess, condition, 1)];
+                let masks =
+                    [self.tape.op(Op::IntLess, zero, condition), self.tape.with_bits(Op::IntLess, condition, 1)];
                 let mut values = [zero; 2];
                 for side in 0..2 {
                     let known = self.undefined.len();
@@ -227,7 +276,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     pub fn variable(&mut self, owner: &str, name: &str, decay: &Expr) -> Result<Variable> {
         let slow = self.lower(&is_slow(decay))?;
         let field = self.draft.field(format!("{owner}.{name}"), self.group, Role::Variable);
-        let carry = (self.tape.as_constant(slow) != Some(0))
+        let carry = (self.tape.as_constant(slow) != Some(0) && self.rewriting.is_none())
             .then(|| self.draft.field(format!("{owner}.{name}.carry"), self.group, Role::Internal));
         Ok(Variable { name: name.into(), field, carry })
     }

@@ -68,14 +68,20 @@ impl<'m> Scope<'m> {
             let Some((name, (own_key, meaning))) = found.and_then(|name| self.named.get_key_value(name)) else { break };
             expr = expr.replace(name, meaning);
             if expr.size() > MAX_SIZE || replaced > MAX_SIZE {
-                let message = format!("`{name}` depends on itself, or leads to over {MAX_SIZE} operations and operands");
+                let message =
+                    format!("`{name}` depends on itself, or leads to over {MAX_SIZE} operations and operands");
                 return Err(Error::at(own_key, message));
             }
         }
         let Some(name) = expr.find_name(&|name| !self.known.contains(&name) && !allowed(name)) else { return Ok(expr) };
         let user = self.named.values().find(|(_, meaning)| !is_input(name) && meaning.any_name(&|used| used == name));
         let names = self.known.iter().copied().chain(["i", TIME].into_iter().filter(|name| allowed(name)));
-        Err(Error::unknown(user.map_or(key, |(key, _)| key), "name", name, names.chain(self.named.keys().map(|n| &**n))))
+        Err(Error::unknown(
+            user.map_or(key, |(key, _)| key),
+            "name",
+            name,
+            names.chain(self.named.keys().map(|n| &**n)),
+        ))
     }
 }
 
@@ -99,7 +105,8 @@ impl<'m> Definition<'m> {
         let equations = equations(&model_key, model, &mut scope)?;
 
         let threshold_key = format!("{model_key}.threshold");
-        let threshold = scope.resolve(&threshold_key, &expression(&threshold_key, &model.threshold)?, |name| name == TIME)?;
+        let threshold =
+            scope.resolve(&threshold_key, &expression(&threshold_key, &model.threshold)?, |name| name == TIME)?;
         if !threshold.is_comparison() {
             return Err(Error::at(threshold_key, "it must be a comparison, such as `v >= 1`"));
         }

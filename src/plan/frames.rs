@@ -34,8 +34,11 @@ impl Frames {
             [rows, columns] if columns == size as usize => (1, rows),
             [samples, rows, columns] if samples > 0 && columns == size as usize => (samples as u32, rows),
             _ => {
-                return Err(Error::at(key, format!("the values have the shape {:?}, but `size` is {size}", array.shape))
-                    .help("give a row for each interval and a column for each channel, for one sample or for each"));
+                return Err(Error::at(
+                    key,
+                    format!("the values have the shape {:?}, but `size` is {size}", array.shape),
+                )
+                .help("give a row for each interval and a column for each channel, for one sample or for each"));
             }
         };
         check_rows(&array)?;
@@ -70,8 +73,13 @@ impl Frames {
             Wave::Pulses { start, width, period, count } => {
                 if whole_steps(positive(&format!("{key}.width"), width)?, dt) == 0 {
                     return fault(format!("a `width` of {width} ms rounds to no step of {dt} ms"));
-                } else if start < 0.0 || period.map_or(count.is_some_and(|count| count != 1), |period| period < width.max(dt)) {
-                    return fault("pulses need a `start` of 0 or more, and to repeat, a `period` of at least their `width`".into());
+                } else if start < 0.0
+                    || period.map_or(count.is_some_and(|count| count != 1), |period| period < width.max(dt))
+                {
+                    return fault(
+                        "pulses need a `start` of 0 or more, and to repeat, a `period` of at least their `width`"
+                            .into(),
+                    );
                 }
                 (vec![start, period.unwrap_or(0.0)], vec![1.0])
             }
@@ -83,7 +91,12 @@ impl Frames {
         if let Some(number) = numbers.into_iter().find(|number| !in_range(*number)) {
             return fault(out_of_range(number));
         }
-        Ok(Self { width: 1, samples: 1, range: extremes(levels.into_iter()), form: Form::Wave { wave: wave.clone(), dt } })
+        Ok(Self {
+            width: 1,
+            samples: 1,
+            range: extremes(levels.into_iter()),
+            form: Form::Wave { wave: wave.clone(), dt },
+        })
     }
 
     /// Which frame a step shows.
@@ -117,12 +130,16 @@ impl Frames {
 fn level(wave: &Wave, step: u32, dt: f64) -> f64 {
     let (time, has_come) = (f64::from(step) * dt, |time: f64| whole_steps(time, dt) <= step);
     match *wave {
-        Wave::Steps { ref points } => points[..points.partition_point(|point| has_come(point[0]))].last().map_or(0.0, |p| p[1]),
-        Wave::Ramp { ref points } => match points.split_at(points.partition_point(|point| point[0] <= time + GRID_SLACK * dt)) {
-            ([.., from], [to, ..]) => from[1] + (to[1] - from[1]) * ((time - from[0]) / (to[0] - from[0])).max(0.0),
-            ([.., only], []) | ([], [only, ..]) => only[1],
-            ([], []) => 0.0,
-        },
+        Wave::Steps { ref points } => {
+            points[..points.partition_point(|point| has_come(point[0]))].last().map_or(0.0, |p| p[1])
+        }
+        Wave::Ramp { ref points } => {
+            match points.split_at(points.partition_point(|point| point[0] <= time + GRID_SLACK * dt)) {
+                ([.., from], [to, ..]) => from[1] + (to[1] - from[1]) * ((time - from[0]) / (to[0] - from[0])).max(0.0),
+                ([.., only], []) | ([], [only, ..]) => only[1],
+                ([], []) => 0.0,
+            }
+        }
         Wave::Pulses { start, width, period, count } => {
             let last = period.map_or(0.0, |_| count.map_or(f64::MAX, |count| f64::from(count) - 1.0));
             let onset = |number: f64| start + number * period.unwrap_or(0.0);
@@ -134,6 +151,8 @@ fn level(wave: &Wave, step: u32, dt: f64) -> f64 {
             };
             f64::from(is_on(next) || is_on(next - 1.0))
         }
-        Wave::Sine { frequency, mean, phase } => mean + libm::sin(std::f64::consts::TAU * frequency * time / 1000.0 + phase),
+        Wave::Sine { frequency, mean, phase } => {
+            mean + libm::sin(std::f64::consts::TAU * frequency * time / 1000.0 + phase)
+        }
     }
 }

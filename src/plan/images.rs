@@ -26,7 +26,10 @@ impl Scaling {
             Some(Range::Same(range)) => vec![*range],
             Some(Range::Each(ranges)) if ranges.len() == columns => ranges.clone(),
             Some(Range::Each(ranges)) => {
-                return Err(Error::at(format!("{key}.range"), format!("there are {} ranges for {columns} columns", ranges.len())));
+                return Err(Error::at(
+                    format!("{key}.range"),
+                    format!("there are {} ranges for {columns} columns", ranges.len()),
+                ));
             }
             Some(Range::Auto(_)) => {
                 check_numbers(key, own)?;
@@ -42,8 +45,12 @@ impl Scaling {
             return Err(Error::at(format!("{key}.range"), "give a low end, and then a higher one"));
         }
         let tuning = match input.tuning {
-            Some(tuning) if tuning.curves < 2 => return Err(Error::at(format!("{key}.tuning.curves"), "must be at least 2")),
-            Some(tuning) => Some((tuning.curves as usize, positive(&format!("{key}.tuning.width"), tuning.width.unwrap_or(1.0))?)),
+            Some(tuning) if tuning.curves < 2 => {
+                return Err(Error::at(format!("{key}.tuning.curves"), "must be at least 2"));
+            }
+            Some(tuning) => {
+                Some((tuning.curves as usize, positive(&format!("{key}.tuning.width"), tuning.width.unwrap_or(1.0))?))
+            }
             None => None,
         };
         Ok(Self { ranges, tuning })
@@ -68,7 +75,9 @@ impl Images {
         let (channels, ranges) = (columns * scaling.tuning.map_or(1, |(curves, _)| curves), scaling.ranges.len());
         if count == 0 || channels != size || (ranges > 1 && ranges != columns) {
             let message = format!("the shape {:?} makes {channels} channels, but `size` is {size}", array.shape);
-            return Err(Error::at(key, message).help("the first axis counts samples, and the others hold their numbers"));
+            return Err(
+                Error::at(key, message).help("the first axis counts samples, and the others hold their numbers")
+            );
         }
         check_rows(&array)?;
         let (share_out, is_plain) = (input.total_rate.is_some(), scaling.tuning.is_none() && ranges == 0);
@@ -86,7 +95,8 @@ impl Images {
                 let is_outside = |x: f64| !takes_any && (x < 0.0 || (x > 1.0 && !(share_out && is_plain)));
                 if let Some(index) = array.iter().position(is_outside) {
                     let x = array.get(index);
-                    let message = format!("{x} is out of range; give numbers from 0 to 1, or a `range`, which may be \"auto\"");
+                    let message =
+                        format!("{x} is out of range; give numbers from 0 to 1, or a `range`, which may be \"auto\"");
                     return Err(Error::data(array.place(key, index), message));
                 }
                 1.0
@@ -100,7 +110,14 @@ impl Images {
         let mut images = Self { array, columns, scaling, scales: Vec::new(), latency, brightest: 0.0 };
         for sample in 0..count {
             let (sum, peak) = images.sum_and_peak(sample);
-            let scale = 1.0 / if share_out { sum.max(f64::MIN_POSITIVE) } else if is_plain { white } else { 1.0 };
+            let scale = 1.0
+                / if share_out {
+                    sum.max(f64::MIN_POSITIVE)
+                } else if is_plain {
+                    white
+                } else {
+                    1.0
+                };
             images.scales.push(scale);
             images.brightest = images.brightest.max(peak * scale);
         }
@@ -110,7 +127,10 @@ impl Images {
     fn sum_and_peak(&self, sample: usize) -> (f64, f64) {
         if let (Numbers::Bytes(bytes), []) = (&self.array.numbers, &self.scaling.ranges[..]) {
             let image = &bytes[sample * self.columns..][..self.columns];
-            return (image.iter().map(|&pixel| u64::from(pixel)).sum::<u64>() as f64, image.iter().copied().fold(0, u8::max).into());
+            return (
+                image.iter().map(|&pixel| u64::from(pixel)).sum::<u64>() as f64,
+                image.iter().copied().fold(0, u8::max).into(),
+            );
         }
         self.unscaled(sample).fold((0.0, 0.0), |(sum, peak), x| (sum + x, x.max(peak)))
     }

@@ -63,7 +63,9 @@ pub(super) fn load(model: &Model, outlines: &[Outline], loader: &dyn Loader) -> 
 fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
     let [kind] = kinds(input)[..] else {
         let kinds = "`spikes`, `raster`, `events`, `poisson`, `values`, `wave`, `images`, `features` and `feed`";
-        return Err(Error::at(key, format!("give exactly one of {kinds}")).help("`poisson` may join `values` or `wave`"));
+        return Err(
+            Error::at(key, format!("give exactly one of {kinds}")).help("`poisson` may join `values` or `wave`")
+        );
     };
     let (is_spikes, is_array) = (matches!(kind, "spikes" | "raster" | "events"), matches!(kind, "images" | "features"));
     let code = is_array.then(|| input.code.unwrap_or(Code::Rate));
@@ -94,8 +96,11 @@ fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
     } else if input.cutoff.is_some_and(|cutoff| !(0.0..1.0).contains(&cutoff)) {
         return Err(Error::at(format!("{key}.cutoff"), "must be from 0 to just under 1"));
     } else if input.per_trial && model.trials.is_none() {
-        return Err(Error::at(format!("{key}.per_trial"), "the model has one trial, so only the first sample would play")
-            .help("set `trials` to the number of samples"));
+        return Err(Error::at(
+            format!("{key}.per_trial"),
+            "the model has one trial, so only the first sample would play",
+        )
+        .help("set `trials` to the number of samples"));
     }
     Ok(kind)
 }
@@ -113,7 +118,8 @@ fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], load
     if let Some(data) = input.spikes.as_ref().or(input.events.as_ref()) {
         let camera = (kind == "events").then(|| camera(&key, input)).transpose()?;
         spikes = each_phase(name, kind, data, outlines, |file_key, data, steps| {
-            let table = camera.map_or_else(|| loader.spikes(file_key, data), |camera| loader.events(file_key, data, camera))?;
+            let table =
+                camera.map_or_else(|| loader.spikes(file_key, data), |camera| loader.events(file_key, data, camera))?;
             SpikeEvents::new(&key, &table, size, dt, steps, input.crop)
         })?;
     } else if let Some(data) = &input.raster {
@@ -135,19 +141,24 @@ fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], load
     } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
         let scaling = Scaling::new(&key, input, &*loader.array(&format!("{key}.{kind}"), data)?)?;
         stimulus.images = each_phase(name, kind, data, outlines, |key, data, steps| match window.unwrap_or(steps) {
-            window if window > steps => Err(Error::at(&window_key, "it is longer than an episode, so late spikes would be lost")),
+            window if window > steps => {
+                Err(Error::at(&window_key, "it is longer than an episode, so late spikes would be lost"))
+            }
             window => Images::new(key, loader.array(key, data)?, input, &scaling, window),
         })?;
     }
     match window {
-        Some(window) => stimulus.frames.extend(spikes.into_iter().map(|events| Arc::new(Frames::counts(events, size, window)))),
+        Some(window) => {
+            stimulus.frames.extend(spikes.into_iter().map(|events| Arc::new(Frames::counts(events, size, window))))
+        }
         None => stimulus.spikes = spikes,
     }
     Ok(stimulus)
 }
 
 fn camera(key: &str, input: &Input) -> Result<Camera> {
-    let missing = || Error::at(key, "`events` need a `sensor`").help("give its width and height, which are [34, 34] in N-MNIST");
+    let missing =
+        || Error::at(key, "`events` need a `sensor`").help("give its width and height, which are [34, 34] in N-MNIST");
     let sensor = input.sensor.ok_or_else(missing)?;
     match 2 * u128::from(sensor[0]) * u128::from(sensor[1]) {
         channels if channels == input.size.into() => Ok(Camera { sensor, time_unit: input.time_unit }),
@@ -169,4 +180,3 @@ fn each_phase<T, U>(
     };
     outlines.iter().map(|outline| prepared(outline).map(Arc::new)).collect()
 }
-

@@ -53,6 +53,7 @@ fn drive(draft: &mut Draft, index: usize, input: &Input) -> Result<(Drive, u32)>
     parameters.require("amplitude", &Expr::name("amplitude"), in_range, out_of_range)?;
     let mut compiler = compiler(draft, index, &parameters);
     let value = compiler.lower(&(Expr::name(STRENGTH) * Expr::name("amplitude")))?;
+    let value = compiler.draft.plan.fixed_point.map_or(value, |format| format.round_wide(&mut compiler.tape, value));
     Ok((Drive::Computed(finish(compiler, value)), 0))
 }
 
@@ -60,7 +61,8 @@ fn drive(draft: &mut Draft, index: usize, input: &Input) -> Result<(Drive, u32)>
 fn parameter(draft: &mut Draft, input: usize, name: &str, value: &Value) -> Result<Arc<Parameters>> {
     let (owner, size) = (draft.plan.sources[input].name.clone(), draft.plan.sources[input].size);
     let key = format!("inputs.{owner}.{name}");
-    let (given, mut parameters) = (Parameter::new(&key, draft.per_neuron(&key, value, size)?), draft.no_parameters(&key));
+    let (given, mut parameters) =
+        (Parameter::new(&key, draft.per_neuron(&key, value, size)?), draft.no_parameters(&key));
     parameters.insert(name, draft.vary(&owner, name, given)?);
     Ok(parameters.into())
 }
@@ -68,7 +70,8 @@ fn parameter(draft: &mut Draft, input: usize, name: &str, value: &Value) -> Resu
 /// One that knows [`STRENGTH`], which is 1 for an input with no data.
 fn compiler<'a, 'm>(draft: &'a mut Draft<'m>, input: usize, parameters: &Arc<Parameters>) -> Compiler<'a, 'm> {
     let (group, stimulus) = (draft.plan.sources[input].group, &draft.plan.sources[input].stimulus);
-    let slot = stimulus.images.first().map(|_| Slot::Pixel(input)).or(stimulus.frames.first().map(|_| Slot::Frame(input)));
+    let slot =
+        stimulus.images.first().map(|_| Slot::Pixel(input)).or(stimulus.frames.first().map(|_| Slot::Frame(input)));
     let mut compiler = Compiler::new(draft, group, parameters);
     let strength = match slot {
         Some(slot) => compiler.tape.load(slot),
@@ -89,7 +92,10 @@ fn poisson(draft: &mut Draft, input: usize, rate_name: &str, rate: &Value) -> Re
     let source = &draft.plan.sources[input];
     let (name, group, Stimulus { frames, images, .. }) = (source.name.clone(), source.group, &source.stimulus);
     if let Some(lowest) = frames.iter().map(|frames| frames.range[0]).find(|lowest| *lowest < 0.0) {
-        return Err(Error::at(&parameters.key, format!("a rate cannot be negative, but what multiplies it falls to {lowest}")));
+        return Err(Error::at(
+            &parameters.key,
+            format!("a rate cannot be negative, but what multiplies it falls to {lowest}"),
+        ));
     }
     let peaks = images.iter().map(|images| images.brightest).chain(frames.iter().map(|frames| frames.range[1]));
     let (mean, varies) = (Expr::name(rate_name) * (draft.plan.dt / 1000.0), !frames.is_empty());

@@ -50,9 +50,11 @@ impl Pulses {
     }
 
     /// Adds the pulses that start and takes away those that end. Returns the level.
-    fn update(&self, compiler: &mut Compiler, starting: Value) -> Value {
+    fn update(&self, compiler: &mut Compiler, starting: Value, unit: f64) -> Value {
         let [mut level, mut carry, until] = self.state().map(|field| compiler.load(field));
-        let (heard, tape, width) = (compiler.load(self.echo.heard), &mut compiler.tape, self.echo.ring.len() as u32);
+        let heard = compiler.load(self.echo.heard);
+        let heard = compiler.tape.with_number(Op::Mul, heard, unit);
+        let (heard, tape, width) = (compiler.exempt(heard), &mut compiler.tape, self.echo.ring.len() as u32);
         let (step, zero) = (tape.load(Slot::Step), tape.constant(0));
         let is_stale = tape.with_bits(Op::IntLess, step, width);
         let ending = tape.select(is_stale, zero, heard);
@@ -82,8 +84,13 @@ fn exact_sum(tape: &mut TapeBuilder<Slot>, a: Value, b: Value) -> (Value, Value)
 /// What a projection gives to its target's variable or current in this step.
 pub(super) fn input(compiler: &mut Compiler, link: &Link) -> Value {
     let received = compiler.load(link.received);
-    let amount = link.pulses.as_ref().map_or(received, |pulses| pulses.update(compiler, received));
-    compiler.tape.with_number(Op::Mul, amount, if link.short_term.is_some() { 1.0 / PARTS } else { 1.0 })
+    let amount = compiler.tape.with_number(Op::Mul, received, unit(link));
+    let amount = compiler.exempt(amount);
+    link.pulses.as_ref().map_or(amount, |pulses| pulses.update(compiler, amount, unit(link)))
+}
+
+fn unit(link: &Link) -> f64 {
+    if link.short_term.is_some() { 1.0 / PARTS } else { 1.0 }
 }
 
 /// Tsodyks and Markram's synapse. Its state depends on the arrivals alone, so a branch has it once.
@@ -96,17 +103,27 @@ pub(super) fn release(draft: &mut Draft, link: &Link) -> Result<Option<Release>>
     }
     let (branches, most) = (source.size * link.wired.delays.len(), source.most_spikes);
     if source.analog || most > MAX_SPIKES {
-        return Err(Error::at(key, format!("it needs a source of spikes, with at most {MAX_SPIKES} of a channel in a step")));
+        return Err(Error::at(
+            key,
+            format!("it needs a source of spikes, with at most {MAX_SPIKES} of a channel in a step"),
+        ));
     }
     let values = [("u", u), ("tau_rec", tau_rec), ("tau_facil", tau_facil)].map(|(name, x)| (name.into(), x.into()));
     let mut parameters = draft.no_parameters(&key);
     let given = Given { owner: name, key, values: &values.into(), size: 1 };
     draft.define(&mut parameters, &given, ["u", "tau_rec", "tau_facil"].map(|name| (name, "0")).into_iter())?;
-    parameters.require("u", &Expr::name("u"), |u| u > 0.0 && u <= 1.0, |u| format!("must be above 0 and up to 1, but is {u}"))?;
+    parameters.require(
+        "u",
+        &Expr::name("u"),
+        |u| u > 0.0 && u <= 1.0,
+        |u| format!("must be above 0 and up to 1, but is {u}"),
+    )?;
     ["tau_rec", "tau_facil"].into_iter().try_for_each(|tau| parameters.require_not_negative(tau))?;
 
-    let (group, instant) = (draft.group(branches, GroupKind::Arrivals(draft.plan.projections.len())), draft.plan.dt / 1e3);
-    let [arrived, amount] = ["arrived", "amount"].map(|what| draft.field(format!("{name}.release.{what}"), group, Role::Scratch));
+    let (group, instant) =
+        (draft.group(branches, GroupKind::Arrivals(draft.plan.projections.len())), draft.plan.dt / 1e3);
+    let [arrived, amount] =
+        ["arrived", "amount"].map(|what| draft.field(format!("{name}.release.{what}"), group, Role::Scratch));
     let mut compiler = Compiler::new(draft, group, &Arc::new(parameters));
     let mut trace = |variable: &str, tau: &str| -> Result<_> {
         let lasts = compiler.lower(&Expr::from(0.0).binary(Binary::Less, Expr::name(tau)))?;

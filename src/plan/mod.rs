@@ -4,6 +4,7 @@ mod build;
 mod compiler;
 mod definition;
 mod draws;
+mod fixed_point;
 mod frames;
 mod images;
 mod input_data;
@@ -17,6 +18,7 @@ mod probes;
 mod projection;
 mod projections;
 mod random_wiring;
+mod recordings;
 mod rule;
 mod sparse;
 mod stimuli;
@@ -26,15 +28,16 @@ mod variations;
 mod weights;
 mod wiring;
 
-
 pub use build::{Camera, Loader};
+pub use fixed_point::{Format, TimeConstant};
 pub use frames::Frames;
 pub use images::Images;
 pub use input_data::Stimulus;
 pub use limits::{MAX_MAGNITUDE, gigabytes};
-pub use phases::{Episode, Moment, Phase};
+pub use phases::{Episode, Moment, Phase, steps_in};
 pub use probes::{Probe, ProbeKind};
 pub use projection::{Echo, Factors, Normalization, Projection, Release, Rule};
+pub use recordings::{Form, Recording, recorded_episodes};
 pub(crate) use sparse::with_targets;
 pub use sparse::{Sparse, Target, Targets};
 pub use stimuli::SpikeEvents;
@@ -79,7 +82,11 @@ pub struct Plan {
     pub projections: Vec<Projection>,
     pub phases: Vec<Phase>,
     pub probes: Vec<Probe>,
+    pub recordings: Vec<Recording>,
     pub recorded_weights: Vec<usize>,
+    pub fixed_point: Option<Format>,
+    /// What fixed point makes of them, by name.
+    pub time_constants: Vec<(String, TimeConstant)>,
     timed: Vec<TimedWord>,
     /// In bytes, before the network is built and after.
     free_memory: f64,
@@ -220,6 +227,8 @@ pub struct Population {
     /// A sum over the phase, episode and step of every spike.
     pub spike_hash: FieldId,
     pub watch: Option<Watch>,
+    /// How often fixed point has saturated.
+    pub overflows: Option<FieldId>,
 }
 
 /// Where each neuron first left the range of sane values. Both are 0 while it has not.

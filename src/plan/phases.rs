@@ -76,6 +76,10 @@ impl Plan {
     }
 }
 
+pub fn steps_in(phases: &[Phase]) -> u64 {
+    phases.iter().map(|phase| u64::from(phase.episodes) * u64::from(phase.steps)).sum()
+}
+
 /// A phase as the user wrote it, with the length of its episodes.
 pub(super) struct Outline {
     pub phase: model::Phase,

@@ -5,28 +5,31 @@ use std::sync::Arc;
 use super::build::Draft;
 use super::compiler::Compiler;
 use super::definition::Definition;
+use super::fixed_point::Rewriting;
 use super::kinetics::{self, Pulses};
-use super::table::Table;
 use super::limits::MAX_MAGNITUDE;
 use super::parameters::Parameters;
 use super::projections::Link;
 use super::system::{self, CURRENTS, Equations, initial};
-use super::{Dynamics, FieldId, GroupId, Kernel, Population, Role, Slot, Variable, Watch};
+use super::table::Table;
+use super::{Dynamics, FieldId, GroupId, Kernel, Plan, Population, Role, Slot, Variable, Watch};
 use crate::equations::{Arithmetic, Expr, Method, Op, Step, TIME, TRUE, TapeBuilder, Value, math, word};
 use crate::error::{Error, Result};
+use crate::model::builtin::NEURON_MODELS;
 use crate::model::{self, WinnerTakeAll};
 
 pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
     for (index, (name, population)) in draft.model.populations.iter().enumerate() {
         let incoming: Vec<usize> = (0..links.len()).filter(|&link| links[link].target == index).collect();
         let source = draft.plan.inputs.len() + index;
-        let neurons = Neurons::new(draft, name, population, source, incoming.iter().map(|&link| &links[link]).collect())?;
+        let neurons =
+            Neurons::new(draft, name, population, source, incoming.iter().map(|&link| &links[link]).collect())?;
         neurons.reset(draft)?;
         let mut dynamics = |frozen| -> Result<Dynamics> {
             Ok(Dynamics { integrate: neurons.integrate(draft, frozen)?, fire: neurons.fire(draft, frozen)? })
         };
         let dynamics = [dynamics(false)?, dynamics(true)?];
-        let Neurons { variables, crossed, fired, count, total, spike_hash, watch, .. } = neurons;
+        let Neurons { variables, crossed, fired, count, total, spike_hash, watch, overflows, .. } = neurons;
         draft.plan.populations.push(Population {
             source,
             incoming,
@@ -40,9 +43,23 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
             total,
             spike_hash,
             watch,
+            overflows,
         });
     }
     Ok(())
+}
+
+fn compiler<'d, 'm>(
+    draft: &'d mut Draft<'m>,
+    group: GroupId,
+    parameters: &Arc<Parameters>,
+    overflows: Option<FieldId>,
+) -> Compiler<'d, 'm> {
+    let rewriting = draft.plan.fixed_point.zip(overflows);
+    let mut compiler = Compiler::new(draft, group, parameters);
+    compiler.rewriting =
+        rewriting.map(|(format, overflows)| Rewriting { format, overflows, exempt: Default::default() });
+    compiler
 }
 
 /// A population's equations and fields.
@@ -60,6 +77,7 @@ struct Neurons<'a> {
     /// Whether the threshold held in the last step, in a model with no reset.
     above: Option<FieldId>,
     watch: Option<Watch>,
+    overflows: Option<FieldId>,
     /// The first step in which each neuron may fire again, if any has a refractory period.
     ready_at: Option<FieldId>,
     crossed: FieldId,
@@ -91,14 +109,16 @@ impl<'a> Neurons<'a> {
             Some(neurons) => draft.selected(&format!("{key}.silenced"), neurons, settings.size as usize)?,
             None => Table::uniform(false),
         };
-        equations.check_reset(&parameters, settings)?;
+        equations.check_reset(&parameters, settings, model)?;
         let (method, step) = equations.method(&parameters, settings.method, draft.plan.dt)?;
         // The leaky integrators cannot run away under a stable method, and they are spared the check.
-        let is_leaky = matches!(settings.model.as_deref(), None | Some("lif" | "alif"));
-        let is_watched = !is_leaky || equations.system.equations.len() > model.state.len();
+        let is_leaky = ["lif", "alif"].iter().any(|name| std::ptr::eq(model, &NEURON_MODELS[*name]));
+        let is_watched =
+            (!is_leaky || equations.system.equations.len() > model.state.len()) && draft.plan.fixed_point.is_none();
 
         let group = draft.plan.sources[source].group;
-        let mut compiler = Compiler::new(draft, group, &parameters);
+        let overflows = draft.plan.fixed_point.map(|_| draft.field(format!("{name}.overflows"), group, Role::Tally));
+        let mut compiler = compiler(draft, group, &parameters, overflows);
         let variables = equations.system.equations.iter().zip(&step.increments);
         let variables = variables.map(|((variable, _), increment)| compiler.variable(name, variable, &increment.decay));
         let variables: Vec<Variable> = variables.collect::<Result<_>>()?;
@@ -106,11 +126,12 @@ impl<'a> Neurons<'a> {
         let refractory = compiler.tape.as_constant(refractory_steps) != Some(0);
 
         for variable in variables.iter().filter(|variable| settings.keep.contains(&variable.name)) {
+            let held = |plan: &Plan, x: f64| plan.representable(f32::from_bits(word(x))).to_bits();
             let first = parameters.evaluate(&Expr::name(&initial(&variable.name)), 0);
-            draft.plan.initial.push((variable.field, first.map(word)));
+            draft.plan.initial.push((variable.field, first.map(|x| held(&draft.plan, x))));
             for (phase, value) in draft.variations.assignments(&format!("{name}.{}", variable.name))? {
-                let assignments = &mut draft.plan.phases[phase].assignments;
-                assignments.push((variable.field, word(value)));
+                let (value, assignments) = (held(&draft.plan, value), &mut draft.plan.phases[phase].assignments);
+                assignments.push((variable.field, value));
                 assignments.extend(variable.carry.map(|carry| (carry, 0)));
             }
         }
@@ -132,6 +153,7 @@ impl<'a> Neurons<'a> {
             total: field("total", Role::Tally),
             spike_hash: field("spike_hash", Role::Tally),
             fired,
+            overflows,
             settings,
             incoming,
             silenced: silenced.map(|is_silenced| if is_silenced { TRUE } else { 0 }),
@@ -149,7 +171,7 @@ impl<'a> Neurons<'a> {
 
     /// A compiler in which each variable stands for its stored value.
     fn compiler<'d, 'm>(&self, draft: &'d mut Draft<'m>) -> Compiler<'d, 'm> {
-        let mut compiler = Compiler::new(draft, self.group, &self.parameters);
+        let mut compiler = compiler(draft, self.group, &self.parameters, self.overflows);
         for variable in &self.variables {
             let value = compiler.load(variable.field);
             compiler.bind(&variable.name, value);

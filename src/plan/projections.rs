@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::build::Draft;
 use super::kinetics::{self, Pulses};
+use super::limits::positive;
 use super::wiring::{self, Ends, Wired};
 use super::{FieldId, InitialWeights, Projection, Role, Source, rule, weights};
 use crate::error::{Error, Result};
@@ -78,13 +79,30 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
             longest_delay: longest_episode,
         };
         let wired = wiring::wire(draft, &key, projection, &ends)?;
-        let synapse = projection.synapse.clone().unwrap_or(if from.analog { Synapse::Current } else { Synapse::Delta });
+        let mut synapse =
+            projection.synapse.clone().unwrap_or(if from.analog { Synapse::Current } else { Synapse::Delta });
         let group = to.group;
+        if let Synapse::Exponential { tau } | Synapse::Conductance { tau, .. } | Synapse::Alpha { tau, .. } =
+            &mut synapse
+        {
+            let method = model.populations.values().nth(target).and_then(|population| population.method);
+            *tau = draft.time_constant(format!("{name}.tau"), positive(&format!("{key}.synapse.tau"), *tau)?, method);
+        }
         let received = draft.field(format!("{name}.received"), group, Role::Scratch);
-        let pulses = if let Synapse::Pulse { width } = synapse { Some(Pulses::new(draft, name, group, width)?) } else { None };
+        let pulses =
+            if let Synapse::Pulse { width } = synapse { Some(Pulses::new(draft, name, group, width)?) } else { None };
         let max_delay = &mut draft.plan.sources[source].max_delay;
         *max_delay = wired.delays.iter().copied().fold(*max_delay, u32::max);
-        Ok(Link { name: name.clone(), source, target, wired, synapse, short_term: projection.short_term, pulses, received })
+        Ok(Link {
+            name: name.clone(),
+            source,
+            target,
+            wired,
+            synapse,
+            short_term: projection.short_term,
+            pulses,
+            received,
+        })
     };
     let links: Vec<Link> = model.projections.iter().map(link_one).collect::<Result<_>>()?;
     draft.plan.levels = levels(model, &links)?;

@@ -68,8 +68,11 @@ impl SpikeEvents {
             [rows, columns] if columns == size as usize => (1, rows),
             [samples, rows, columns] if samples > 0 && columns == size as usize => (samples, rows),
             _ => {
-                return Err(Error::at(key, format!("the raster has the shape {:?}, but `size` is {size}", array.shape))
-                    .help("its axes are sample, step and channel; with one sample, the first may be left out"));
+                return Err(Error::at(
+                    key,
+                    format!("the raster has the shape {:?}, but `size` is {size}", array.shape),
+                )
+                .help("its axes are sample, step and channel; with one sample, the first may be left out"));
             }
         };
         check_rows(array)?;
@@ -84,7 +87,8 @@ impl SpikeEvents {
                 return Err(Error::data(array.place(key, index), message));
             }
             let (row, neuron) = (index / size as usize, (index % size as usize) as u32);
-            let event = SpikeEvent { sample: (row / rows) as u32, step: (row % rows) as u32, neuron, count: count as f32 };
+            let event =
+                SpikeEvent { sample: (row / rows) as u32, step: (row % rows) as u32, neuron, count: count as f32 };
             events.extend(Some(event).filter(|event| event.step < steps));
         }
         Ok(Self { events, samples: samples as u32 })

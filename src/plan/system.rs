@@ -3,9 +3,10 @@
 use super::build::{Draft, Given, expression};
 use super::compiler::is_noise;
 use super::definition::{Definition, MAX_VARIABLES};
-use super::limits::{in_range, out_of_range, positive};
+use super::limits::{in_range, out_of_range};
 use super::parameters::Parameters;
 use super::projections::Link;
+use super::table::Table;
 use crate::equations::{Assignment, Expr, Method, Step, System, TIME};
 use crate::error::{Error, Result};
 use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS};
@@ -37,7 +38,12 @@ pub(super) struct Equations {
 
 impl Equations {
     /// `is_given` tells whether the model, its sweep or a phase gives a value to a parameter.
-    pub fn new(definition: Definition, settings: &Population, incoming: &[&Link], is_given: impl Fn(&str) -> bool) -> Result<Self> {
+    pub fn new(
+        definition: Definition,
+        settings: &Population,
+        incoming: &[&Link],
+        is_given: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
         let Definition { model, equations, threshold, reset, held } = definition;
         let holds = settings.refractory.map_or(!reset.is_empty(), |mode| mode == Refractory::Hold);
         let mut equations = Self {
@@ -62,7 +68,9 @@ impl Equations {
         }
         let System { equations: derivatives, inputs } = &mut equations.system;
         for (_, derivative) in derivatives {
-            while let Some(noise) = derivative.find_name(&|name| is_noise(name) && !inputs.iter().any(|known| known == name)) {
+            while let Some(noise) =
+                derivative.find_name(&|name| is_noise(name) && !inputs.iter().any(|known| known == name))
+            {
                 inputs.push(noise.into());
             }
         }
@@ -101,7 +109,7 @@ impl Equations {
             if first.name != link.name {
                 continue;
             }
-            let (state, rate) = (Expr::name(&output), 1.0 / positive(&format!("{key}.tau"), tau)?);
+            let (state, rate) = (Expr::name(&output), 1.0 / tau);
             let mut derivative = state.clone() * -rate;
             if let Some(onset) = onset {
                 derivative = derivative + Expr::name(&onset) * (std::f64::consts::E * rate);
@@ -153,10 +161,10 @@ impl Equations {
     }
 
     /// Refuses a reset that leaves `v` at its threshold, where the parameters alone tell.
-    pub fn check_reset(&self, parameters: &Parameters, settings: &Population) -> Result<()> {
+    pub fn check_reset(&self, parameters: &Parameters, settings: &Population, model: &NeuronModel) -> Result<()> {
         let message = |_| "the reset is not below the threshold, so a neuron that fires would never stop".into();
-        let built_in = NEURON_MODELS.get(settings.model.as_deref().unwrap_or("lif"));
-        if built_in.is_some_and(|model| model.params.contains_key("v_reset")) {
+        if NEURON_MODELS.values().any(|built_in| std::ptr::eq(built_in, model)) && model.params.contains_key("v_reset")
+        {
             let blamed =
                 ["v_reset", "v_rest"].into_iter().find(|name| settings.params.contains_key(*name)).unwrap_or("v_th");
             return (parameters.require(
@@ -165,7 +173,12 @@ impl Equations {
                 |gap| gap > 0.0,
                 message,
             ))
-            .map_err(|error| error.help("`v_reset` is `v_rest` unless given, and `v_th` is 1"));
+            .map_err(|error| {
+                error.help(format!(
+                    "unless given, `v_reset` is {} and `v_th` is {}",
+                    model.params["v_reset"], model.params["v_th"]
+                ))
+            });
         }
         let Some(last) = self.reset.iter().rfind(|statement| statement.variable == "v") else { return Ok(()) };
         let still_crossed = self.threshold.replace("v", &last.value);
@@ -215,6 +228,17 @@ pub(super) fn parameters(
 
     let mut parameters = draft.no_parameters(&key);
     draft.define(&mut parameters, &params, defaults)?;
+    for tau in model.params.keys().filter(|parameter| parameter.starts_with("tau_")) {
+        let Some(mut parameter) = parameters.get(tau).cloned() else { continue };
+        if let (Some(key), true) = (&parameter.changed_at, draft.plan.recalibrates()) {
+            return Err(Error::at(key, "a phase cannot change a time constant that fixed point recalibrates"));
+        }
+        parameter.base = match parameter.base.as_uniform() {
+            Some(asked) => Table::uniform(draft.time_constant(format!("{name}.{tau}"), asked, settings.method)),
+            None => parameter.base.map(|asked| draft.plan.calibrate(asked, settings.method).1),
+        };
+        parameters.insert(tau, parameter);
+    }
     for (variable, default) in &model.state {
         let default = variables()
             .fold(expression(&key, default)?, |expr, other| expr.replace(other, &Expr::name(&initial(other))));

@@ -176,7 +176,8 @@ impl Variations {
     }
 
     pub fn mentions(&self, target: &str) -> bool {
-        self.sweep.iter().any(|(swept, _)| swept == target) || self.requests.iter().any(|request| request.target == target)
+        self.sweep.iter().any(|(swept, _)| swept == target)
+            || self.requests.iter().any(|request| request.target == target)
     }
 
     pub fn swept(&mut self, target: &str) -> Option<Parameter> {

@@ -129,7 +129,7 @@ pub(super) fn plan(
     let (weights, (largest, median)) = match weight {
         Value::Number(weight) => {
             let weight = checked(*weight).map_err(|message| Error::at(&key, message))?;
-            (drawn(draft, link, None, |compiler| compiler.tape.number(weight.into())), (weight.abs(), weight.abs()))
+            (drawn(draft, link, bounds, |compiler| compiler.tape.number(weight.into())), (weight.abs(), weight.abs()))
         }
         &Value::Draw(from) => {
             let [low, high] = draws::range(&key, from)?;
@@ -145,18 +145,32 @@ pub(super) fn plan(
         Value::Array(data) => {
             let array = draft.loader.array(&key, data)?;
             let weight = |at| checked(array.get(at)).map_err(|message| Error::data(array.place(&key, at), message));
-            let weights: Vec<f32> =
+            let mut weights: Vec<f32> =
                 listed(&key, &array, projection, *shape, *synapses)?.map(weight).collect::<Result<_>>()?;
+            weights
+                .iter_mut()
+                .filter(|_| limits.is_none())
+                .for_each(|weight| *weight = draft.plan.representable(*weight));
             let sizes = Quantum::measure(weights.iter().copied());
             (InitialWeights::Given(weights), sizes)
         }
         Value::PerTrial(_) | Value::At { .. } => return Err(not_for_synapses(&key)),
     };
-    let words = match limits {
-        None => Table::uniform(Quantum::words(largest, median).map_err(|message| {
+    let words = match (draft.plan.fixed_point, limits) {
+        (Some(format), _) => {
+            let ends = bounds.iter().flat_map(|bounds| bounds.values()).flatten();
+            if let Some(end) = ends.map(|end| f64::from(*end)).find(|end| !format.holds(*end)) {
+                return Err(Error::at(
+                    format!("projections.{name}.plasticity"),
+                    format!("the bound {}", format.does_not_hold(end)),
+                ));
+            }
+            Table::uniform([(format.one() as f32).to_bits(), format.ends()[0].unsigned_abs()])
+        }
+        (_, None) => Table::uniform(Quantum::words(largest, median).map_err(|message| {
             Error::at(&key, message).help("set negligible weights to 0, or give the largest a projection of their own")
         })?),
-        Some(limits) => limits.try_map(|limits| limits.quantum(median)).map_err(|message| {
+        (_, Some(limits)) => limits.try_map(|limits| limits.quantum(median)).map_err(|message| {
             Error::at(format!("projections.{name}.plasticity"), message)
                 .help("bring `w_min` and `w_max` nearer to the weights")
         })?,
@@ -194,6 +208,8 @@ fn drawn(
             let bound = compiler.table(bounds.map(|ends| ends[end].to_bits()));
             weight = compiler.tape.op(op, weight, bound);
         }
+    } else if let Some(format) = compiler.draft.plan.fixed_point {
+        weight = format.round(&mut compiler.tape, weight);
     }
     let tape = &mut compiler.tape;
     if matches!(link.wired.wiring, Wiring::Others) {

@@ -23,10 +23,12 @@ impl Simulation {
         let is_count = |x: &&f32| x.fract() == 0.0 && (0.0..=source.most_spikes as f32).contains(*x);
         if let Some(x) = values.iter().find(|x| !source.analog && !is_count(x)) {
             return Err(Error::Usage(format!(
-                "`{input}` takes whole numbers of spikes from 0 to {}, not {x}", source.most_spikes
+                "`{input}` takes whole numbers of spikes from 0 to {}, not {x}",
+                source.most_spikes
             )));
         }
-        let values = self.for_each_trial(input, values, source.size, plan.trials)?;
+        let mut values = self.for_each_trial(input, values, source.size, plan.trials)?;
+        values.iter_mut().filter(|_| source.analog).for_each(|x| *x = plan.representable(*x));
         self.write(Item::Field(field), &values)
     }
 
@@ -52,7 +54,8 @@ impl Simulation {
     /// Sets a variable for the next step. Between episodes, the reset runs first, so that it does not undo this.
     pub fn set_state(&mut self, variable: &str, values: &[f32]) -> Result<()> {
         let Variable { field, carry, .. } = find_variable(&self.plan, variable)?;
-        let values = self.for_each_trial(variable, values, self.plan.size_of(field), self.plan.trials)?;
+        let mut values = self.for_each_trial(variable, values, self.plan.size_of(field), self.plan.trials)?;
+        values.iter_mut().for_each(|x| *x = self.plan.representable(*x));
         self.begin_episode()?;
         carry.map_or(Ok(()), |carry| self.write(Item::Field(carry), &vec![0.0; values.len()]))?;
         self.write(Item::Field(field), &values)
@@ -68,7 +71,8 @@ impl Simulation {
         let (plan, index) = (self.plan.clone(), find_projection(&self.plan, projection)?);
         let planned = &plan.projections[index];
         let (synapses, copies) = (planned.synapses(), Item::Weights(index).trials(&plan).len());
-        let weights = self.for_each_trial(projection, weights, synapses, copies)?;
+        let mut weights = self.for_each_trial(projection, weights, synapses, copies)?;
+        weights.iter_mut().filter(|_| planned.rule.is_none()).for_each(|weight| *weight = plan.representable(*weight));
         let bounds = planned
             .rule
             .as_ref()
@@ -94,7 +98,7 @@ impl Simulation {
             let mut words =
                 Quantum::words(bound, median).map_err(|cause| Error::Usage(format!("`{projection}`: {cause}")))?;
             // A rule's bounds have not moved, so its quantum only ever needs to get finer.
-            if bounds.is_some() && scales[trial] > words[0] {
+            if plan.fixed_point.is_some() || bounds.is_some() && scales[trial] > words[0] {
                 words = [scales[trial], largest[trial]];
             }
             quanta.push(words);
@@ -116,11 +120,12 @@ impl Simulation {
         Ok(if item.trials(&self.plan).len() < self.plan.trials { listed.repeat(self.plan.trials) } else { listed })
     }
 
-    fn read(&mut self, item: Item) -> Result<Vec<f32>> {
+    pub(super) fn read(&mut self, item: Item) -> Result<Vec<f32>> {
         self.engine.read(item, item.trials(&self.plan)).map(|words| words.into_iter().map(f32::from_bits).collect())
     }
 
     fn write(&mut self, item: Item, values: &[f32]) -> Result<()> {
+        self.twin = Err("a program fed or changed the network");
         self.engine.write(item, item.trials(&self.plan), bytemuck::cast_slice(values))
     }
 

@@ -13,7 +13,7 @@ use crate::engine::gpu::{Design, Device, Gpu, adapters};
 use crate::engine::reference::Reference;
 use crate::error::{Error, Result};
 use crate::model::Model;
-use crate::plan::Plan;
+use crate::plan::{Plan, steps_in};
 
 const MAX_THREADS: usize = 4096;
 
@@ -193,7 +193,7 @@ fn gpu_is_worth_it(plan: &Plan, threads: usize) -> bool {
     const GPU_START_SECONDS: f64 = 0.5;
     const GPU_STEP_SECONDS: f64 = 1e-5;
     let gain = if Cpu::packs_trials(plan) { GAIN_FROM_PACKING } else { 1.0 };
-    let work = (plan.work_per_step() * plan.trials) as f64 * super::steps_in(&plan.phases) as f64 / gain;
+    let work = (plan.work_per_step() * plan.trials) as f64 * steps_in(&plan.phases) as f64 / gain;
     let in_a_row = |phase: &crate::plan::Phase| {
         f64::from(phase.steps) * f64::from(if phase.independent { 1 } else { phase.episodes })
     };

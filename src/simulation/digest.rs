@@ -24,7 +24,7 @@ impl Simulation {
                 if let Item::Field(field) = item
                     && variables.contains(&field)
                 {
-                    check_finite(&plan.fields[field].name, bytemuck::cast_slice(&words), size)?;
+                    check_finite(&plan.fields[field].name, bytemuck::cast_slice(&words), |at| at % size)?;
                 }
                 let is_shared = item.trials(plan).len() < plan.trials;
                 for (trial, words) in trials.zip(words.chunks(size.max(1))) {
@@ -45,9 +45,9 @@ impl Simulation {
     }
 }
 
-pub fn check_finite(variable: &str, values: &[f32], neurons: usize) -> Result<()> {
+pub fn check_finite(variable: &str, values: &[f32], neuron: impl Fn(usize) -> usize) -> Result<()> {
     values.iter().position(|x| !x.is_finite()).map_or(Ok(()), |at| {
-        let neuron = at % neurons;
+        let neuron = neuron(at);
         Err(Error::Diverged(format!(
             "`{variable}` of neuron {neuron} grew past the range of f32; use smaller weights or inputs"
         )))

@@ -4,6 +4,7 @@ mod access;
 mod backend;
 mod digest;
 mod divergence;
+mod fixed_point;
 mod readout;
 mod recorder;
 mod results;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use backend::{Backend, Engine, Options, shader_sources};
+pub use fixed_point::{FixedPointSummary, RoundedWeights};
 pub use results::{PhaseSummary, Recording, Results, Summary};
 pub use self_test::self_test;
 pub use verify::{Check, Difference, Outcome, verify};
@@ -22,9 +24,9 @@ use self::readout::Voters;
 use self::recorder::Recorder;
 use crate::engine::{self, Item, Observations, Span};
 use crate::error::{Error, Result};
-use crate::io::{self, Files};
-use crate::model::Model;
-use crate::plan::{Episode, Plan};
+use crate::io::{self, Files, OutputFolder};
+use crate::model::{Model, ModelFile};
+use crate::plan::{Episode, Form, Plan, steps_in};
 
 /// Bounds the memory of what is seen, and of what is known ahead, in one span.
 const WORDS_PER_SPAN: usize = 1 << 24;
@@ -40,7 +42,12 @@ pub struct Simulation {
     position: Position,
     /// The episode under way, once its reset has run.
     current: Option<Episode>,
-    recorder: Recorder,
+    /// Made before the first step, once it is known where the recordings go.
+    recorder: Option<Recorder>,
+    /// The same model in `f32`, to compare fixed point with, or the reason why there is none.
+    twin: std::result::Result<(Model, Options), &'static str>,
+    /// For the lines of errors.
+    file: Option<Arc<ModelFile>>,
     voters: Voters,
     build_time: Duration,
     phase_times: Vec<Duration>,
@@ -86,7 +93,10 @@ impl Simulation {
     pub fn new(model: &Model, options: &Options) -> Result<Self> {
         let started = Instant::now();
         let simulation = backend::start(&plan(model)?, options)?;
-        Ok(Self { build_time: started.elapsed(), ..simulation })
+        let compares = model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false));
+        let twin = || Model { fixed_point: None, record: Some(Default::default()), ..model.clone() };
+        let twin = if compares { Ok((twin(), options.clone())) } else { simulation.twin.clone() };
+        Ok(Self { build_time: started.elapsed(), twin, file: model.file.clone(), ..simulation })
     }
 
     fn on(plan: &Arc<Plan>, mut engine: Box<dyn engine::Engine>, backend: Backend) -> Result<Self> {
@@ -96,12 +106,51 @@ impl Simulation {
             engine,
             position: Position::default(),
             current: None,
-            recorder: Recorder::new(plan),
+            recorder: None,
+            file: None,
+            twin: Err("`compare` is off"),
             voters: Voters::new(plan),
             build_time: Duration::ZERO,
             phase_times: vec![Duration::ZERO; plan.phases.len()],
             plan: plan.clone(),
         })
+    }
+
+    /// Writes the recordings to `folder` as the run goes, so that they take no memory. Call it before the first step,
+    /// and [`Results::save`] at the end.
+    pub fn record_to(&mut self, folder: &OutputFolder) -> Result<()> {
+        if self.recorder.is_some() {
+            return Err(Error::Usage("the recordings have begun; choose their folder before the first step".into()));
+        }
+        self.recorder = Some(self.new_recorder(Some(folder.clone()))?);
+        Ok(())
+    }
+
+    fn new_recorder(&self, folder: Option<OutputFolder>) -> Result<Recorder> {
+        Recorder::new(&self.plan, folder).map_err(|error| io::locate(error, self.file.as_deref()))
+    }
+
+    fn recorder(&mut self) -> Result<&mut Recorder> {
+        let recorder = self.recorder.take().map_or_else(|| self.new_recorder(None), Ok)?;
+        Ok(self.recorder.insert(recorder))
+    }
+
+    /// Records the weights whose history has a sample now. Returns the steps until the next one.
+    fn sample_weights(&mut self) -> Result<u64> {
+        let (plan, mut until_next) = (self.plan.clone(), u64::MAX);
+        for (index, recording) in plan.recordings.iter().enumerate() {
+            let (Form::WeightHistory(projection), Some(every)) = (recording.form, recording.steps.map(u64::from))
+            else {
+                continue;
+            };
+            let done = steps_in(&plan.phases) - self.remaining_steps();
+            if done.is_multiple_of(every) {
+                let weights = self.read_weights(projection)?;
+                self.recorder()?.take_weights(&plan, index, (done / every) as usize, &weights)?;
+            }
+            until_next = until_next.min(every - done % every);
+        }
+        Ok(until_next)
     }
 
     /// What it runs on, and why.
@@ -177,10 +226,11 @@ impl Simulation {
     fn run_span(&mut self, wanted: u64, budget: u64) -> Result<u64> {
         let (plan, started, Position { phase: index, episode, step }) =
             (self.plan.clone(), Instant::now(), self.position);
-        let phase = &plan.phases[index];
+        self.recorder()?;
+        let (phase, budget) = (&plan.phases[index], budget.min(self.sample_weights()?));
         let words = |every_step: bool| -> usize {
             let probes = phase.probes.iter().map(|&probe| &plan.probes[probe]).filter(|p| p.every_step() == every_step);
-            probes.map(|probe| plan.trials * probe.words(plan.size_of(probe.field))).sum()
+            probes.map(|probe| (plan.trials * probe.width(&plan)).div_ceil(probe.every as usize)).sum()
         };
         let steps = wanted
             .min(budget)
@@ -244,7 +294,9 @@ impl Simulation {
         let mut seen = Observations::new(&self.plan, span);
         self.engine.run(span, &mut seen)?;
         self.check_divergence(span)?;
-        self.recorder.take(&self.plan, span, self.position.episode, &seen)?;
+        if let Some(recorder) = &mut self.recorder {
+            recorder.take(&self.plan, span, self.position.episode, &seen)?;
+        }
         self.voters.take(&self.plan, span, self.position.episode, &seen);
         let Position { phase, episode, .. } = self.position;
         self.position = match episode + span.episodes.len() as u32 {
@@ -254,8 +306,4 @@ impl Simulation {
         };
         Ok(())
     }
-}
-
-fn steps_in(phases: &[crate::plan::Phase]) -> u64 {
-    phases.iter().map(|phase| u64::from(phase.episodes) * u64::from(phase.steps)).sum()
 }

@@ -1,93 +1,244 @@
-//! Gathers what the probes see into the recorded arrays.
+//! Turns what the probes see into the recorded arrays, in memory or straight into a folder.
 
 use std::collections::BTreeMap;
 
+use npyz::AutoSerialize;
+
+use super::digest::check_finite;
 use super::results::{Recorded, Recording};
 use crate::engine::{Observations, Span};
-use crate::error::Result;
-use crate::plan::{Phase, Plan, ProbeKind};
+use crate::error::{Error, Result};
+use crate::io::{OutputFolder, Sink, npy_header};
+use crate::plan::{self, Form, Plan, recorded_episodes};
+
+/// Trial, episode, step and neuron.
+const SPIKE_WORDS: usize = 4;
 
 pub struct Recorder {
-    /// For each probe. Spikes have a list for each trial; the others have one list, of their full size.
-    words: Vec<Vec<Vec<u32>>>,
-    spike_words: usize,
+    folder: Option<OutputFolder>,
+    /// For each of the plan's recordings.
+    tracks: Vec<Track>,
+    /// The bytes of all arrays whose size is known.
+    fixed_bytes: f64,
 }
 
-/// The number of recorded episodes in some phases.
-pub fn recorded_episodes(phases: &[Phase]) -> usize {
-    phases.iter().filter(|phase| phase.recorded).map(|phase| phase.episodes as usize).sum()
+struct Track {
+    /// Spikes come by span and then trial, and are put in order at the end.
+    sink: Sink,
+    /// The bits of the neurons whose spikes count.
+    mask: Vec<u32>,
+    /// Where each neuron's count goes.
+    places: Vec<u32>,
+    /// For each trial, the counts of the window under way, or the number of spikes so far.
+    tallies: Vec<u64>,
+    spikes: usize,
 }
 
-/// The shape of a probe's array, unless it lists spikes.
-fn shape(plan: &Plan, probe: usize) -> Vec<usize> {
-    let probe = &plan.probes[probe];
-    let steps = plan.phases.iter().find(|phase| phase.recorded).map_or(0, |phase| phase.steps as usize);
-    let steps = probe.every_step().then_some(steps);
-    [plan.trials, recorded_episodes(&plan.phases)].into_iter().chain(steps).chain([plan.size_of(probe.field)]).collect()
+fn is_float(form: Form) -> bool {
+    matches!(form, Form::Rates(_) | Form::State(_) | Form::WeightHistory(_))
+}
+
+/// One episode of one trial, as far as a span has it.
+#[derive(Clone, Copy)]
+struct Stretch<'a> {
+    trial: usize,
+    /// Counted over the recorded phases.
+    episode: usize,
+    span: &'a Span<'a>,
+    rows: &'a [u32],
 }
 
 impl Recorder {
-    pub fn new(plan: &Plan) -> Self {
-        let words = plan.probes.iter().enumerate().map(|(index, probe)| match probe.kind {
-            _ if probe.recording.is_none() => Vec::new(),
-            ProbeKind::Spikes => vec![Vec::new(); plan.trials],
-            ProbeKind::State | ProbeKind::Counts => vec![vec![0; shape(plan, index).iter().product()]],
-        });
-        Self { words: words.collect(), spike_words: 0 }
+    pub fn new(plan: &Plan, folder: Option<OutputFolder>) -> Result<Self> {
+        let known = plan.recordings.iter().filter(|recording| !recording.shape.is_empty());
+        let fixed_bytes = known.map(|recording| recording.shape.iter().map(|n| *n as f64).product::<f64>() * 4.0).sum();
+        folder
+            .as_ref()
+            .map_or_else(|| plan.check_recording_memory(fixed_bytes), |folder| folder.check_room(fixed_bytes))?;
+        let mut recorder = Self { folder, tracks: Vec::new(), fixed_bytes };
+        recorder.tracks =
+            plan.recordings.iter().map(|recording| recorder.track(plan, recording)).collect::<Result<_>>()?;
+        Ok(recorder)
+    }
+
+    fn sink(&self, recording: &plan::Recording, shape: &[usize]) -> Result<Sink> {
+        let dtype = if is_float(recording.form) { f32::default_dtype() } else { u32::default_dtype() };
+        match (&self.folder, shape) {
+            (None, []) => Ok(Sink::Memory(Vec::new())),
+            (None, _) => Ok(Sink::Memory(vec![0; shape.iter().product()])),
+            (Some(folder), []) => Sink::file(folder, &format!("{}.unsorted", recording.name), &[]),
+            (Some(folder), _) => Sink::file(folder, &format!("{}.npy", recording.name), &npy_header(&dtype, shape)),
+        }
+    }
+
+    fn track(&self, plan: &Plan, recording: &plan::Recording) -> Result<Track> {
+        let (size, width) = match recording.form {
+            Form::Spikes(probe) | Form::Rates(probe) => (plan.size_of(plan.probes[probe].field), 1),
+            Form::WindowCounts(probe) => (plan.size_of(plan.probes[probe].field), recording.shape[3]),
+            _ => (0, 0),
+        };
+        let (mut mask, mut places) = (vec![0; size.div_ceil(32)], vec![0; size]);
+        let neurons = recording.neurons.clone().unwrap_or_else(|| (0..size as u32).collect());
+        for (place, neuron) in (0..).zip(neurons).take(size) {
+            mask[neuron as usize / 32] |= 1 << (neuron % 32);
+            places[neuron as usize] = place;
+        }
+        Ok(Track {
+            sink: self.sink(recording, &recording.shape)?,
+            mask,
+            places,
+            tallies: vec![0; plan.trials * width],
+            spikes: 0,
+        })
     }
 
     /// `first_episode` is the span's, counted within its phase.
     pub fn take(&mut self, plan: &Plan, span: &Span, first_episode: u32, seen: &Observations) -> Result<()> {
-        let phase = &plan.phases[span.phase];
-        for &index in phase.probes.iter().filter(|&&index| phase.recorded && plan.probes[index].recording.is_some()) {
-            let (probe, lists) = (&plan.probes[index], &mut self.words[index]);
-            let (first, episodes) = (
-                recorded_episodes(&plan.phases[..span.phase]) + first_episode as usize,
-                recorded_episodes(&plan.phases),
-            );
-            let neurons = plan.size_of(probe.field);
+        let (first, mut words) = (recorded_episodes(&plan.phases[..span.phase]) + first_episode as usize, Vec::new());
+        for (recording, track) in
+            plan.recordings.iter().zip(&mut self.tracks).filter(|_| plan.phases[span.phase].recorded)
+        {
+            let (Form::Spikes(probe)
+            | Form::Counts(probe)
+            | Form::WindowCounts(probe)
+            | Form::Rates(probe)
+            | Form::State(probe)) = recording.form
+            else {
+                continue;
+            };
             for (trial, offset) in (0..plan.trials).flat_map(|trial| (0..span.episodes.len()).map(move |e| (trial, e)))
             {
-                let (rows, episode) = (seen.episode(index, trial, offset), first + offset);
-                let row = match probe.kind {
-                    ProbeKind::Counts => trial * episodes + episode,
-                    ProbeKind::State => (trial * episodes + episode) * phase.steps as usize + span.steps.start as usize,
-                    ProbeKind::Spikes => {
-                        self.spike_words += 4 * rows.iter().map(|word| word.count_ones() as usize).sum::<usize>();
-                        // The trials' lists are joined at the end, which takes their size again.
-                        plan.check_recording_memory(8.0 * self.spike_words as f64)?;
-                        for (step, row) in span.steps.clone().zip(rows.chunks(probe.words(neurons))) {
-                            lists[trial]
-                                .extend(set_bits(row).flat_map(|neuron| [trial as u32, episode as u32, step, neuron]));
-                        }
-                        continue;
-                    }
-                };
-                lists[0][row * neurons..][..rows.len()].copy_from_slice(rows);
+                let stretch =
+                    Stretch { trial, episode: first + offset, span, rows: seen.episode(probe, trial, offset) };
+                words.clear();
+                track.take(plan, recording, &stretch, &mut words)?;
             }
+        }
+        if self.folder.is_none() {
+            // Putting the spikes in order takes their size again.
+            let spikes: usize = self.tracks.iter().map(|track| track.spikes).sum();
+            plan.check_recording_memory(self.fixed_bytes + (2 * 4 * SPIKE_WORDS * spikes) as f64)?;
         }
         Ok(())
     }
 
-    pub fn finish(self, plan: &Plan) -> BTreeMap<String, Recorded> {
-        let recordings = plan.probes.iter().zip(self.words).enumerate().filter_map(|(index, (probe, mut lists))| {
-            let words = if lists.len() == 1 { lists.remove(0) } else { lists.concat() };
-            let recorded = match probe.kind {
-                ProbeKind::Spikes => Recorded::Integers(Recording { shape: vec![words.len() / 4, 4], values: words }),
-                ProbeKind::Counts => Recorded::Integers(Recording { shape: shape(plan, index), values: words }),
-                ProbeKind::State => Recorded::Floats(Recording {
-                    shape: shape(plan, index),
-                    values: words.into_iter().map(f32::from_bits).collect(),
-                }),
+    /// Keeps every trial's weights, as a sample of the history at `index` among the recordings.
+    pub fn take_weights(&mut self, plan: &Plan, index: usize, sample: usize, weights: &[f32]) -> Result<()> {
+        let (samples, synapses) = (plan.recordings[index].shape[1], weights.len() / plan.trials);
+        for (trial, weights) in weights.chunks(synapses.max(1)).enumerate() {
+            self.tracks[index].sink.write((trial * samples + sample) * synapses, bytemuck::cast_slice(weights))?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, plan: &Plan) -> Result<BTreeMap<String, Recorded>> {
+        let mut arrays = BTreeMap::new();
+        for (recording, track) in plan.recordings.iter().zip(std::mem::take(&mut self.tracks)) {
+            let (mut shape, mut sink) = (recording.shape.clone(), track.sink);
+            if let Form::Spikes(_) = recording.form {
+                shape = vec![track.spikes, SPIKE_WORDS];
+                sink = sort_by_trial(sink, &track.tallies, self.sink(recording, &shape)?)?;
+            } else if let Some(neurons) = &recording.neurons {
+                let list = Recording { shape: vec![neurons.len()], values: neurons.clone() };
+                arrays.insert(format!("{}.neurons", recording.name), Recorded::Integers(list));
+            }
+            let recorded = match sink {
+                Sink::Disk(disk) => Recorded::Saved(disk.close()?),
+                Sink::Memory(words) if is_float(recording.form) => {
+                    Recorded::Floats(Recording { shape, values: bytemuck::cast_vec(words) })
+                }
+                Sink::Memory(values) => Recorded::Integers(Recording { shape, values }),
             };
-            Some((probe.recording.clone()?, recorded))
-        });
-        recordings.collect()
+            arrays.insert(recording.name.clone(), recorded);
+        }
+        Ok(arrays)
     }
 }
 
-fn set_bits(words: &[u32]) -> impl Iterator<Item = u32> + '_ {
-    (0..).step_by(32).zip(words).filter(|(_, word)| **word != 0).flat_map(|(first, &word)| {
+impl Track {
+    /// `words` is empty room to work in.
+    fn take(
+        &mut self,
+        plan: &Plan,
+        recording: &plan::Recording,
+        stretch: &Stretch,
+        words: &mut Vec<u32>,
+    ) -> Result<()> {
+        let (Stretch { trial, episode, span, rows }, shape) = (*stretch, &recording.shape);
+        let at = |row: u32| ((trial * shape[1] + episode) * shape[2] + row as usize) * shape.get(3).unwrap_or(&1);
+        let steps = || span.steps.clone().zip(rows.chunks(self.mask.len()));
+        match recording.form {
+            Form::Spikes(_) => {
+                for (step, row) in steps() {
+                    words.extend(
+                        set_bits(row, &self.mask).flat_map(|neuron| [trial as u32, episode as u32, step, neuron]),
+                    );
+                }
+                self.sink.write(SPIKE_WORDS * self.spikes, words)?;
+                self.tallies[trial] += (words.len() / SPIKE_WORDS) as u64;
+                self.spikes += words.len() / SPIKE_WORDS;
+                Ok(())
+            }
+            Form::Counts(_) => match &recording.neurons {
+                Some(neurons) if span.end => {
+                    words.extend(neurons.iter().map(|neuron| rows[*neuron as usize]));
+                    self.sink.write(at(0), words)
+                }
+                _ => self.sink.write(at(0), rows),
+            },
+            Form::State(probe) => {
+                check_finite(&recording.name, bytemuck::cast_slice(rows), |place| {
+                    recording.neurons.as_ref().map_or(place % shape[3], |neurons| neurons[place % shape[3]] as usize)
+                })?;
+                self.sink.write(at(span.rows(&plan.probes[probe]).start), rows)
+            }
+            Form::WindowCounts(_) | Form::Rates(_) => {
+                let (window, width) = (recording.steps.unwrap_or(1), self.tallies.len() / plan.trials);
+                let (counts, is_rate) = (&mut self.tallies[trial * width..][..width], is_float(recording.form));
+                let neurons = recording.neurons.as_ref().map_or(self.places.len(), Vec::len) as f64;
+                for (step, row) in steps() {
+                    set_bits(row, &self.mask).for_each(|neuron| {
+                        counts[if is_rate { 0 } else { self.places[neuron as usize] as usize }] += 1
+                    });
+                    if (step + 1).is_multiple_of(window) || step + 1 == plan.phases[span.phase].steps {
+                        let hertz = 1000.0 / (neurons * f64::from(step % window + 1) * plan.dt);
+                        let word =
+                            |count: u64| if is_rate { ((count as f64 * hertz) as f32).to_bits() } else { count as u32 };
+                        words.extend(counts.iter_mut().map(std::mem::take).map(word));
+                    }
+                }
+                self.sink.write(at(span.steps.start / window), words)
+            }
+            Form::WeightHistory(_) => Ok(()),
+        }
+    }
+}
+
+/// `totals` has the number of spikes of each trial.
+fn sort_by_trial(mut unsorted: Sink, totals: &[u64], mut sorted: Sink) -> Result<Sink> {
+    const BLOCK: usize = 1 << 20;
+    let mut end = 0;
+    let mut next: Vec<usize> = totals.iter().map(|total| *total as usize).collect();
+    next.iter_mut().for_each(|next| (*next, end) = (end, end + *next));
+    for first in (0..end).step_by(BLOCK) {
+        let mut block = vec![[0; SPIKE_WORDS]; BLOCK.min(end - first)];
+        unsorted.read(SPIKE_WORDS * first, block.as_flattened_mut())?;
+        for run in block.chunk_by(|a, b| a[0] == b[0]) {
+            let next = &mut next[run[0][0] as usize];
+            sorted.write(SPIKE_WORDS * *next, run.as_flattened())?;
+            *next += run.len();
+        }
+    }
+    if let Sink::Disk(disk) = unsorted {
+        let path = disk.close()?;
+        std::fs::remove_file(&path).map_err(Error::io(path))?;
+    }
+    Ok(sorted)
+}
+
+fn set_bits<'a>(words: &'a [u32], mask: &'a [u32]) -> impl Iterator<Item = u32> + 'a {
+    let words = words.iter().zip(mask).map(|(word, mask)| word & mask);
+    (0..).step_by(32).zip(words).filter(|(_, word)| *word != 0).flat_map(|(first, word)| {
         std::iter::successors(Some(word), |rest| Some(rest & (rest - 1)).filter(|rest| *rest != 0))
             .map(move |rest| first + rest.trailing_zeros())
     })

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::recorder::recorded_episodes;
-use super::{Backend, Simulation, digest, steps_in};
+use super::{Backend, FixedPointSummary, Simulation, digest};
 use crate::engine::Item;
 use crate::error::{Error, Result};
 use crate::io::{OutputFolder, write_npy};
+use crate::plan::{recorded_episodes, steps_in};
 
 /// The version of the files that [`Results::save`] writes.
 const FORMAT_VERSION: u32 = 1;
@@ -40,6 +41,9 @@ pub struct Recording<T> {
 pub(super) enum Recorded {
     Integers(Recording<u32>),
     Floats(Recording<f32>),
+    Signed(Recording<i32>),
+    /// It was written while the run went on.
+    Saved(PathBuf),
 }
 
 /// The facts of a run.
@@ -75,6 +79,12 @@ pub struct Summary {
     /// Each swept parameter's value in every trial.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub sweep: IndexMap<String, Vec<f64>>,
+    /// For each recording that has an axis of time, the steps from one row to the next.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub steps_per_row: BTreeMap<String, u32>,
+    /// What running in integers did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fixed_point: Option<FixedPointSummary>,
 }
 
 /// The facts of one phase.
@@ -99,6 +109,17 @@ pub struct PhaseSummary {
     pub accuracy_by_trial: Option<Vec<f64>>,
 }
 
+impl Recorded {
+    fn misread(&self, name: &str) -> Error {
+        Error::Usage(match self {
+            Self::Integers(_) => format!("`{name}` holds integers; read it with `integers`"),
+            Self::Floats(_) => format!("`{name}` holds floats; read it with `floats`"),
+            Self::Signed(_) => format!("`{name}` holds signed integers; read it with `signed`"),
+            Self::Saved(path) => format!("`{name}` is not in memory, but in {}", path.display()),
+        })
+    }
+}
+
 impl Results {
     /// The names of the recordings, such as `out.spikes`.
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -109,7 +130,7 @@ impl Results {
     pub fn integers(&self, name: &str) -> Result<&Recording<u32>> {
         match self.recording(name)? {
             Recorded::Integers(recording) => Ok(recording),
-            Recorded::Floats(_) => Err(Error::Usage(format!("`{name}` holds floats; read it with `floats`"))),
+            other => Err(other.misread(name)),
         }
     }
 
@@ -117,7 +138,15 @@ impl Results {
     pub fn floats(&self, name: &str) -> Result<&Recording<f32>> {
         match self.recording(name)? {
             Recorded::Floats(recording) => Ok(recording),
-            Recorded::Integers(_) => Err(Error::Usage(format!("`{name}` holds integers; read it with `integers`"))),
+            other => Err(other.misread(name)),
+        }
+    }
+
+    /// The integer weights of a run in fixed point.
+    pub fn signed(&self, name: &str) -> Result<&Recording<i32>> {
+        match self.recording(name)? {
+            Recorded::Signed(recording) => Ok(recording),
+            other => Err(other.misread(name)),
         }
     }
 
@@ -128,7 +157,13 @@ impl Results {
     /// Writes `NAME.npy` for each recording, and last `summary.json`.
     pub fn save(&self, folder: &OutputFolder) -> Result<()> {
         for (name, recorded) in &self.recordings {
-            folder.write(&format!("{name}.npy"), |file| match recorded {
+            let name = format!("{name}.npy");
+            if matches!(recorded, Recorded::Saved(path) if *path == folder.path().join(&name)) {
+                continue;
+            }
+            folder.write(&name, |file| match recorded {
+                Recorded::Signed(array) => write_npy(file, &array.shape, &array.values),
+                Recorded::Saved(path) => std::io::copy(&mut std::fs::File::open(path)?, file).map(drop),
                 Recorded::Integers(array) => write_npy(file, &array.shape, &array.values),
                 Recorded::Floats(array) => write_npy(file, &array.shape, &array.values),
             })?;
@@ -143,6 +178,7 @@ impl Results {
 impl Simulation {
     pub(super) fn into_results(mut self) -> Result<Results> {
         let (plan, trial_digests) = (self.plan.clone(), self.trial_digests()?);
+        self.sample_weights()?;
         let seconds = steps_in(&plan.phases) as f64 * plan.dt / 1000.0;
         let mut rates_hz = BTreeMap::new();
         for (index, population) in plan.populations.iter().enumerate() {
@@ -167,8 +203,16 @@ impl Simulation {
                     Recording { shape: projection.shape.clone(), values: times.map(|time| time as f32).collect() };
                 weights.push((format!("{}.delays", projection.name), Recorded::Floats(times)));
             }
+            if let Some(format) = plan.fixed_point {
+                let whole = Recording {
+                    shape: shape.clone(),
+                    values: values.iter().map(|weight| format.whole(*weight)).collect(),
+                };
+                weights.push((format!("{}.integer_weights", projection.name), Recorded::Signed(whole)));
+            }
             weights.push((format!("{}.weights", projection.name), Recorded::Floats(Recording { shape, values })));
         }
+        let fixed_point = plan.fixed_point.map(|format| self.report_fixed_point(format, &rates_hz)).transpose()?;
         let phases = plan.phases.iter().enumerate().map(|(index, phase)| {
             let accuracy_by_trial = self.voters.accuracies(&plan, index);
             PhaseSummary {
@@ -196,13 +240,14 @@ impl Simulation {
             loop_seconds: phases.iter().map(|phase| phase.loop_seconds).sum(),
             phases,
             sweep: plan.sweep.iter().cloned().collect(),
+            steps_per_row: plan
+                .recordings
+                .iter()
+                .filter_map(|array| Some((array.name.clone(), array.steps?)))
+                .collect(),
+            fixed_point,
         };
-        let mut recordings = self.recorder.finish(&plan);
-        for (name, recorded) in &recordings {
-            if let Recorded::Floats(state) = recorded {
-                digest::check_finite(name, &state.values, state.shape[3])?;
-            }
-        }
+        let mut recordings = self.recorder.map_or(Ok(BTreeMap::new()), |recorder| recorder.finish(&plan))?;
         recordings.extend(weights);
         Ok(Results { summary, trial_digests, recordings })
     }

@@ -4,11 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::backend::{self, Backend, Engine, Options};
-use super::{Position, Progress, Simulation, steps_in};
+use super::{Position, Progress, Simulation};
 use crate::engine::Item;
 use crate::error::Result;
 use crate::model::Model;
-use crate::plan::{Plan, Role};
+use crate::plan::{Plan, Role, steps_in};
 
 /// On a device that fails the self-test, one step may move a value this far, as a share of its array's largest.
 const TOLERANCE: f32 = 1e-4;

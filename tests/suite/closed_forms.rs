@@ -3,7 +3,7 @@
 use spikelet::Engine;
 use spikelet::model::*;
 
-use crate::support::{assert_close, run, run_everywhere};
+use crate::support::{assert_close, mean_and_variance, run, run_everywhere};
 
 #[test]
 fn the_lif_rate_follows_current_and_time_constant() {
@@ -46,12 +46,6 @@ fn one_pair_of_spikes_draws_the_stdp_window() {
     }
 }
 
-fn mean_and_variance(values: impl Iterator<Item = f64> + Clone) -> (f64, f64, f64) {
-    let count = values.clone().count() as f64;
-    let mean = values.clone().sum::<f64>() / count;
-    (mean, values.map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1.0), count)
-}
-
 /// Neurons whose `v` is the count of their input in that step.
 fn counters(dt: f64, steps: f64, input: Input) -> Model {
     let cells = Population::new("lif", input.size).param("tau_m", 1e-9).param("v_th", 1e9);
@@ -64,14 +58,15 @@ fn poisson_counts_have_the_mean_and_variance_of_their_rate() {
     for (dt, rate) in [(0.1, 40.0), (1.0, 40.0), (1.0, 1000.0), (0.1, 20_000.0), (2.0, 30_000.0)] {
         let results = run_everywhere(&counters(dt, 400.0, Input::poisson(250, rate)).episodes(2));
         let (counts, expected) = (&results.floats("cells.v").unwrap().values, rate * dt / 1000.0);
-        let (mean, variance, n) = mean_and_variance(counts.iter().map(|count| f64::from(*count)));
+        let ((mean, variance), n) =
+            (mean_and_variance(counts.iter().map(|count| f64::from(*count))), counts.len() as f64);
         assert_close(mean, expected, 4.0 * (expected / n).sqrt());
         assert_close(variance, expected, 4.0 * ((expected + 2.0 * expected * expected) / n).sqrt());
         // The next neuron, the next step and the next episode are independent.
         for lag in [1, 250, 400 * 250] {
             let products =
                 counts.iter().zip(&counts[lag..]).map(|(a, b)| (f64::from(*a) - mean) * (f64::from(*b) - mean));
-            let (covariance, _, n) = mean_and_variance(products);
+            let (n, (covariance, _)) = (products.clone().count() as f64, mean_and_variance(products));
             assert_close(covariance / variance, 0.0, 5.0 / n.sqrt());
         }
     }
@@ -87,7 +82,8 @@ fn pixels_set_rates() {
         let (lit, dark) = results.floats("cells.v").unwrap().values.split_at(40_000);
         assert!(dark.iter().all(|count| *count == 0.0));
         for (pixel, expected) in expected.into_iter().enumerate() {
-            let (mean, _, n) = mean_and_variance(lit[pixel..].iter().step_by(4).map(|count| f64::from(*count)));
+            let counts = lit[pixel..].iter().step_by(4).map(|count| f64::from(*count));
+            let (n, (mean, _)) = (counts.len() as f64, mean_and_variance(counts));
             assert_close(mean, expected, 4.0 * (expected / n).sqrt());
         }
     }
@@ -105,7 +101,8 @@ fn drawn_weights_follow_their_distribution() {
         let results = run_everywhere(&model);
         let (first, second) = results.floats("all.weights").unwrap().values.split_at(90_000);
         assert_eq!(first == second, shared);
-        let (found_mean, found_variance, n) = mean_and_variance(first.iter().map(|w| f64::from(*w)));
+        let ((found_mean, found_variance), n) =
+            (mean_and_variance(first.iter().map(|w| f64::from(*w))), first.len() as f64);
         assert_close(found_mean, mean, 4.0 * (variance / n).sqrt());
         assert_close(found_variance, variance, 4.0 * variance * (2.0 / n).sqrt());
     }

@@ -11,7 +11,7 @@ use spikelet::model::*;
 use spikelet::{Engine, Error, Options, Results, Schedule, Simulation};
 
 use crate::random_model::{Dice, random_model};
-use crate::support::{difference, has_exact_gpu, root, run, run_everywhere, start};
+use crate::support::{difference, has_exact_gpu, run, run_everywhere, shipped, start};
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
@@ -25,10 +25,11 @@ fn drive(
     cuts: u64,
 ) -> spikelet::Result<(Results, Vec<Vec<f32>>)> {
     let (mut dice, mut cuts, mut read) = (Dice::new(seed), Dice::new(cuts), Vec::new());
+    let most = if model.projections.values().any(|projection| projection.short_term.is_some()) { 8.0 } else { 2000.0 };
     for _ in 0..dice.below(4) {
         for (name, input) in model.inputs.iter().filter(|(_, input)| input.feed.is_some()) {
             let count = input.size as usize * dice.pick(&[1, simulation.trials()]);
-            simulation.feed(name, &Vec::from_iter((0..count).map(|_| dice.pick(&[0.0, 1.0, 3.0, 2000.0])))).unwrap();
+            simulation.feed(name, &Vec::from_iter((0..count).map(|_| dice.pick(&[0.0, 1.0, 3.0, most])))).unwrap();
         }
         if dice.chance(0.3) {
             simulation.set_state("pop0.v", &vec![0.9; model.populations["pop0"].size as usize]).unwrap();
@@ -144,14 +145,10 @@ fn large_random_models() {
     random_models(false);
 }
 
-fn workload(name: &str, overrides: &[&str]) -> Model {
-    Model::load_with(root().join("workloads").join(name), overrides).unwrap()
-}
-
 #[test]
 fn weights_split_over_buffers_and_potentiation_that_waits_long() {
-    let model = workload(
-        "layer.toml",
+    let model = shipped(
+        "workloads/layer.toml",
         &["inputs.x.size=300", "populations.out.size=530", "inputs.x.poisson=150", "duration=700"],
     );
     let expected = run(&model, Engine::Reference);
@@ -167,7 +164,7 @@ fn weights_split_over_buffers_and_potentiation_that_waits_long() {
 
 #[test]
 fn a_layer_past_the_binding_limit() {
-    let model = workload("layer.toml", &["inputs.x.size=8192", "populations.out.size=8192", "duration=12"]);
+    let model = shipped("workloads/layer.toml", &["inputs.x.size=8192", "populations.out.size=8192", "duration=12"]);
     let expected = run(&model, Engine::Cpu);
     assert!(expected.summary.rates_hz["out"] > 10.0);
     if has_exact_gpu() {

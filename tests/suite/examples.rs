@@ -1,14 +1,12 @@
 //! The shipped examples and workloads do what they claim.
 
-use std::path::PathBuf;
-
 use spikelet::{Engine, Model, Options, Simulation};
 
-use crate::support::{assert_close, difference, has_exact_gpu, root, run, skip};
+use crate::support::{assert_close, data_folder, difference, has_exact_gpu, root, run, shipped};
 
 #[test]
 fn two_patterns_are_separated() {
-    let model = Model::load(root().join("examples/two_patterns.toml")).unwrap();
+    let model = shipped("examples/two_patterns.toml", &[]);
     let results = run(&model, Engine::Cpu);
     let counts = results.integers("out.counts").unwrap();
     assert_eq!(counts.shape, [4096, 400, 2]);
@@ -19,7 +17,7 @@ fn two_patterns_are_separated() {
 
 #[test]
 fn the_trials_workload_agrees_with_other_simulators() {
-    let mut model = Model::load(root().join("workloads/trials.toml")).unwrap().record_weights("learn");
+    let mut model = shipped("workloads/trials.toml", &[]).record_weights("learn");
     let results = run(&model, Engine::Cpu);
     let weights = &results.floats("learn.weights").unwrap().values;
     assert_close(results.summary.rates_hz["out"], 46.9, 0.3);
@@ -44,15 +42,6 @@ fn mnist(folder: &std::path::Path, overrides: &[&str]) -> Model {
     Model::parse(&text, folder.join("mnist.toml"), overrides).unwrap()
 }
 
-fn mnist_folder() -> Option<PathBuf> {
-    let named = std::env::var_os("SPIKELET_DATA").map(|data| PathBuf::from(data).join("mnist"));
-    let folder = named.or(Some(root().join("data/mnist")).filter(|folder| folder.exists()));
-    if folder.is_none() {
-        skip("MNIST, because it is in neither data/mnist nor $SPIKELET_DATA/mnist");
-    }
-    folder
-}
-
 #[test]
 fn mnist_says_how_to_get_its_data() {
     let empty = tempfile::tempdir().unwrap();
@@ -62,7 +51,7 @@ fn mnist_says_how_to_get_its_data() {
 
 #[test]
 fn mnist_reaches_its_accuracy() {
-    let Some(folder) = mnist_folder() else { return };
+    let Some(folder) = data_folder("mnist") else { return };
     let summary = run(&mnist(&folder, &[]), Engine::Cpu).summary;
     assert_eq!(Vec::from_iter(summary.phases.iter().map(|phase| phase.episodes)), [60_000, 60_000, 10_000]);
     assert!(summary.accuracy >= Some(0.93), "{:?}", summary.accuracy);
@@ -70,7 +59,7 @@ fn mnist_reaches_its_accuracy() {
 
 #[test]
 fn a_slice_of_mnist_is_equal_on_all_engines() {
-    let Some(folder) = mnist_folder() else { return };
+    let Some(folder) = data_folder("mnist") else { return };
     let slice = [
         "phases.train.episodes=6",
         "phases.label.episodes=5",

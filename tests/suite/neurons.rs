@@ -4,7 +4,7 @@ use spikelet::model::*;
 use spikelet::{Engine, Simulation};
 
 use crate::random_model::Dice;
-use crate::support::{Project, assert_close, engines, parse, run_everywhere};
+use crate::support::{Project, assert_close, engines, parse, run_everywhere, spikes_at};
 
 const OWN: &str = r#"dt = 0.125
 duration = 2.0
@@ -28,7 +28,7 @@ fn last_v(model: &Model) -> f64 {
 }
 
 fn one_spike() -> Input {
-    Input::spikes(1, SpikeTable::from_iter([Spike { sample: 0, time: 0.0, neuron: 0 }]))
+    spikes_at(1, &[(0.0, 0)])
 }
 
 #[test]
@@ -158,7 +158,6 @@ fn faults_in_equations_name_their_line() {
         ("v = 0\"", "v = 3*k\"", "the reset is not below the threshold"),
         ("k = 1.0", "k = 'v'", "models.own.params.k: there is no name `v`"),
         ("g = 0.0", "k = 0.0", "models.own.state.k: the name `k` is taken"),
-        ("own", "lif", "a built-in model has this name"),
         ("size = 1", "size = 1, method = 'exact'", "not linear enough"),
         ("size = 1", "size = 1, reset = 'soft'", "can make it soft"),
         ("\n\n", &projection("'current'"), "the target's equations have no `i`"),

@@ -53,31 +53,77 @@ pub fn random_model(dice: &mut Dice, small: bool) -> Model {
     let (dt, steps) = (dice.pick(&[0.1, 0.5, 1.0]), dice.pick(&[1, 9, 24, 41]));
     let trials = dice.pick(if small { &[1, 3, 17, 70] } else { &[1, 1, 2, 3] });
     let mut model = Model::new(dt, dt * f64::from(steps)).trials(trials).seed(dice.below(1000) as u64);
+    let is_fixed = dice.chance(0.15);
+    model.fixed_point = is_fixed.then(|| FixedPoint::from(dice.pick(&["Q8.8", "Q6.10"])).compare(false));
     model = model.neuron_model("own", toml::from_str(OWN_MODEL).unwrap());
     for index in 0..1 + dice.below(3) {
         let size = dice.pick(&sizes);
-        model = model.input(&format!("in{index}"), input(dice, size, dt, steps));
+        let input = input(dice, size, dt, steps);
+        let per_trial = has_samples(&input) && dice.chance(0.25);
+        model = model.input(&format!("in{index}"), input.per_trial(per_trial));
     }
     for index in 0..1 + dice.below(3) {
         let (name, size) = (format!("pop{index}"), dice.pick(&sizes));
         // The sweeps and phases below name the parameters of a leaky integrator in `pop0`.
-        let cells = if index > 0 && dice.chance(0.5) { non_linear(dice, size, dt) } else { population(dice, size, dt) };
-        model = model.population(&name, cells);
-        for record in [Model::record_spikes, Model::record_counts] {
-            model = if dice.chance(0.6) { record(model, &name) } else { model };
+        let is_non_linear = index > 0 && !is_fixed && dice.chance(0.5);
+        let mut cells = if is_non_linear { non_linear(dice, size, dt) } else { population(dice, size, dt) };
+        let mut some = || Vec::from_iter((0..size).rev().filter(|neuron| *neuron == 0 || dice.chance(0.3)));
+        let (chosen, each) = (some(), Selection::PerTrial((0..trials).map(|_| some()[1..].to_vec()).collect()));
+        match dice.below(8) {
+            0 => cells.silenced = Some(each),
+            1 => cells = cells.param("i_noise", Value::At { neurons: each, value: 0.5, otherwise: 0.1 }),
+            2 => cells = cells.param("rel_rise", 0.4).param("tau_rel", 3.0 * dt),
+            _ => {}
         }
-        model = if dice.chance(0.4) { model.record_state(&format!("{name}.v")) } else { model };
+        if is_fixed {
+            cells.method = Some(dice.pick(&[Method::Euler, Method::Rk4]));
+        }
+        model = model.population(&name, cells);
+        let entry =
+            |dice: &mut Dice, name: &str| dice.pick(&[Entry::from(name), Entry::from(name).neurons(chosen.clone())]);
+        for record in [Model::record_spikes, Model::record_counts, Model::record_rates] {
+            model = if dice.chance(0.5) { record(model, entry(dice, &name)) } else { model };
+        }
+        let record = model.record.get_or_insert_default();
+        for entry in record.counts.iter_mut().chain(&mut record.rates) {
+            entry.window = dice.pick(&[None, Some(4.0 * dt)]);
+        }
+        if dice.chance(0.4) {
+            model = model.record_state(entry(dice, &format!("{name}.v")).every(dice.pick(&[1, 1, 2, 7])));
+        }
     }
     for index in 0..2 + dice.below(4) {
         let (name, projection) = (format!("proj{index}"), projection(dice, &model, index < 2));
-        model = model.projection(&name, projection).record_weights(&name);
+        let entry = if dice.chance(0.1) { Entry::from(&name).every(17) } else { Entry::from(&name) };
+        model = model.projection(&name, projection).record_weights(entry);
     }
     vary(dice, model)
 }
 
 fn input(dice: &mut Dice, size: u32, dt: f64, steps: u32) -> Input {
     let (count, per_step) = (size as usize, 1000.0 / dt);
-    match dice.below(8) {
+    match dice.below(13) {
+        8 => {
+            let counts = (0..SAMPLES * steps as usize * count).map(|_| dice.pick(&[0, 0, 0, 1, 2])).collect();
+            let raster = Input::raster(size, Array::from_bytes(&[SAMPLES, steps as usize, count], counts));
+            if dice.chance(0.5) { raster.window(3.0 * dt) } else { raster }
+        }
+        9 | 10 => {
+            let wave = dice.pick(&[
+                Wave::Ramp { points: vec![[2.0 * dt, 0.0], [12.0 * dt, 1.0]] },
+                Wave::Pulses { start: dt, width: 2.0 * dt, period: Some(4.5 * dt), count: None },
+                Wave::Sine { frequency: per_step / 11.0, mean: 1.0, phase: 0.0 },
+            ]);
+            let (wave, level) = (Input::wave(size, wave), dice.value(count, 0.0, 1.0));
+            if dice.chance(0.5) { wave.amplitude(level) } else { wave.rate(Value::uniform(0.0, per_step)) }
+        }
+        11 | 12 => {
+            let curves = if size % 3 == 0 { 3 } else { 1 };
+            let numbers = Array::new(&[SAMPLES, count / curves], dice.list(SAMPLES * count / curves, -1.0, 3.0));
+            let mut input = Input::features(size, numbers).range(Range::Same([0.0, 2.0]));
+            input.tuning = (curves > 1).then_some(Tuning { curves: 3, width: None });
+            input.code(dice.pick(&[Code::Direct, Code::Latency]))
+        }
         0 | 1 => {
             let spike = |index: usize| Spike {
                 sample: (index % SAMPLES) as u32,
@@ -87,9 +133,11 @@ fn input(dice: &mut Dice, size: u32, dt: f64, steps: u32) -> Input {
             Input::spikes(size, SpikeTable::from_iter((0..SAMPLES + count * steps as usize / 2).map(spike))).crop(true)
         }
         2 => {
-            let values =
-                dice.list(count * steps as usize, -0.3, 1.0).into_iter().map(|x| if x > 0.6 { 0.0 } else { x });
-            Input::values(size, Array::new(&[steps as usize, count], values.collect()))
+            let values = dice
+                .list(SAMPLES * count * steps as usize, -0.3, 1.0)
+                .into_iter()
+                .map(|x| if x > 0.6 { 0.0 } else { x });
+            Input::values(size, Array::new(&[SAMPLES, steps as usize, count], values.collect()))
                 .interval(dt * dice.pick(&[1.0, 2.5]))
         }
         3 | 4 => {
@@ -103,6 +151,16 @@ fn input(dice: &mut Dice, size: u32, dt: f64, steps: u32) -> Input {
             Input::poisson(size, dice.value(count, 0.0, peak))
         }
     }
+}
+
+fn has_samples(input: &Input) -> bool {
+    input.spikes.is_some()
+        || [&input.raster, &input.values, &input.images, &input.features].iter().any(|data| data.is_some())
+}
+
+fn is_analog(input: &Input) -> bool {
+    let is_signal = input.values.is_some() || input.wave.is_some() || input.window.is_some();
+    (is_signal && input.poisson.is_none()) || input.code == Some(Code::Direct) || input.feed == Some(Feed::Values)
 }
 
 fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
@@ -143,10 +201,12 @@ fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
 }
 
 fn non_linear(dice: &mut Dice, size: u32, dt: f64) -> Population {
-    let model = dice.pick(if dt < 1.0 { &["izhikevich", "hh", "own"][..] } else { &["own"] });
+    let model = dice.pick(if dt < 1.0 { &["izhikevich", "hh", "own", "adex", "if"][..] } else { &["own", "if"] });
     let population = Population::new(model, size).param("t_ref", dt * dice.pick(&[0.0, 2.0]));
     match model {
-        "own" => population.param("bias", dice.value(size as usize, 0.0, 3.0)),
+        "own" => population.method(Method::Euler).param("bias", dice.value(size as usize, 0.0, 3.0)),
+        "if" => population.param("bias", dice.value(size as usize, 0.0, 0.2 / dt)),
+        "adex" => population.param("bias", dice.value(size as usize, 1e3, 9e3)),
         _ => population
             .param("bias", dice.value(size as usize, 5.0, 30.0))
             .init("v", dice.value(size as usize, -60.0, -30.0)),
@@ -156,17 +216,18 @@ fn non_linear(dice: &mut Dice, size: u32, dt: f64) -> Population {
 /// Uses every function, and stays bounded whatever its input.
 const OWN_MODEL: &str = r#"
 state = { v = 0, w = 1 }
-equations = ["dv/dt = (max(-5, min(i, 5)) - v/(1 + w**2))/4", "dw/dt = (log(2 + abs(v))**0.7 - w + (v > 0.5))/9"]
+equations = [
+    "dv/dt = (drive - v/(1 + w**2))/4 + 0.2*cos(w)*xi",
+    "drive = clip(i, -5, 5) + where(v > 0 and t != 2, sqrt(v)/9, tanh(v)*sin(t)**2)",
+    "dw/dt = (log(2 + abs(v))**0.7 - w + (v > 0.5))/9",
+]
+hold = ["v", "w"]
 threshold = "v > exprel(-w)"
 reset = ["v = 0", "w += exp(v - w)/10"]
 "#;
 
 fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
-    let inputs: Vec<_> = model
-        .inputs
-        .iter()
-        .map(|(name, i)| (name, i.size, i.values.is_some() || i.feed == Some(Feed::Values)))
-        .collect();
+    let inputs: Vec<_> = model.inputs.iter().map(|(name, i)| (name, i.size, is_analog(i))).collect();
     let populations: Vec<_> =
         model.populations.iter().map(|(name, population)| (name, population.size, false)).collect();
     let from_input = from_input || dice.chance(0.3);
@@ -230,8 +291,14 @@ fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
             target,
             Synapse::Exponential { tau },
             Synapse::Conductance { tau, reversal: 2.0 },
+            Synapse::Alpha { tau, reversal: dice.pick(&[None, Some(2.0)]) },
+            Synapse::Pulse { width: model.dt * dice.pick(&[1.0, 3.0]) },
         ];
         projection = projection.synapse(dice.pick(&kinds));
+    }
+    if !analog && dice.chance(0.2) {
+        let [tau_rec, tau_facil] = [(); 2].map(|()| model.dt * dice.pick(&[0.0, 8.0, 5000.0]));
+        projection = projection.short_term(ShortTerm { u: dice.between(0.2, 1.0), tau_rec, tau_facil });
     }
     if analog || dice.chance(0.3) {
         return projection;
@@ -240,7 +307,7 @@ fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
     let plasticity = Plasticity::stdp()
         .same_step(dice.pick(&[SameStep::Ignore, SameStep::Potentiate]))
         .param("w_min", low)
-        .param("w_max", high * dice.pick(&[1.0, 1.0, 2e3]))
+        .param("w_max", high * dice.pick(&[1.0, 1.0, if model.fixed_point.is_some() { 9.0 } else { 2e3 }]))
         .param("a_plus", high * dice.pick(&[0.05, 0.05, -0.02]))
         .param("a_minus", high * dice.pick(&[0.06, 0.06, 0.0]))
         .param("tau_pre", model.dt * dice.pick(&[0.2, 10.0, 5000.0]))
@@ -273,15 +340,18 @@ fn vary(dice: &mut Dice, mut model: Model) -> Model {
         ..Ramp::default()
     };
     // `exact` cannot follow a schedule through coupled equations.
-    let has_kinetics =
-        model.projections.values().any(|p| p.to == "pop0" && matches!(p.synapse, Some(Synapse::Exponential { .. })));
+    let has_kinetics = model
+        .projections
+        .values()
+        .any(|p| p.to == "pop0" && matches!(p.synapse, Some(Synapse::Exponential { .. } | Synapse::Alpha { .. })));
     let first = model.populations.get_mut("pop0").unwrap();
     if has_kinetics || first.model.as_deref() == Some("adlif") {
         first.method.get_or_insert(Method::ExponentialEuler);
     }
     let mut train =
         Phase::new("train").episodes(1 + dice.below(5) as u32).order(dice.pick(&[Order::Sequential, Order::Shuffled]));
-    for parameter in [rule("lr"), "pop0.tau_m".into(), rate] {
+    let own = if model.fixed_point.is_some() { "pop0.r" } else { "pop0.tau_m" };
+    for parameter in [rule("lr"), own.into(), rate] {
         train = if dice.chance(0.4) { train.schedule(&parameter, ramp(dice)) } else { train };
     }
     let mut label = Phase::new("label").episodes(1 + dice.below(7) as u32).frozen(true).set("pop0.bias", 1.1);
@@ -289,7 +359,7 @@ fn vary(dice: &mut Dice, mut model: Model) -> Model {
         label = label.set("pop0.theta", 0.01);
     }
     let mut test = Phase::new("test").episodes(5).frozen(true).order(Order::Shuffled);
-    if model.inputs.values().any(|input| input.spikes.is_some() || input.images.is_some()) {
+    if model.inputs.values().any(has_samples) && !model.inputs.values().any(|input| input.per_trial) {
         model = model.readout("pop0", Array::from_bytes(&[SAMPLES], vec![0, 2, 0]));
         (label, test) = (label.readout(ReadoutRole::Label), test.readout(ReadoutRole::Test));
     }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use npyz::WriterBuilder;
+use spikelet::model::{Input, Spike, SpikeTable};
 use spikelet::{Engine, Model, Options, Results, Simulation};
 
 pub fn root() -> &'static Path {
@@ -59,17 +60,21 @@ pub fn run(model: &Model, options: impl Into<Options>) -> Results {
 
 /// The first thing in which two results differ.
 pub fn difference(a: &Results, b: &Results) -> Option<String> {
-    let bits = |results: &Results, name| match results.floats(name) {
+    let bits = |results: &Results, name: &str| match results.floats(name) {
         Ok(array) => (array.shape.clone(), array.values.iter().map(|x| x.to_bits()).collect()),
+        Err(_) if name.ends_with(".integer_weights") => {
+            results.signed(name).map(|array| (array.shape.clone(), bytemuck::cast_vec(array.values.clone()))).unwrap()
+        }
         Err(_) => results.integers(name).map(|array| (array.shape.clone(), array.values.clone())).unwrap(),
     };
     let figures = |results: &Results| {
         let summary = &results.summary;
         format!(
-            "{} {:?} {:?} {:?}",
+            "{} {:?} {:?} {:?} {:?}",
             summary.digest,
             summary.rates_hz,
             summary.accuracy,
+            summary.fixed_point,
             Vec::from_iter(results.names())
         )
     };
@@ -84,6 +89,32 @@ pub fn run_everywhere(model: &Model) -> Results {
         assert_eq!(difference(&expected, &run(model, engine)), None, "on {engine}");
     }
     expected
+}
+
+pub fn mean_and_variance(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
+    let count = values.clone().count() as f64;
+    let mean = values.clone().sum::<f64>() / count;
+    (mean, values.map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1.0))
+}
+
+/// An input that plays these pairs of time and neuron.
+pub fn spikes_at(size: u32, spikes: &[(f64, u32)]) -> Input {
+    Input::spikes(size, SpikeTable::from_iter(spikes.iter().map(|&(time, neuron)| Spike { sample: 0, time, neuron })))
+}
+
+/// A model file of the repository.
+pub fn shipped(path: &str, overrides: &[&str]) -> Model {
+    Model::load_with(root().join(path), overrides).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// A data set that is not part of the repository.
+pub fn data_folder(name: &str) -> Option<PathBuf> {
+    let named = std::env::var_os("SPIKELET_DATA").map(|data| PathBuf::from(data).join(name));
+    let folder = named.or(Some(root().join("data").join(name)).filter(|folder| folder.exists()));
+    if folder.is_none() {
+        skip(&format!("`{name}` is in neither data/ nor $SPIKELET_DATA"));
+    }
+    folder
 }
 
 pub fn assert_close(found: f64, expected: f64, tolerance: f64) {

@@ -45,8 +45,11 @@ impl Pack {
     pub(super) fn write(&mut self, (shared, common): Context, item: Item, trials: Range<usize>, words: &[u32]) {
         let size = item.words(&shared.plan).max(1);
         let own = self.trials.start..self.trials.end.min(item.trials(&shared.plan).end);
+        // Spare lanes copy the last trial, so that they cause no work of their own.
+        let lanes =
+            |trial: usize| trial - own.start..if trial + 1 == own.end { usize::MAX } else { trial - own.start + 1 };
         if let Some(strengths) = self.strengths(common, item) {
-            return trials.zip(words.chunks(size)).for_each(|(trial, words)| strengths.write(trial - own.start, words));
+            return trials.zip(words.chunks(size)).for_each(|(trial, words)| strengths.write(lanes(trial), words));
         }
         self.visit((shared, common), item, |part| {
             for (trial, words) in trials.clone().zip(words.chunks(size)) {
@@ -55,9 +58,7 @@ impl Pack {
                     part.words[..words.len()].copy_from_slice(words);
                     continue;
                 }
-                // Spare lanes copy the last trial, so that they cause no work of their own.
-                let lane = (trial - own.start) % part.lanes;
-                let lanes = lane..if trial + 1 == own.end { part.lanes } else { lane + 1 };
+                let lanes = lanes(trial).start..lanes(trial).end.min(part.lanes);
                 let rows = part.words.chunks_mut(part.lanes).zip(words);
                 rows.for_each(|(row, word)| row[lanes.clone()].fill(*word));
             }

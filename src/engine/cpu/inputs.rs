@@ -60,7 +60,8 @@ impl Slice {
     pub fn send_inputs(&mut self, shared: &Shared, phase: usize, step: u32) {
         let layout = &shared.layout;
         for (input, (drive, program)) in shared.plan.inputs.iter().zip(&shared.programs.inputs).enumerate() {
-            let (source, sent, player) = (&shared.plan.sources[input], self.sent[input].at_mut(step), &mut self.players[input]);
+            let (source, sent, player) =
+                (&shared.plan.sources[input], self.sent[input].at_mut(step), &mut self.players[input]);
             let (results, indices) = (layout.results[source.group][0].range(), layout.indices[source.group].range());
             let lanes = sent.lanes;
             match (drive, program) {
@@ -95,7 +96,8 @@ impl Slice {
                         for (lane, sample) in player.samples.iter().enumerate() {
                             player.frame.clear();
                             frames.append(*sample, step, &mut player.frame);
-                            let (rows, words) = (&mut self.arena[layout.data[input].room()], player.frame.iter().copied());
+                            let (rows, words) =
+                                (&mut self.arena[layout.data[input].room()], player.frame.iter().copied());
                             spread(rows, lanes, (lane, player.samples.len()), words.cycle());
                         }
                     }

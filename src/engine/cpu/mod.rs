@@ -281,13 +281,22 @@ fn report(shared: &Shared, trials: &Range<usize>, slices: &mut [Slice], span: &S
         for &index in &plan.phases[span.phase].probes {
             let probe = &plan.probes[index];
             let neurons = shared.layout.shapes[plan.fields[probe.field].group].elements(slice.number);
-            let (first, width) = (probe.words(neurons.start), probe.words(neurons.len()));
+            let places: Option<Vec<usize>> = probe.chosen.as_ref().map(|chosen| {
+                (0..chosen.neurons.len()).filter(|&place| neurons.contains(&(chosen.neurons[place] as usize))).collect()
+            });
+            let (first, width) =
+                (probe.words(neurons.start), places.as_ref().map_or(probe.words(neurons.len()), Vec::len));
             for ((episode, step), logged) in
                 Observations::rows(plan, span, index).zip(slice.log[index].chunks((width * lanes).max(1)))
             {
                 for (lane, trial) in trials.clone().enumerate() {
-                    let row = &mut seen.row_mut(index, trial, episode, step)[first..first + width];
-                    vector::copy_lane(row, logged, lane, lanes);
+                    let row = seen.row_mut(index, trial, episode, step);
+                    match &places {
+                        None => vector::copy_lane(&mut row[first..first + width], logged, lane, lanes),
+                        Some(places) => {
+                            places.iter().zip(logged.chunks(lanes)).for_each(|(place, words)| row[*place] = words[lane])
+                        }
+                    }
                 }
             }
             slice.log[index].clear();

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::Shared;
+use super::inputs::Player;
 use super::layout::STRIDE;
 use super::learning::Synapses;
-use super::inputs::Player;
 use super::sparse::Strengths;
 use super::spikes::{Ring, Spikes};
 use super::store::Weights;
@@ -168,11 +168,16 @@ impl Slice {
     /// Logs the probes of a step, or with `None` those of the episode's end.
     fn observe(&mut self, shared: &Shared, phase: usize, step: Option<u32>) {
         let (plan, layout) = (&shared.plan, &shared.layout);
-        for &index in
-            plan.phases[phase].probes.iter().filter(|&&index| plan.probes[index].every_step() == step.is_some())
-        {
+        for &index in plan.phases[phase].probes.iter().filter(|&&index| plan.probes[index].is_due(step)) {
             let (probe, log) = (&plan.probes[index], &mut self.log[index]);
             let neurons = layout.shapes[plan.fields[probe.field].group].elements(self.number);
+            if let Some(chosen) = &probe.chosen {
+                let rows = vector::words(&self.arena[layout.range(probe.field)]);
+                let own =
+                    chosen.neurons.iter().map(|neuron| *neuron as usize).filter(|neuron| neurons.contains(neuron));
+                log.extend(own.flat_map(|neuron| &rows[(neuron - neurons.start) * layout.lanes..][..layout.lanes]));
+                continue;
+            }
             let (start, length) = (log.len(), probe.words(neurons.len()) * layout.lanes);
             let Some(step) = step.filter(|_| probe.kind == ProbeKind::Spikes) else {
                 log.extend(&vector::words(&self.arena[layout.range(probe.field)])[..length]);

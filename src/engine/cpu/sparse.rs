@@ -63,11 +63,13 @@ impl Strengths {
         cells.iter().zip(rows.iter().step_by(lanes / self.lanes)).for_each(|(cell, word)| cell.store(*word, Relaxed));
     }
 
-    pub fn write(&mut self, lane: usize, weights: &[u32]) {
+    pub fn write(&mut self, lanes: Range<usize>, weights: &[u32]) {
         if self.is_uniform() {
             *self = Self::zeros(weights.len(), self.lanes);
         }
-        weights.iter().enumerate().for_each(|(place, weight)| self.set(place, lane, *weight));
+        for lane in lanes.start..lanes.end.min(self.lanes) {
+            weights.iter().enumerate().for_each(|(place, weight)| self.set(place, lane, *weight));
+        }
     }
 }
 

@@ -41,8 +41,12 @@ impl Buffers {
                 .fold(0, usize::max)
         };
         let (traffic, header) = (&layout.script, layout.script.header_words());
-        let script = device
-            .storage("script", header + traffic.copies(layout.trials) * most(&|replicas, steps, length| replicas * traffic.input.words(steps, length)));
+        let script = device.storage(
+            "script",
+            header
+                + traffic.copies(layout.trials)
+                    * most(&|replicas, steps, length| replicas * traffic.input.words(steps, length)),
+        );
         let output_words =
             header + layout.trials * most(&|replicas, steps, length| replicas * traffic.output.words(steps, length));
         let output = device.storage("output", output_words);

@@ -180,7 +180,8 @@ impl Gpu {
             for wave in &buffers.waves {
                 written.take_if(|_| self.layout.script.per_trial);
                 let (script, dispatches) = written.get_or_insert_with(|| {
-                    let script = Script::new(&self.plan, &self.layout.script, self.layout.trials, wave.trials.start, &piece);
+                    let script =
+                        Script::new(&self.plan, &self.layout.script, self.layout.trials, wave.trials.start, &piece);
                     self.device.upload(&buffers.script, 0, &script.words);
                     let launches = piece.pieces(pace.launch, replicas);
                     let dispatches = launches.map(|launch| Dispatch::new(&piece, &launch, replicas, &script)).collect();

@@ -39,7 +39,9 @@ impl Pace {
         let (lanes, words) = (layout.trials * replicas, WORDS_PER_SUBMISSION.min(limit - layout.script.header_words()));
         let is_plain = layout.schedule == Schedule::Plain;
         let longest = (if is_plain { PLAIN_STEPS } else { LOOPED_STEPS })
-            .min(layout.script.input.steps_within(words / (replicas * layout.script.copies(layout.trials)), phase.steps))
+            .min(
+                layout.script.input.steps_within(words / (replicas * layout.script.copies(layout.trials)), phase.steps),
+            )
             .min(layout.script.output.steps_within(words / lanes, phase.steps))
             .max(1);
         let iterations = Traffic { step: loops[0], episode: loops[1] };

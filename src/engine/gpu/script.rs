@@ -61,7 +61,7 @@ impl ScriptLayout {
         }
         let words = |every_step: bool| {
             let probes = plan.probes.iter().filter(|probe| probe.every_step() == every_step);
-            probes.map(|probe| probe.words(plan.size_of(probe.field))).sum()
+            probes.map(|probe| probe.width(plan)).sum()
         };
         let output = Traffic { step: words(true), episode: words(false) };
         let per_trial = plan.sources.iter().any(|source| source.stimulus.per_trial);
@@ -103,11 +103,12 @@ impl Script {
         for &index in &plan.phases[span.phase].probes {
             let probe = &plan.probes[index];
             words[index] = output_words as u32;
-            output_words +=
-                Observations::rows(plan, span, index).count() * wave * probe.words(plan.size_of(probe.field));
+            output_words += Observations::rows(plan, span, index).count() * wave * probe.width(plan);
         }
         let (trials, phase) = (first_trial..first_trial + layout.copies(wave), span.phase);
-        for (episode, trial) in span.episodes.iter().flat_map(|episode| trials.clone().map(move |trial| (episode, trial))) {
+        for (episode, trial) in
+            span.episodes.iter().flat_map(|episode| trials.clone().map(move |trial| (episode, trial)))
+        {
             words.extend(&episode.timed);
             for (input, source) in plan.sources.iter().enumerate() {
                 let images = source.stimulus.images.get(phase);
@@ -127,7 +128,8 @@ impl Script {
                     start = words[at - tick_words] as usize;
                 }
                 Some(frames) => frames.append(sample, step, &mut words),
-                None => words.extend(stimulus.spikes[phase].at(sample, step).iter().flat_map(|e| [e.neuron, e.count.to_bits()])),
+                None => words
+                    .extend(stimulus.spikes[phase].at(sample, step).iter().flat_map(|e| [e.neuron, e.count.to_bits()])),
             }
             (words[at], words[at + 1]) = (start as u32, (words.len() - start) as u32 / 2);
         }
@@ -137,7 +139,7 @@ impl Script {
     /// Copies the rows of a wave's `trials` from the output.
     pub fn report(&self, plan: &Plan, span: &Span, trials: Range<usize>, output: &[u32], seen: &mut Observations) {
         for &index in &plan.phases[span.phase].probes {
-            let width = plan.probes[index].words(plan.size_of(plan.probes[index].field));
+            let width = plan.probes[index].width(plan);
             let rows = output[self.words[index] as usize..].chunks(self.wave * width);
             for ((episode, step), row) in Observations::rows(plan, span, index).zip(rows) {
                 for (trial, words) in trials.clone().zip(row.chunks(width)) {

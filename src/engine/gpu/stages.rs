@@ -1,5 +1,6 @@
 //! An episode as stages of tasks. The tasks of a stage are independent; a schedule decides who runs them.
 
+use super::layout::Region;
 use super::library::{INTEGRATE_FIRE_RESET, Library};
 use super::pieces::Piece;
 use crate::model::WinnerTakeAll;
@@ -68,8 +69,22 @@ impl Library<'_> {
             let field = self.layout.fields[probe.field];
             let (stage, body) = match probe.kind {
                 ProbeKind::Spikes => (&mut traces, format!("record_spike({index}u, {field}, element);")),
-                ProbeKind::State => (&mut traces, format!("record_word({index}u, {field}, tick(), element);")),
-                ProbeKind::Counts => (&mut end, format!("record_word({index}u, {field}, episode, element);")),
+                ProbeKind::State => {
+                    let places =
+                        probe.chosen.as_ref().map_or(Region::default(), |chosen| self.layout.fields[chosen.places]);
+                    (
+                        &mut traces,
+                        format!(
+                            "record_state({index}u, {field}, {}u, {places}, {}u, element);",
+                            probe.every,
+                            probe.width(plan)
+                        ),
+                    )
+                }
+                ProbeKind::Counts => (
+                    &mut end,
+                    format!("record_word({index}u, episode, {}u, element, load({field}, element));", field.size),
+                ),
             };
             stage.push(self.task(field.size, &body));
         }

@@ -1,0 +1,75 @@
+//! An array that is filled piece by piece, in memory or in a file.
+
+use std::fs::File;
+use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+
+use super::OutputFolder;
+use crate::error::{Error, Result};
+
+/// Words are written in this machine's byte order.
+pub enum Sink {
+    Memory(Vec<u32>),
+    Disk(Disk),
+}
+
+pub struct Disk {
+    path: PathBuf,
+    file: BufWriter<File>,
+    /// In bytes.
+    header: u64,
+    /// The word that the file's cursor stands at.
+    cursor: usize,
+}
+
+impl Sink {
+    pub fn file(folder: &OutputFolder, name: &str, header: &[u8]) -> Result<Self> {
+        let path = folder.path().join(name);
+        let opened = File::options().read(true).write(true).create_new(true).open(&path);
+        let mut file = BufWriter::with_capacity(1 << 16, opened.map_err(Error::io(&path))?);
+        file.write_all(header).map_err(Error::io(&path))?;
+        Ok(Self::Disk(Disk { path, file, header: header.len() as u64, cursor: 0 }))
+    }
+
+    pub fn write(&mut self, at: usize, words: &[u32]) -> Result<()> {
+        match self {
+            Self::Memory(held) => {
+                held.resize(held.len().max(at + words.len()), 0);
+                held[at..][..words.len()].copy_from_slice(words);
+                Ok(())
+            }
+            Self::Disk(disk) => disk.access(at, words.len(), |file| file.write_all(bytemuck::cast_slice(words))),
+        }
+    }
+
+    pub fn read(&mut self, at: usize, words: &mut [u32]) -> Result<()> {
+        match self {
+            Self::Memory(held) => {
+                words.copy_from_slice(&held[at..][..words.len()]);
+                Ok(())
+            }
+            Self::Disk(disk) => {
+                disk.access(at, words.len(), |file| file.get_mut().read_exact(bytemuck::cast_slice_mut(words)))
+            }
+        }
+    }
+}
+
+impl Disk {
+    fn access(
+        &mut self,
+        at: usize,
+        words: usize,
+        work: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>,
+    ) -> Result<()> {
+        if std::mem::replace(&mut self.cursor, at + words) != at {
+            self.file.seek(SeekFrom::Start(self.header + 4 * at as u64)).map_err(Error::io(&self.path))?;
+        }
+        work(&mut self.file).map_err(Error::io(&self.path))
+    }
+
+    /// Returns its path.
+    pub fn close(mut self) -> Result<PathBuf> {
+        self.file.flush().map_err(Error::io(&self.path)).map(|()| self.path)
+    }
+}

@@ -1,0 +1,193 @@
+//! Plans the recorded arrays, and the probes that they and the readout need.
+
+use super::build::Draft;
+use super::limits::{positive, whole_steps};
+use super::probes::Chosen;
+use super::projections::slice_range;
+use super::{Phase, Plan, Probe, ProbeKind};
+use crate::error::{Error, Result};
+use crate::model::{Entry, Record};
+
+pub struct Recording {
+    /// Such as `out.spikes`.
+    pub name: String,
+    pub form: Form,
+    /// `None` for all.
+    pub neurons: Option<Vec<u32>>,
+    /// Empty for spikes, whose number is not known.
+    pub shape: Vec<usize>,
+    /// From one row to the next, where an axis is time.
+    pub steps: Option<u32>,
+}
+
+/// Each names its probe, or its projection.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Spikes(usize),
+    Counts(usize),
+    WindowCounts(usize),
+    Rates(usize),
+    State(usize),
+    WeightHistory(usize),
+}
+
+/// The number of recorded episodes in some phases.
+pub fn recorded_episodes(phases: &[Phase]) -> usize {
+    phases.iter().filter(|phase| phase.recorded).map(|phase| phase.episodes as usize).sum()
+}
+
+pub(super) fn add(draft: &mut Draft) -> Result<()> {
+    match &draft.model.record {
+        Some(record) => add_listed(draft, record)?,
+        None if draft.plan.fixed_point.is_some() => {
+            draft.plan.recorded_weights = (0..draft.plan.projections.len()).collect()
+        }
+        None => draft.plan.recorded_weights = draft.plan.rules().map(|(index, ..)| index).collect(),
+    }
+    let plan = &mut draft.plan;
+    let weights: usize = plan.recorded_weights.iter().map(|&index| plan.projections[index].stored_weights()).sum();
+    plan.check_recording_memory(4.0 * plan.trials as f64 * weights as f64)?;
+    let recorded = plan.probes.len();
+    for index in 0..plan.phases.len() {
+        let voters = plan.phases[index].readout.as_ref().map(|readout| readout.population);
+        let votes = voters.map(|population| plan.add_probe(Probe::of_spikes(plan, population, ProbeKind::Counts)));
+        let probes = 0..if plan.phases[index].recorded { recorded } else { 0 };
+        plan.phases[index].probes = probes.clone().chain(votes.filter(|votes| !probes.contains(votes))).collect();
+    }
+    Ok(())
+}
+
+fn position<'a>(key: &str, kind: &str, name: &str, known: impl Iterator<Item = &'a String> + Clone) -> Result<usize> {
+    known.clone().position(|known| known == name).ok_or_else(|| Error::unknown(key, kind, name, known))
+}
+
+fn add_listed(draft: &mut Draft, record: &Record) -> Result<()> {
+    if let Some(names) = &record.phases {
+        let phases = &mut draft.plan.phases;
+        for name in names {
+            position("record.phases", "phase", name, phases.iter().map(|phase| &phase.name))?;
+        }
+        phases.iter_mut().for_each(|phase| phase.recorded = names.contains(&phase.name));
+    }
+    for (list, entries, options) in [
+        ("spikes", &record.spikes, &["neurons"][..]),
+        ("counts", &record.counts, &["neurons", "window"]),
+        ("rates", &record.rates, &["neurons", "window"]),
+        ("state", &record.state, &["neurons", "every"]),
+        ("weights", &record.weights, &["every"]),
+    ] {
+        let key = format!("record.{list}");
+        for (index, entry) in entries.iter().enumerate().filter(|(index, entry)| !entries[..*index].contains(entry)) {
+            let given = [
+                ("neurons", entry.neurons.is_some()),
+                ("every", entry.every.is_some()),
+                ("window", entry.window.is_some()),
+            ];
+            let name = without_slice(&entry.of).0;
+            let is_twin = |other: &&Entry| without_slice(&other.of).0.to_lowercase() == name.to_lowercase();
+            if let Some((option, _)) = given.iter().find(|(option, is_given)| *is_given && !options.contains(option)) {
+                return Err(Error::at(key, format!("it takes `{}`, but not `{option}`", options.join("` and `"))));
+            } else if entry.every == Some(0) {
+                return Err(Error::at(key, "`every` counts steps, and must be at least 1"));
+            } else if let Some(twin) = entries[..index].iter().find(is_twin) {
+                return Err(Error::at(key, format!("`{}` and `{}` would share a file", twin.of, entry.of))
+                    .help("list each name once, and let names differ in more than case"));
+            }
+            let recording = match list {
+                "weights" => weights(draft, &key, entry)?,
+                "state" => Some(state(draft, &key, entry)?),
+                _ => Some(spikes(draft, &key, list, entry)?),
+            };
+            draft.plan.recordings.extend(recording);
+        }
+    }
+    Ok(())
+}
+
+/// Takes the slice out of a name such as `out[0:10].v`.
+fn without_slice(text: &str) -> (String, Option<&str>) {
+    match (text.find('['), text.rfind(']')) {
+        (Some(open), Some(close)) if open < close => {
+            (format!("{}{}", &text[..open], &text[close + 1..]), Some(&text[open + 1..=close]))
+        }
+        _ => (text.into(), None),
+    }
+}
+
+fn neurons(key: &str, entry: &Entry, size: usize) -> Result<Option<Vec<u32>>> {
+    let neurons: Vec<u32> = match (without_slice(&entry.of).1, &entry.neurons) {
+        (None, None) => return Ok(None),
+        (None, Some(list)) => list.clone(),
+        (slice, None) => slice_range(slice, size).into_iter().flatten().map(|neuron| neuron as u32).collect(),
+        (Some(_), Some(_)) => return Err(Error::at(key, format!("`{}` has both a slice and `neurons`", entry.of))),
+    };
+    let mut is_free = vec![true; size];
+    if neurons.is_empty() || !neurons.iter().all(|neuron| is_free.get_mut(*neuron as usize).is_some_and(std::mem::take))
+    {
+        return Err(Error::at(key, format!("choose different neurons of `{}`, from 0 to {}", entry.of, size - 1)));
+    }
+    Ok(Some(neurons))
+}
+
+/// The trials and episodes, then with `steps` the rows of an episode, then `rest`.
+fn shape(plan: &Plan, key: &str, steps: Option<u32>, rest: Option<usize>) -> Result<Vec<usize>> {
+    let mut lengths = plan.phases.iter().filter(|phase| phase.recorded).map(|phase| phase.steps);
+    let length = lengths.next().unwrap_or(0);
+    if steps.is_some() && lengths.any(|other| other != length) {
+        return Err(Error::at(key, "the phases differ in duration, so their steps make no one array")
+            .help("list phases of one duration in `record.phases`"));
+    }
+    let rows = steps.map(|steps| length.div_ceil(steps) as usize);
+    Ok([plan.trials, recorded_episodes(&plan.phases)].into_iter().chain(rows).chain(rest).collect())
+}
+
+fn spikes(draft: &mut Draft, key: &str, list: &str, entry: &Entry) -> Result<Recording> {
+    let (plan, name) = (&mut draft.plan, without_slice(&entry.of).0);
+    let population = position(key, "population", &name, draft.model.populations.keys())?;
+    let size = plan.size_of(plan.populations[population].v);
+    let neurons = neurons(key, entry, size)?;
+    let window =
+        entry.window.map(|window| positive(key, window).map(|window| whole_steps(window, plan.dt))).transpose()?;
+    if window == Some(0) {
+        return Err(Error::at(key, format!("the window rounds to no step of {} ms", plan.dt)));
+    }
+    let kind = if list == "counts" && window.is_none() { ProbeKind::Counts } else { ProbeKind::Spikes };
+    let (probe, width) =
+        (plan.add_probe(Probe::of_spikes(plan, population, kind)), neurons.as_ref().map_or(size, Vec::len));
+    let steps = window.or((list == "rates").then_some(1));
+    let (form, shape) = match list {
+        "spikes" => (Form::Spikes(probe), Vec::new()),
+        "rates" => (Form::Rates(probe), shape(plan, key, steps, None)?),
+        _ => (window.map_or(Form::Counts(probe), |_| Form::WindowCounts(probe)), shape(plan, key, steps, Some(width))?),
+    };
+    Ok(Recording { name: format!("{name}.{list}"), form, neurons, shape, steps })
+}
+
+fn state(draft: &mut Draft, key: &str, entry: &Entry) -> Result<Recording> {
+    let (name, populations) = (without_slice(&entry.of).0, draft.plan.populations.iter().enumerate());
+    let variables: Vec<_> =
+        populations.flat_map(|(index, p)| p.variables.iter().map(move |v| (index, v.field))).collect();
+    let names = variables.iter().map(|(_, field)| &draft.plan.fields[*field].name);
+    let (population, field) = variables[position(key, "variable", &name, names)?];
+    let (neurons, every) = (neurons(key, entry, draft.plan.size_of(field))?, entry.every.unwrap_or(1));
+    let chosen = neurons.clone().map(|neurons| Chosen::new(draft, field, neurons));
+    let probe = Probe { kind: ProbeKind::State, field, population, every, chosen };
+    let shape = shape(&draft.plan, key, Some(every), Some(probe.width(&draft.plan)))?;
+    Ok(Recording { name, form: Form::State(draft.plan.add_probe(probe)), neurons, shape, steps: Some(every) })
+}
+
+/// Returns the recording of their history, if that is asked for.
+fn weights(draft: &mut Draft, key: &str, entry: &Entry) -> Result<Option<Recording>> {
+    let (plan, index) = (&mut draft.plan, position(key, "projection", &entry.of, draft.model.projections.keys())?);
+    plan.recorded_weights.push(index);
+    Ok(entry.every.map(|every| {
+        let samples = (super::steps_in(&plan.phases) / u64::from(every)) as usize + 1;
+        Recording {
+            name: format!("{}.weight_history", entry.of),
+            form: Form::WeightHistory(index),
+            neurons: None,
+            shape: [&[plan.trials, samples], &plan.projections[index].shape[..]].concat(),
+            steps: Some(every),
+        }
+    }))
+}
