@@ -78,13 +78,16 @@ fn deliver_spikes_one_to_one(synapses: Synapses, column: u32) {
     receive_sum(synapses, neuron, weighted(synapses, column, released(synapses, neuron)));
 }
 
+fn add_value(synapses: Synapses, sum: f32, entry: Entry) -> f32 {
+    return add(sum, mul(released(synapses, entry.branch), weight(synapses, entry.synapse)));
+}
+
 // Analog values are not whole numbers, so they add in the order of their sources.
 fn deliver_values(synapses: Synapses, column: u32) {
     var sum = guard(0.0);
     let count = fan_in(synapses, column);
     for (var index = 0u; index < count; index++) {
-        let entry = column_entry(synapses, column, index);
-        sum = add(sum, mul(released(synapses, entry.branch), weight(synapses, entry.synapse)));
+        sum = add_value(synapses, sum, column_entry(synapses, column, index));
     }
     store(synapses.received, synapses.first_target + column, bits(sum));
 }
@@ -96,8 +99,8 @@ fn deliver_values_one_to_one(synapses: Synapses, column: u32) {
 }
 
 // Keeps what a target received in a ring of consecutive fields, and hands it what was there before.
-fn echo(synapses: Synapses, first: Region, length: u32, heard: Region, neuron: u32) {
-    let slot = Region(first.start + step_number % length * first.size, first.size);
+fn echo(synapses: Synapses, first: Region, turn: u32, heard: Region, neuron: u32) {
+    let slot = Region(first.start + turn * first.size, first.size);
     store(heard, neuron, load(slot, neuron));
     store(slot, neuron, load(synapses.received, neuron));
 }

@@ -41,12 +41,14 @@ pub struct Step {
 }
 
 /// Differential equations. A name that is neither a variable nor an input is a parameter.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct System {
     /// Each variable with its derivative.
     pub equations: Vec<(String, Expr)>,
     /// Names whose value holds for a step.
     pub inputs: Vec<String>,
+    /// Linear variables that depend on no others, and that the methods of first order solve exactly too.
+    pub always_exact: Vec<String>,
 }
 
 impl System {
@@ -68,7 +70,7 @@ impl System {
         let increment = |(index, (name, derivative)): (usize, &(String, Expr))| {
             let (sum, gain) = (&sums[index], |rate: Expr| (rate * dt).unary(Unary::Exprel) * dt);
             let whole = |drive| Increment { own: 0.0.into(), drive, decay: sum.coefficient(name) * dt };
-            Some(match method {
+            Some(match if method != Method::Rk4 && self.always_exact.contains(name) { Method::Exact } else { method } {
                 // Spreading a non-linear equation over coefficients makes large terms that nearly cancel.
                 Method::Euler if sum.terms.iter().any(|(atom, _)| !matches!(atom, Expr::Name(_))) => {
                     whole(derivative.clone() * dt)
@@ -227,7 +229,8 @@ mod tests {
 
     fn next_v(method: Method, derivative: &str) -> Option<f64> {
         let equations = vec![("v".into(), parse_expr(derivative).unwrap()), ("w".into(), 0.0.into())];
-        let step = System { equations, inputs: vec!["i".into()] }.step(method, 2.0)?.increments.remove(0);
+        let step =
+            System { equations, inputs: vec!["i".into()], ..System::default() }.step(method, 2.0)?.increments.remove(0);
         Some(0.5 + 0.5 * value(&step.own) + value(&step.drive))
     }
 

@@ -10,14 +10,14 @@ pub struct FixedPoint {
     /// `Qm.n`: m bits before the point, counting the sign, and n after it.
     pub format: String,
     /// Moves each time constant to the nearest whose decay the format holds, before the other coefficients follow.
-    #[serde(default)]
-    pub recalibrate: bool,
+    /// By default it does.
+    pub recalibrate: Option<bool>,
     /// Whether the model also runs in `f32`, for its rates; by default it does.
     pub compare: Option<bool>,
 }
 
 impl From<&str> for FixedPoint {
     fn from(format: &str) -> Self {
-        Self { format: format.into(), recalibrate: false, compare: None }
+        Self { format: format.into(), recalibrate: None, compare: None }
     }
 }

@@ -36,7 +36,7 @@ pub struct Population {
     /// Variables that outlive an episode.
     #[serde(default)]
     pub keep: Vec<String>,
-    /// Neurons that never fire.
+    /// Neurons whose `v` stands still, and that never fire.
     pub silenced: Option<Selection>,
 }
 

@@ -90,7 +90,11 @@ impl<'a, 'm> Compiler<'a, 'm> {
         if !expr.any_name(&|name| self.live.contains_key(name)) {
             if !self.is_live(expr) {
                 let unfit = |x| format!("a parameter or coefficient of {}", format.does_not_hold(x));
-                self.parameters.require("", expr, |x| format.holds(x), unfit)?;
+                self.parameters.require("", expr, |x| format.holds(x), unfit).map_err(|error| {
+                    error.help(
+                        "a coefficient such as `bias*r*dt/tau_m` counts too; use smaller units or more whole bits",
+                    )
+                })?;
             }
             let rewriting = self.rewriting.take();
             let value = self.lower_real(expr);
@@ -308,7 +312,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     /// Returns it with its value and carry after this step's decay.
     pub fn trace(&mut self, owner: &str, name: &str, tau: Expr) -> Result<(Variable, Value, Value)> {
         let equations = vec![(name.into(), (Expr::from(0.0) - Expr::name(name)) / tau)];
-        let step = System { equations, inputs: Vec::new() }.step(Method::Exact, self.draft.plan.dt);
+        let step = System { equations, ..System::default() }.step(Method::Exact, self.draft.plan.dt);
         let decay = step.and_then(|mut step| step.increments.pop()).expect("a decay is linear");
         let trace = self.variable(owner, name, &decay.decay)?;
         let mut reset = Compiler::new(self.draft, self.group, &self.parameters);

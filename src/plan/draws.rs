@@ -79,7 +79,9 @@ pub fn range(key: &str, from: Draw) -> Result<[f64; 2]> {
     };
     let [low, high] = from.clip;
     let clipped = ends.map(|end| end.max(low).min(high));
-    match ends.into_iter().chain(clipped).find(|end| !in_range(*end)) {
+    let unclipped =
+        if let Distribution::LogNormal(mean, deviation) = from.distribution { normal(mean, deviation) } else { ends };
+    match unclipped.into_iter().chain(clipped).find(|end| !in_range(*end)) {
         Some(end) => Err(Error::at(key, out_of_range(end))),
         None if ends[0] > ends[1] => Err(Error::at(key, fault)),
         None if low <= high => Ok(clipped),

@@ -50,7 +50,7 @@ impl Format {
                 Ok(Self {
                     bits: (whole + fraction).into(),
                     fraction: fraction.into(),
-                    recalibrates: settings.recalibrate,
+                    recalibrates: settings.recalibrate != Some(false),
                 })
             }
             _ => Err(Error::at("fixed_point", format!("{:?} is not a format that can be run", settings.format)).help(

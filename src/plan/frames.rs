@@ -81,6 +81,11 @@ impl Frames {
                             .into(),
                     );
                 }
+                if period
+                    .is_some_and(|period| period > width && (period / dt + GRID_SLACK) as u32 <= whole_steps(width, dt))
+                {
+                    return fault(format!("the gap between two pulses could round to no step of {dt} ms; lower `dt`"));
+                }
                 (vec![start, period.unwrap_or(0.0)], vec![1.0])
             }
             Wave::Sine { frequency, .. } if frequency.abs() * dt >= 500.0 => {

@@ -21,7 +21,13 @@ pub fn expected_synapses(connect: &Connect, [sources, targets]: [f64; 2]) -> f64
         Connect::All => sources * targets,
         Connect::Others => sources * (targets - 1.0),
         Connect::OneToOne => targets,
-        Connect::Random { density: Density::Probability(chance), .. } => chance.clamp(0.0, 1.0) * sources * targets,
+        Connect::Random { density: Density::Probability(chance), .. } => {
+            if (0.0..=1.0).contains(&chance) {
+                chance * sources * targets
+            } else {
+                0.0
+            }
+        }
         Connect::Random { density: Density::InDegree(count), .. } => f64::from(count) * targets,
         Connect::Random { density: Density::Total(count), .. } => count.into(),
         Connect::Edges(_) => 0.0,

@@ -165,7 +165,7 @@ pub struct Source {
     pub size: usize,
     pub group: GroupId,
     pub analog: bool,
-    /// The longest delay of its projections.
+    /// The longest delay of its projections that ends within an episode.
     pub max_delay: u32,
     /// Of one element in one step.
     pub most_spikes: u32,

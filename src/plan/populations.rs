@@ -245,6 +245,13 @@ impl<'a> Neurons<'a> {
                 *free = compiler.tape.select(resting, held, *free);
             }
         }
+        // With no spike to reset it, the `v` of a silenced neuron could run away.
+        let silenced = compiler.table(self.silenced.clone());
+        for (variable, [value, _]) in self.variables.iter().zip(&mut next).filter(|(variable, _)| variable.name == "v")
+        {
+            let old = compiler.load(variable.field);
+            *value = compiler.tape.select(silenced, old, *value);
+        }
         for (variable, &[value, carry]) in self.variables.iter().zip(&next) {
             compiler.store_variable(variable, value, carry);
             compiler.bind(&variable.name, value);
@@ -255,7 +262,6 @@ impl<'a> Neurons<'a> {
             compiler.store(field, reached);
             reached = compiler.tape.select(before, zero, reached);
         }
-        let silenced = compiler.table(self.silenced.clone());
         let barred = compiler.tape.op(Op::Or, resting, silenced);
         let crossed = compiler.tape.select(barred, zero, reached);
         compiler.store(self.crossed, crossed);

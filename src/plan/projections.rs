@@ -76,7 +76,6 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
             slices: [senders, receivers],
             is_recurrent: source == inputs + target,
             default_delay: u32::from(source >= inputs),
-            longest_delay: longest_episode,
         };
         let wired = wiring::wire(draft, &key, projection, &ends)?;
         let mut synapse =
@@ -92,7 +91,8 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
         let pulses =
             if let Synapse::Pulse { width } = synapse { Some(Pulses::new(draft, name, group, width)?) } else { None };
         let max_delay = &mut draft.plan.sources[source].max_delay;
-        *max_delay = wired.delays.iter().copied().fold(*max_delay, u32::max);
+        // A spike that cannot arrive within an episode needs no place in the queue.
+        *max_delay = wired.delays.iter().copied().filter(|delay| *delay < longest_episode).fold(*max_delay, u32::max);
         Ok(Link {
             name: name.clone(),
             source,
@@ -126,7 +126,7 @@ fn levels(model: &model::Model, links: &[Link]) -> Result<Vec<Vec<usize>>> {
             let name = walk.take(rest.len() + 1).last().and_then(|link| model.projections.keys().nth(link));
             let key = name.map_or("projections".into(), |name| format!("projections.{name}.delay"));
             return Err(Error::at(key, "projections with no delay form a loop, so none can go first")
-                .help("give every synapse of one of them a delay of at least `dt`"));
+                .help("give every synapse of one of them a delay of at least `dt`; a draw can round to none unless it has a `clip`"));
         }
         levels.push(ready);
         waiting = rest;

@@ -40,10 +40,10 @@ impl SpikeEvents {
                 return fault("the time is not a number".into());
             } else if !crop {
                 return fault(format!(
-                    "the spike at {} ms is outside the episode, which runs from 0 to just under {} ms; \
+                    "the spike at {} ms is outside the episode, whose steps start from 0 to {} ms; \
                      change `duration`, or set `{key}.crop = true` to drop such spikes",
                     spike.time,
-                    (f64::from(steps) * dt) as f32
+                    (f64::from(steps - 1) * dt) as f32
                 ));
             }
         }

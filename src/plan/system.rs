@@ -47,7 +47,7 @@ impl Equations {
         let Definition { model, equations, threshold, reset, held } = definition;
         let holds = settings.refractory.map_or(!reset.is_empty(), |mode| mode == Refractory::Hold);
         let mut equations = Self {
-            system: System { equations, inputs: vec![CURRENTS.into(), TIME.into()] },
+            system: System { equations, inputs: vec![CURRENTS.into(), TIME.into()], always_exact: Vec::new() },
             threshold,
             fires_on_edge: reset.is_empty(),
             reset,
@@ -66,7 +66,7 @@ impl Equations {
             equations.reset.push(Assignment { variable: RISE.into(), value: Expr::name("rel_rise") });
             equations.held.push(RISE.into());
         }
-        let System { equations: derivatives, inputs } = &mut equations.system;
+        let System { equations: derivatives, inputs, .. } = &mut equations.system;
         for (_, derivative) in derivatives {
             while let Some(noise) =
                 derivative.find_name(&|name| is_noise(name) && !inputs.iter().any(|known| known == name))
@@ -113,6 +113,7 @@ impl Equations {
             let mut derivative = state.clone() * -rate;
             if let Some(onset) = onset {
                 derivative = derivative + Expr::name(&onset) * (std::f64::consts::E * rate);
+                self.system.always_exact.extend([onset.clone(), output.clone()]);
                 self.system.equations.push((onset.clone(), Expr::name(&onset) * -rate));
             }
             self.system.equations.push((output, derivative));
@@ -231,7 +232,8 @@ pub(super) fn parameters(
     for tau in model.params.keys().filter(|parameter| parameter.starts_with("tau_")) {
         let Some(mut parameter) = parameters.get(tau).cloned() else { continue };
         if let (Some(key), true) = (&parameter.changed_at, draft.plan.recalibrates()) {
-            return Err(Error::at(key, "a phase cannot change a time constant that fixed point recalibrates"));
+            return Err(Error::at(key, "a phase cannot change a time constant that fixed point recalibrates")
+                .help("set `recalibrate = false` in `fixed_point`"));
         }
         parameter.base = match parameter.base.as_uniform() {
             Some(asked) => Table::uniform(draft.time_constant(format!("{name}.{tau}"), asked, settings.method)),

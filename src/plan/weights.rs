@@ -168,7 +168,8 @@ pub(super) fn plan(
             Table::uniform([(format.one() as f32).to_bits(), format.ends()[0].unsigned_abs()])
         }
         (_, None) => Table::uniform(Quantum::words(largest, median).map_err(|message| {
-            Error::at(&key, message).help("set negligible weights to 0, or give the largest a projection of their own")
+            Error::at(&key, message)
+                .help("`clip` a draw, set negligible weights to 0, or give the largest a projection of their own")
         })?),
         (_, Some(limits)) => limits.try_map(|limits| limits.quantum(median)).map_err(|message| {
             Error::at(format!("projections.{name}.plasticity"), message)

@@ -15,6 +15,9 @@ use crate::equations::Direct;
 use crate::error::{Error, Result};
 use crate::model::{self, Array, Connect, EdgeList, Rows, Value};
 
+/// Delays are ranked through a table of this length at most.
+const MAX_OWN_DELAY: u32 = 1 << 22;
+
 /// How a projection's synapses are stored.
 pub enum Wiring {
     /// A matrix with a row for each source.
@@ -33,8 +36,6 @@ pub(super) struct Ends {
     pub slices: [Range<usize>; 2],
     pub is_recurrent: bool,
     pub default_delay: u32,
-    /// A spike that cannot arrive within an episode needs no longer queue than this.
-    pub longest_delay: u32,
 }
 
 pub(super) struct Wired {
@@ -62,6 +63,10 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
         (Some(_), Some(_)) => Err(Error::at(format!("{key}.{name}"), "the edge list has such a column too")
             .help("remove the key or the column")),
         (_, Some((list, numbers))) => in_rows(&connect_key, list, numbers, rows).map(Some),
+        (Some(Value::Array(_)), None) if !rows.is_sorted() => {
+            Err(Error::at(format!("{key}.{name}"), "the edge list is not sorted, so a list could follow either order")
+                .help("make it a column of the edge list"))
+        }
         (own, None) => Ok(own.clone()),
     };
     let delay = column("delay", &projection.delay, |list| &list.delays, &rows)?;
@@ -87,7 +92,12 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
         None => vec![ends.default_delay],
         Some(delay) => delay_steps(draft, &delay_key, delay, projection, (shape, synapses))?,
     };
-    steps.par_iter_mut().for_each(|steps| *steps = ends.longest_delay.min(*steps));
+    if steps.len() > 1 && steps.par_iter().any(|steps| *steps > MAX_OWN_DELAY) {
+        return Err(Error::at(
+            delay_key,
+            format!("where delays differ, none may pass {MAX_OWN_DELAY} steps; times are in ms"),
+        ));
+    }
     // Synapses of one pair go by delay, and their weights with them.
     let mut rows = rows;
     if let Some(list) = list.as_ref().filter(|_| steps.len() == synapses) {
@@ -95,7 +105,7 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
         keyed.sort_unstable();
         rows = keyed.into_iter().map(|(.., row)| row).collect();
     }
-    let delays = rank(&mut steps).unwrap_or(vec![ends.default_delay]);
+    let delays = if steps.len() == 1 { steps.clone() } else { rank(&mut steps).unwrap_or(vec![ends.default_delay]) };
     if let (Wiring::Sparse(sparse), 2..) = (&mut wiring, delays.len()) {
         draft.plan.check_branches(&delay_key, ends.sizes[0], delays.len())?;
         sparse.branch_out(delays.len(), &steps);

@@ -112,7 +112,21 @@ fn random_models(small: bool) {
             };
             match (&expected, drive(simulation, &model, seed, cuts)) {
                 (Ok((expected, read)), Ok((found, found_read))) => {
-                    prop_assert_eq!(difference(expected, &found), None, "with {:?}", options);
+                    let traced = || {
+                        Vec::from_iter(
+                            spikelet::verify(&model, &options, |_| {})
+                                .unwrap()
+                                .iter()
+                                .map(|check| check.outcome.to_string()),
+                        )
+                    };
+                    prop_assert_eq!(
+                        difference(expected, &found),
+                        None,
+                        "with {:?}, where verify says {:?}",
+                        options,
+                        traced()
+                    );
                     prop_assert!(*read == found_read, "what was read differs with {:?}", options);
                 }
                 (Err(Error::Diverged(expected)), Err(Error::Diverged(found))) => prop_assert_eq!(expected, &found),

@@ -122,6 +122,13 @@ fn presets_give_the_classic_firing_types_and_yield_to_parameters() {
 }
 
 #[test]
+fn a_silenced_neuron_does_not_run_away() {
+    let cells = Population::new("izhikevich", 2).param("bias", 10.0).silenced(Selection::Same(vec![0]));
+    let results = run_everywhere(&Model::new(0.1, 50.0).population("out", cells).record_counts("out"));
+    assert_eq!(results.integers("out.counts").unwrap().values, [0, 2]);
+}
+
+#[test]
 fn adex_follows_a_fine_solution_in_f64_and_if_does_not_leak() {
     let (mut v, mut w, mut times) = (-70.6f64, 0.0, Vec::new());
     for step in 0..300_000 {

@@ -10,7 +10,7 @@ fn a_layer_in_q8_8_does_what_integers_do() {
     let weights = Vec::from_iter((0..6 * 5).map(|k| f64::from(k * 37 % 23) * 0.31 - 2.5));
     let events = Vec::from_iter((0..400).map(|k| (f64::from(k * 7 % 200), k * k % 11 % 6)));
     let model = Model::new(1.0, 200.0)
-        .fixed_point("Q8.8")
+        .fixed_point(FixedPoint::from("Q8.8").recalibrate(false))
         .input("x", spikes_at(6, &events))
         .population("out", Population::new("lif", 5).param("v_th", 9.9).param("v_reset", -1.1).param("bias", 3.0))
         .projection("p", Projection::new("x", "out", weights.clone()))
@@ -63,7 +63,7 @@ fn driven(settings: FixedPoint) -> Results {
 #[test]
 fn recalibration_keeps_the_level_that_a_rounded_decay_would_move() {
     let last = |results: &Results| f64::from(*results.floats("out.v").unwrap().values.last().unwrap());
-    let (plain, recalibrated) = (driven("Q8.8".into()), driven(FixedPoint::from("Q8.8").recalibrate(true)));
+    let (plain, recalibrated) = (driven(FixedPoint::from("Q8.8").recalibrate(false)), driven("Q8.8".into()));
     assert!(last(&plain) < 90.0, "{}", last(&plain));
     assert_close(last(&recalibrated), 100.0, 0.3);
     let tau = plain.summary.fixed_point.unwrap().time_constants["out.tau_m"];

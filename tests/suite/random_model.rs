@@ -258,7 +258,7 @@ fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projection {
             let edge = |_| {
                 [first_source + dice.below(sources as usize) as u32, first_target + dice.below(targets as usize) as u32]
             };
-            (EdgeList::from_iter((0..few * targets).map(edge)).into(), few, Some(few * targets))
+            (EdgeList::from_iter((0..few * targets).map(edge)).into(), few, None)
         }
         _ => (Connect::All, sources, Some(sources * targets)),
     };

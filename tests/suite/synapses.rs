@@ -32,6 +32,18 @@ fn an_alpha_current_peaks_at_its_weight_and_the_limit_is_taken_at_equal_time_con
 }
 
 #[test]
+fn an_alpha_conductance_peaks_at_its_weight_under_every_method() {
+    for method in [Method::ExponentialEuler, Method::Euler, Method::Rk4] {
+        let alpha = Projection::new("x", "out", 1.0).synapse(Synapse::Alpha { tau: 2.0, reversal: Some(1.0) });
+        assert_close(
+            trace(1.0, 9.0, &[0.0], Population::new("lif", 1).method(method), alpha, "out.p.g")[2],
+            1.0,
+            0.005,
+        );
+    }
+}
+
+#[test]
 fn square_pulses_overlap_last_whole_steps_and_leave_nothing() {
     let pulse = Projection::new("x", "out", 0.7).synapse(Synapse::Pulse { width: 0.3 }).delay(0.1);
     let v = trace(0.1, 1.5, &[0.0, 0.2, 0.2, 1.3], Population::new("if", 1), pulse, "out.v");

@@ -193,14 +193,14 @@ record.weights = ["p"]
 
 #[test]
 fn an_edge_list_keeps_every_row_and_comes_back_sorted() {
-    let text = "Delay;Post;Pre;Weight\r\n2;1;2;0,5\r\n1,5;0;0;-1\r\n0,5;1;2;0,25\r\n";
+    let text = "Delay;Post;Pre;Weight\r\n20;1;2;0,5\r\n1,5;0;0;-1\r\n0,5;1;2;0,25\r\n";
     let array =
-        crate::support::npy(&[3, 4], npyz::Order::C, &[2.0, 1.0, 0.5, 2.0, 0.0, 0.0, -1.0, 1.5, 2.0, 1.0, 0.25, 0.5]);
+        crate::support::npy(&[3, 4], npyz::Order::C, &[2.0, 1.0, 0.5, 20.0, 0.0, 0.0, -1.0, 1.5, 2.0, 1.0, 0.25, 0.5]);
     for file in [text.as_bytes(), &array] {
         let results = Project::new(LISTED).with("edges", file).run(&[]).unwrap();
         assert_eq!(results.integers("p.edges").unwrap().values, [0, 0, 2, 1, 2, 1]);
         assert_eq!(results.floats("p.weights").unwrap().values, [-1.0, 0.25, 0.5]);
-        assert_eq!(results.floats("p.delays").unwrap().values, [1.5, 0.5, 2.0]);
+        assert_eq!(results.floats("p.delays").unwrap().values, [1.5, 0.5, 20.0]);
     }
 }
 
@@ -213,6 +213,8 @@ fn faults_in_wiring_name_their_row_or_key() {
         ("pre,post,weight\n2,0,nan\n0,1,1\n", "", "edges:2: NaN is not a number"),
         ("pre,post,weights\n0,1,1\n", "", "edges:1: is the column \"weights\" the `weight` or `delay`?"),
         ("pre,post\n0,1\n", "", "projections.p: the key `weight` is missing"),
+        ("pre,post\n2,0\n0,1\n", "weight=[1,2]", "the edge list is not sorted"),
+        (GOOD, "connect={probability=nan}", "a probability is from 0 to 1"),
         (GOOD, "weight=1", "projections.p.weight: the edge list has such a column too"),
         (GOOD, "from='a[1:]'", "edges:2: `pre` is 0, but must be from 1 to 2"),
         (GOOD, "to='a[2:9]'", "projections.p.to: `a[2:9]` is no slice of 3 neurons"),

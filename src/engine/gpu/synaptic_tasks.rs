@@ -6,7 +6,7 @@ use super::pieces::Piece;
 use super::stages::{Stage, Task};
 use crate::engine::Schedule;
 use crate::model::Norm;
-use crate::plan::{NORM_BLOCK, Projection};
+use crate::plan::{NORM_BLOCK, Projection, Wiring};
 
 /// Each branch, with the place and the target of each of its synapses.
 fn by_branch(projection: &Projection) -> Vec<(usize, Vec<(usize, usize)>)> {
@@ -41,7 +41,13 @@ impl<'a> Library<'a> {
         let (mut rest, loops) = self.summation(index, stage);
         if let Some(echo) = &projection.echo {
             let (first, length, heard) = (fields[echo.ring.start], echo.ring.len(), fields[echo.heard]);
-            rest += &format!("echo(synapses_{index}_0, {first}, {length}u, {heard}, element); ");
+            let call = |slot: &str| format!("echo(synapses_{index}_0, {first}, {slot}, {heard}, element); ");
+            rest += &match self.layout.schedule {
+                Schedule::Thread => (0..length)
+                    .map(|k| format!("if step_number % {length}u == {k}u {{ {}}}\n", call(&format!("{k}u"))))
+                    .collect(),
+                _ => call(&format!("step_number % {length}u")),
+            };
         }
         (rest, loops)
     }
@@ -62,6 +68,19 @@ impl<'a> Library<'a> {
             return collect;
         }
         let is_analog = self.plan.sources[projection.source].analog;
+        if self.layout.schedule == Schedule::Thread && !matches!(projection.wiring, Wiring::OneToOne) {
+            let (mut branches, mut sums) = (by_branch(projection), vec![String::new(); projection.targets]);
+            branches.sort_by_key(|(branch, _)| branch % projection.delays.len());
+            for (branch, (at, to)) in
+                branches.iter().flat_map(|(branch, own)| own.iter().map(move |synapse| (branch, synapse)))
+            {
+                sums[*to] += &format!("sum = add_value({first}, sum, Entry({branch}u, {at}u)); ");
+            }
+            let target =
+                |(to, sum)| format!("{{ var sum = guard(0.0); {sum}store({first}.received, {to}u, bits(sum)); }}\n");
+            stage.push(self.task(1, &sums.iter().enumerate().map(target).collect::<String>()));
+            return Default::default();
+        }
         let (function, is_split) = match (walks, projection.sparse().is_some(), projection.is_dense()) {
             (true, true, _) => ("deliver_branches", true),
             (true, ..) if team.shares > 1 => ("deliver_share", true),
