@@ -8,6 +8,9 @@ struct Population {
     // The highest bid, and the complement of the winner's index. Both are 0 while no neuron has crossed.
     contest: Region,
     resets_all: bool,
+    // Each neuron's tag, and the word that gets the winner's. Both may be empty.
+    tags: Region,
+    winner: Region,
 }
 
 // The potential as a word that sorts as it does.
@@ -29,6 +32,9 @@ fn claim(population: Population, neuron: u32) {
 fn award(population: Population, neuron: u32) {
     let winner = tally(population.contest, 1u);
     store(population.fired, neuron, mask(winner == ~neuron));
+    if population.tags.size != 0u && neuron == select(~winner, 0u, winner == 0u) {
+        store(population.winner, 0u, load(population.tags, neuron) & mask(winner != 0u));
+    }
     if population.resets_all { store(population.crossed, neuron, mask(winner != 0u)); }
 }
 

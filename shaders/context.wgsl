@@ -14,6 +14,8 @@
 @group(0) @binding(5) var<storage, read_write> output: array<atomic<u32>>;
 // Sparse wiring, and the weights that all trials share.
 @group(0) @binding(6) var<storage, read_write> commons: array<u32>;
+// For each trial, the changes of its weights that wait.
+@group(0) @binding(7) var<storage, read_write> changes: array<atomic<u32>>;
 
 // `size` words for each lane.
 struct Region { start: u32, size: u32 }

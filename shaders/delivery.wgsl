@@ -23,13 +23,17 @@ fn short_product(rounded: i32, count: i32) -> Wide {
 }
 
 // Converts in pieces that f32 holds exactly, since devices round a conversion differently.
-fn receive_sum(synapses: Synapses, neuron: u32, sum: Wide) {
+fn unscaled(sum: Wide, scale: Region) -> f32 {
     let piece = guard(0x1p24f);
     let high = guard(f32(i32(sum.y) >> 16u));
     let middle = guard(f32(i32(((sum.y << 8u) | (sum.x >> 24u)) & 0xffffffu)));
     let low = guard(f32(i32(sum.x & 0xffffffu)));
-    let quantum = real(0x7f000000u - load(synapses.scale, 0u));
-    store(synapses.received, neuron, bits(mul(add(mul(add(mul(high, piece), middle), piece), low), quantum)));
+    let quantum = real(0x7f000000u - load(scale, 0u));
+    return mul(add(mul(add(mul(high, piece), middle), piece), low), quantum);
+}
+
+fn receive_sum(synapses: Synapses, neuron: u32, sum: Wide) {
+    store(synapses.received, neuron, bits(unscaled(sum, synapses.scale)));
 }
 
 // Neighbouring columns read neighbouring words of each row that fired.

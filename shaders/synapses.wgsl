@@ -11,7 +11,12 @@ struct Synapses {
     first_synapse: u32,
     // There is no synapse from a neuron to itself.
     lateral: bool,
+    // Source i has one synapse, onto target i.
+    is_diagonal: bool,
     matrix: Region,
+    low_changes: Region,
+    high_changes: Region,
+    window: Window,
     // All trials share the weights.
     is_common: bool,
     wires: Wires,
@@ -50,7 +55,7 @@ fn released(synapses: Synapses, branch: u32) -> f32 {
 }
 
 fn fan_in(synapses: Synapses, column: u32) -> u32 {
-    if synapses.wires.branches == 0u { return synapses.source.size; }
+    if synapses.wires.branches == 0u { return synapses.matrix.size / synapses.columns; }
     return commons[synapses.wires.columns_at + column + 1u] - commons[synapses.wires.columns_at + column];
 }
 
@@ -58,7 +63,16 @@ struct Entry { branch: u32, synapse: u32 }
 
 // The synapses onto a target go by delay, then by source.
 fn column_entry(synapses: Synapses, column: u32, index: u32) -> Entry {
+    if synapses.is_diagonal { return Entry(synapses.first_target + column, column); }
     if synapses.wires.branches == 0u { return Entry(index, index * synapses.columns + column); }
     let at = synapses.wires.entries_at + 2u * (commons[synapses.wires.columns_at + column] + index);
     return Entry(commons[at], commons[at + 1u]);
+}
+
+// The first synapse of a branch and the one after its last.
+fn synapses_of(synapses: Synapses, branch: u32) -> vec2<u32> {
+    if synapses.wires.branches != 0u { return branch_span(synapses.wires, branch); }
+    if !synapses.is_diagonal { return vec2(branch, branch + 1u) * synapses.columns; }
+    let column = branch - synapses.first_target;
+    return select(vec2(0u), vec2(column, column + 1u), column < synapses.columns);
 }

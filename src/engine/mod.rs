@@ -20,6 +20,11 @@ pub enum Item {
     Field(FieldId),
     /// A projection's weights, as its wiring orders them. Shared ones are read and written as those of trial 0.
     Weights(usize),
+    /// The low or the high word of each synapse's sum of changes. An eligibility is in the low one.
+    Changes {
+        projection: usize,
+        high: bool,
+    },
     /// What a source sent in a step of this episode, no longer ago than its longest delay.
     Sent {
         source: usize,
@@ -35,7 +40,9 @@ impl Item {
     pub fn words(self, plan: &Plan) -> usize {
         match self {
             Self::Field(field) => plan.size_of(field),
-            Self::Weights(projection) => plan.projections[projection].stored_weights(),
+            Self::Weights(projection) | Self::Changes { projection, .. } => {
+                plan.projections[projection].stored_weights()
+            }
             Self::Sent { source, .. } => plan.sources[source].size,
         }
     }

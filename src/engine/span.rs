@@ -14,9 +14,11 @@ pub struct Span<'a> {
     pub steps: Range<u32>,
     /// Whether each episode starts with its reset.
     pub begin: bool,
-    /// Whether each episode ends with its normalisation and counts.
+    /// Whether each episode ends, and gives its counts.
     pub end: bool,
-    /// The episodes are independent, and only their tallies and probes will be looked at.
+    /// Whether each then closes: the changes that wait are applied, and the weights are normalised.
+    pub close: bool,
+    /// The episodes are independent, and only their tallies, sums of changes and probes will be looked at.
     pub side_by_side: bool,
 }
 
@@ -67,6 +69,7 @@ impl<'a> Cutter<'a> {
             steps: start..end,
             begin: span.begin && start == span.steps.start,
             end: span.end && end == span.steps.end,
+            close: span.close && end == span.steps.end,
             ..span.clone()
         })
     }

@@ -66,7 +66,7 @@ pub fn append(table: &mut SpikeTable, key: &str, camera: Camera, path: &Path, by
             );
             return Err(Error::data(columns.origin.row(key, row), message));
         }
-        let neuron = (u32::from(polarity > 0.0) * height + y) * width + x;
+        let neuron = (y * width + x) * 2 + u32::from(polarity > 0.0);
         table.spikes.push(Spike { sample: table.samples, time: unit.to_ms(times[row]), neuron });
     }
     table.origin.parts.push((first, columns.origin));

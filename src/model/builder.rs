@@ -32,6 +32,12 @@ impl Model {
         self
     }
 
+    /// Adds a learning rule.
+    pub fn rule(mut self, name: &str, rule: LearningRule) -> Self {
+        self.rules.insert(name.into(), rule);
+        self
+    }
+
     /// Adds an input.
     pub fn input(mut self, name: &str, input: Input) -> Self {
         self.inputs.insert(name.into(), input);
@@ -64,7 +70,8 @@ impl Model {
 
     /// Classifies the samples by the spikes of `population`.
     pub fn readout(mut self, population: &str, labels: impl Into<Data<Array>>) -> Self {
-        self.readout = Some(Readout { population: population.into(), labels: labels.into() });
+        self.readout =
+            Some(Readout { population: population.into(), labels: Some(labels.into()), classifier: Classifier::Vote });
         self
     }
 
@@ -156,7 +163,7 @@ impl Input {
         Self { size, feed: Some(feed), ..Self::default() }
     }
 
-    setters!(per_trial: bool, time_unit: TimeUnit, crop: bool, window: f64, interval: f64);
+    setters!(shape: [u32; 3], filter: Filter, per_trial: bool, time_unit: TimeUnit, crop: bool, window: f64, interval: f64);
     setters!(range: Range, tuning: Tuning, code: Code, max_rate: f64, total_rate: f64, cutoff: f64);
 }
 
@@ -167,6 +174,7 @@ impl Population {
     }
 
     setters!(method: Method, reset: Reset, refractory: Refractory, winner_take_all: WinnerTakeAll, silenced: Selection);
+    setters!(shape: [u32; 3], winners: Winners);
 
     /// Sets [`preset`](#structfield.preset).
     pub fn preset(self, name: &str) -> Self {
@@ -213,17 +221,23 @@ impl Projection {
         Self { delay: Some(delay.into()), ..self }
     }
 
-    setters!(divide_by: Divisor, shared: bool, rows: Rows, synapse: Synapse);
+    setters!(sign: f64, divide_by: Divisor, shared: bool, rows: Rows, synapse: Synapse);
     setters!(short_term: ShortTerm, plasticity: Plasticity, normalize: Normalize);
 }
 
 impl Plasticity {
-    /// Pair-based STDP with its default parameters.
-    pub fn stdp() -> Self {
-        Self { rule: Rule::Stdp, same_step: SameStep::Ignore, params: BTreeMap::new() }
+    /// The rule of this name, with its default parameters.
+    pub fn new(rule: &str) -> Self {
+        let (pairing, bounds, same_step) = Default::default();
+        Self { rule: rule.into(), pairing, bounds, same_step, reward: None, params: BTreeMap::new() }
     }
 
-    setters!(same_step: SameStep);
+    /// Pair-based STDP with its default parameters.
+    pub fn stdp() -> Self {
+        Self::new("stdp")
+    }
+
+    setters!(pairing: Pairing, bounds: Bounds, same_step: SameStep, reward: Reward);
 
     /// Sets a parameter.
     pub fn param(mut self, name: &str, value: f64) -> Self {
@@ -239,6 +253,7 @@ impl Phase {
     }
 
     setters!(episodes: u32, duration: f64, samples: [u32; 2], order: Order, frozen: bool, readout: ReadoutRole);
+    setters!(learn: Vec<String>, batch: Batch);
 
     /// Gives a parameter or variable, such as `out.theta`, a new value.
     pub fn set(mut self, parameter: &str, value: f64) -> Self {

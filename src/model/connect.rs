@@ -27,6 +27,22 @@ pub enum Connect {
         /// Whether a pair may be drawn more than once.
         duplicates: bool,
     },
+    /// Each map of the target has one square kernel, which all its neurons share.
+    Convolution {
+        /// Its side.
+        kernel: u32,
+        /// From one place of it to the next.
+        stride: u32,
+        /// Silent rows and columns around the source.
+        padding: u32,
+    },
+    /// Each target hears a square of its own channel.
+    Pool {
+        /// Its side.
+        size: u32,
+        /// From one place of it to the next.
+        stride: u32,
+    },
     /// The pairs of a list.
     Edges(Data<EdgeList>),
 }
@@ -82,23 +98,37 @@ struct ConnectTable {
     #[serde(rename = "self")]
     to_self: Option<bool>,
     duplicates: Option<bool>,
+    kernel: Option<u32>,
+    pool: Option<u32>,
+    stride: Option<u32>,
+    padding: Option<u32>,
 }
 
 impl ConnectTable {
     fn into_connect(self) -> Result<Connect, &'static str> {
-        let density = match (self.probability, self.in_degree, self.total, self.file) {
-            (Some(chance), None, None, None) => Density::Probability(chance),
-            (None, Some(count), None, None) => Density::InDegree(count),
-            (None, None, Some(count), None) => Density::Total(count),
-            (None, None, None, Some(path)) => {
-                return match self.to_self.or(self.duplicates) {
-                    None => Ok(Connect::Edges(Data::File(path))),
-                    Some(_) => Err("`self` and `duplicates` belong to random wiring; a file's rows are all kept"),
-                };
-            }
-            _ => return Err("give exactly one of `probability`, `in_degree`, `total` and `file`"),
+        let (to_self, duplicates) = (self.to_self == Some(true), self.duplicates == Some(true));
+        let random = |density| Connect::Random { density, to_self, duplicates };
+        let forms = [
+            self.probability.map(Density::Probability).map(random),
+            self.in_degree.map(Density::InDegree).map(random),
+            self.total.map(Density::Total).map(random),
+            self.file.map(Data::File).map(Connect::Edges),
+            self.kernel.map(|kernel| Connect::Convolution {
+                kernel,
+                stride: self.stride.unwrap_or(1),
+                padding: self.padding.unwrap_or(0),
+            }),
+            self.pool.map(|size| Connect::Pool { size, stride: self.stride.unwrap_or(size) }),
+        ];
+        let Ok([connect]) = <[Connect; 1]>::try_from(Vec::from_iter(forms.into_iter().flatten())) else {
+            return Err("give exactly one of `probability`, `in_degree`, `total`, `file`, `kernel` and `pool`");
         };
-        Ok(Connect::Random { density, to_self: self.to_self == Some(true), duplicates: self.duplicates == Some(true) })
+        if self.to_self.or(self.duplicates).is_some() && !matches!(connect, Connect::Random { .. }) {
+            return Err("`self` and `duplicates` belong to random wiring");
+        } else if self.kernel.is_none() && self.padding.or(self.stride.filter(|_| self.pool.is_none())).is_some() {
+            return Err("`stride` belongs to a `kernel` or a `pool`, and `padding` to a `kernel`");
+        }
+        Ok(connect)
     }
 }
 

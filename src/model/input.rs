@@ -12,6 +12,8 @@ use super::{Array, Data, SpikeTable, Value};
 pub struct Input {
     /// The number of channels.
     pub size: u32,
+    /// Their height, width and channels, for convolution and pooling. They go by row, then column, then channel.
+    pub shape: Option<[u32; 3]>,
     /// Gives trial r the sample r in every episode.
     #[serde(default)]
     pub per_trial: bool,
@@ -52,6 +54,8 @@ pub struct Input {
     pub range: Option<Range>,
     /// Gives each number several channels, each tuned to part of its range.
     pub tuning: Option<Tuning>,
+    /// Gives each pixel an on and an off channel.
+    pub filter: Option<Filter>,
     /// How the strength of a stimulus is sent; by default as a rate.
     pub code: Option<Code>,
     /// The rate of the strongest stimulus.
@@ -190,4 +194,14 @@ pub struct Tuning {
     pub curves: u32,
     /// Their standard deviation, as a multiple of the distance between centres; by default 1.
     pub width: Option<f64>,
+}
+
+/// A difference of Gaussians. The on channel has its positive part, and the off channel its negative part.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Filter {
+    /// The standard deviations of the centre and of the surround, in pixels.
+    pub dog: [f64; 2],
+    /// Multiplies the difference, which is then capped at 1; by default 1.
+    pub gain: Option<f64>,
 }

@@ -6,6 +6,7 @@ mod connect;
 mod data;
 mod fixed_point;
 mod input;
+mod learning;
 mod network;
 mod neuron;
 mod phase;
@@ -25,13 +26,11 @@ pub use connect::{Connect, Density, EdgeList};
 pub use data::{Array, Data, Spike, SpikeTable};
 pub(crate) use data::{Numbers, Origin};
 pub use fixed_point::FixedPoint;
-pub use input::{Auto, Code, Feed, Input, Range, TimeUnit, Tuning, Wave};
-pub use network::{
-    Divisor, Neurons, Norm, Normalize, Plasticity, Population, Projection, Refractory, Reset, Rows, Rule, SameStep,
-    WinnerTakeAll,
-};
+pub use input::{Auto, Code, Feed, Filter, Input, Range, TimeUnit, Tuning, Wave};
+pub use learning::{Bounds, LearningRule, Neurons, Norm, Normalize, Pairing, Plasticity, Reward, SameStep};
+pub use network::{Divisor, Population, Projection, Refractory, Reset, Rows, WinnerTakeAll, Winners};
 pub use neuron::{NeuronModel, ShortTerm, Synapse};
-pub use phase::{Curve, Order, Phase, Ramp, Readout, ReadoutRole};
+pub use phase::{Batch, Classifier, Curve, Load, Order, Phase, Ramp, Readout, ReadoutRole, Reduce};
 pub use record::{Entry, Record};
 pub use value::{Distribution, Draw, Selection, Value};
 
@@ -54,6 +53,9 @@ pub struct Model {
     /// The user's own kinds of neuron, by name.
     #[serde(default)]
     pub models: BTreeMap<String, NeuronModel>,
+    /// The user's own learning rules, by name.
+    #[serde(default)]
+    pub rules: BTreeMap<String, LearningRule>,
     /// Sources of spikes or analog values, by name.
     #[serde(default)]
     pub inputs: BTreeMap<String, Input>,
@@ -76,6 +78,9 @@ pub struct Model {
     /// Runs the neurons and weights in saturating integers.
     #[serde(default, deserialize_with = "shorthand::optional")]
     pub fixed_point: Option<FixedPoint>,
+    /// The results of an earlier run, whose learning this one starts from.
+    #[serde(default, deserialize_with = "shorthand::optional")]
+    pub load: Option<Load>,
     /// Tells whoever lacks a data file where to get it.
     pub data_hint: Option<String>,
     #[serde(skip)]

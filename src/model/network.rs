@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Connect, Method, Selection, ShortTerm, Synapse, Value};
+use super::{Connect, Method, Normalize, Plasticity, Selection, ShortTerm, Synapse, Value};
 
 /// Neurons of one model.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -13,6 +13,8 @@ use super::{Connect, Method, Selection, ShortTerm, Synapse, Value};
 pub struct Population {
     /// The number of neurons.
     pub size: u32,
+    /// Their height, width and channels, for convolution and pooling. They go by row, then column, then channel.
+    pub shape: Option<[u32; 3]>,
     /// A built-in model or one of the [`Model`](super::Model)'s own; by default `lif`.
     pub model: Option<String>,
     /// One of the model's named sets of parameters.
@@ -33,6 +35,8 @@ pub struct Population {
     /// Whether the neurons compete to fire.
     #[serde(default)]
     pub winner_take_all: WinnerTakeAll,
+    /// Competition within a `shape`, while the population learns.
+    pub winners: Option<Winners>,
     /// Variables that outlive an episode.
     #[serde(default)]
     pub keep: Vec<String>,
@@ -84,6 +88,17 @@ impl<'de> Deserialize<'de> for WinnerTakeAll {
     }
 }
 
+/// Lets one neuron fire in a step, and few in an episode. Each bars its map, and all maps around its place.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Winners {
+    /// The most in an episode.
+    pub count: u32,
+    /// How many rows and columns the barred square reaches to each side.
+    #[serde(default)]
+    pub radius: u32,
+}
+
 /// Synapses from an input or a population onto a population.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -98,6 +113,8 @@ pub struct Projection {
     pub connect: Connect,
     /// The initial weights, unless an edge list has them. A list goes by source, then target.
     pub weight: Option<Value>,
+    /// With -1 the weights are magnitudes, and their negatives are delivered; by default 1.
+    pub sign: Option<f64>,
     /// Scales the initial weights.
     pub divide_by: Option<Divisor>,
     /// With `false` each trial keeps its own copy of weights that are the same in all, so that a program can set it.
@@ -134,87 +151,4 @@ pub enum Rows {
     Pre,
     /// Targets.
     Post,
-}
-
-/// A learning rule and its parameters.
-#[derive(Clone, Debug, Deserialize)]
-#[non_exhaustive]
-pub struct Plasticity {
-    /// The rule.
-    pub rule: Rule,
-    /// Whether spikes of one step pair.
-    #[serde(default)]
-    pub same_step: SameStep,
-    /// Parameters that differ from the rule's defaults.
-    #[serde(flatten, deserialize_with = "rule_parameters")]
-    pub params: BTreeMap<String, f64>,
-}
-
-/// Flattening hides the key from serde's errors, so these name it themselves.
-fn rule_parameters<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, f64>, D::Error> {
-    let number = |(key, value): (String, toml::Value)| match (key.as_str(), value.as_str()) {
-        ("pairing", Some("all")) | ("bounds", Some("hard")) => None,
-        ("pairing", _) => Some(Err(format!("`pairing` can only be \"all\", not {value}"))),
-        ("bounds", _) => Some(Err(format!("`bounds` can only be \"hard\", not {value}"))),
-        _ => Some(match f64::deserialize(value.clone()) {
-            Ok(number) => Ok((key, number)),
-            Err(_) => Err(format!("`{key} = {value}` is not `rule`, `same_step` or a numeric parameter of the rule")),
-        }),
-    };
-    let table = toml::Table::deserialize(deserializer)?;
-    table.into_iter().filter_map(number).collect::<Result<_, _>>().map_err(de::Error::custom)
-}
-
-/// A built-in learning rule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Rule {
-    /// Pair-based STDP.
-    Stdp,
-}
-
-/// What comes of a spike that arrives in the step in which its target fires.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SameStep {
-    /// The two do not pair.
-    #[default]
-    Ignore,
-    /// The arrival counts as the earlier one.
-    Potentiate,
-}
-
-/// Scales the weights onto each neuron to a given norm.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Normalize {
-    /// The kind of norm.
-    pub norm: Norm,
-    /// Its value afterwards.
-    pub to: f64,
-    /// The neurons whose weights are scaled.
-    #[serde(default)]
-    pub neurons: Neurons,
-}
-
-/// A measure of the weights onto one neuron.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Norm {
-    /// The sum of their magnitudes.
-    L1,
-    /// The root of the sum of their squares.
-    L2,
-}
-
-/// The neurons whose weights are normalised.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Neurons {
-    /// Every one.
-    #[default]
-    All,
-    /// Those that fired in the episode.
-    Fired,
 }

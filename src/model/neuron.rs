@@ -29,7 +29,7 @@ pub struct NeuronModel {
     pub presets: IndexMap<String, IndexMap<String, f64>>,
 }
 
-fn formulas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IndexMap<String, String>, D::Error> {
+pub(super) fn formulas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IndexMap<String, String>, D::Error> {
     let formula = |(name, value): (String, toml::Value)| match value {
         toml::Value::String(text) => Ok((name, text)),
         toml::Value::Integer(_) | toml::Value::Float(_) => Ok((name, value.to_string())),

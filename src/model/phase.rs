@@ -27,6 +27,10 @@ pub struct Phase {
     /// Freezes weights, kept variables and normalisation. The episodes then run side by side.
     #[serde(default)]
     pub frozen: bool,
+    /// The projections that learn; by default all that are plastic. Populations that none of them ends on are frozen.
+    pub learn: Option<Vec<String>>,
+    /// Learns from several episodes at once.
+    pub batch: Option<Batch>,
     /// Files that stand in for those of the named inputs.
     #[serde(default)]
     pub data: BTreeMap<String, PathBuf>,
@@ -40,6 +44,45 @@ pub struct Phase {
     pub readout: Option<ReadoutRole>,
     /// Stands in for the readout's labels.
     pub labels: Option<Data<Array>>,
+}
+
+/// Episodes that start from the same weights and kept variables, and whose changes are applied together.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Batch {
+    /// How many there are.
+    pub size: u32,
+    /// How their changes combine.
+    pub reduce: Reduce,
+}
+
+/// How the changes of a [`Batch`] combine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reduce {
+    /// They add up.
+    Sum,
+    /// They are averaged.
+    Mean,
+}
+
+/// The results of an earlier run. A folder's path alone converts to it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Load {
+    /// Their folder.
+    pub from: PathBuf,
+    /// The trial to take, if there were several.
+    pub trial: Option<u32>,
+    /// Projections, populations and `readout`; by default all that learn.
+    pub only: Option<Vec<String>>,
+}
+
+impl From<&str> for Load {
+    fn from(folder: &str) -> Self {
+        Self { from: folder.into(), ..Self::default() }
+    }
 }
 
 /// The order in which a phase plays its samples.
@@ -81,24 +124,45 @@ pub enum Curve {
     Geometric,
 }
 
-/// Classifies samples by labelling neurons and letting their spikes vote.
+/// Classifies samples by the spikes of a population.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Readout {
-    /// The population that votes.
+    /// That population.
     pub population: String,
     /// The class of each sample, counted from 0.
-    pub labels: Data<Array>,
+    pub labels: Option<Data<Array>>,
+    /// How spike counts become an answer.
+    #[serde(default)]
+    pub classifier: Classifier,
+}
+
+/// How spike counts become an answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Classifier {
+    /// Each neuron takes the class that it fires most for, and the class with the most spikes wins.
+    #[default]
+    Vote,
+    /// Softmax regression on the counts.
+    Linear,
+    /// The neurons are split evenly, in order, among this many classes, and the class with the most spikes wins.
+    Groups(u32),
 }
 
 /// What the readout does with a phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReadoutRole {
-    /// Gives each neuron the class that it fires most for.
+    /// Fits the classifier.
     Label,
-    /// Predicts the class whose neurons fire most, and measures the accuracy.
+    /// Answers, and measures the accuracy.
     Test,
+    /// Answers, with no labels.
+    Predict,
+    /// Answers, measures the accuracy, and rewards the rules that ask for it.
+    Reward,
 }
 
 /// Reads a table whose keys hold a dot. TOML takes an unquoted dot for nesting, which would lose the keys' order.

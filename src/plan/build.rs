@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::draws::Draws;
+use super::learned::Learned;
 use super::limits::{self, check_name, positive};
 use super::parameters::{Parameter, Parameters};
 use super::phases::{self, Outline};
@@ -12,10 +13,10 @@ use super::table::Table;
 use super::variations::Variations;
 use super::{
     Field, FieldId, Format, Group, GroupId, GroupKind, Moment, Plan, Role, Source, TimedWord, input_data, inputs,
-    populations, projections, recordings,
+    populations, projections, readout, recordings,
 };
 use crate::equations::random::threefry;
-use crate::equations::{Direct, Expr, parse_expr};
+use crate::equations::{Direct, Expr, TRUE, parse_expr, word};
 use crate::error::{Error, Result};
 use crate::model::{Array, Data, EdgeList, Model, Selection, SpikeTable, TimeUnit, Value};
 
@@ -42,6 +43,8 @@ pub(super) struct Draft<'m> {
     pub draws: Draws,
     pub variations: Variations,
     pub plan: Plan,
+    /// For each population, the reversal potential above which a conductance surely excites it.
+    pub exciting_reversals: Vec<f64>,
     /// The fields that hold coefficients, which several tapes may share.
     coefficients: Vec<usize>,
 }
@@ -59,7 +62,12 @@ impl Plan {
 
         let stimuli = input_data::load(model, &outlines, loader)?;
         let samples = |phase| stimuli.iter().map(|stimulus| stimulus.samples(phase)).max().unwrap_or(1);
-        let phases = phases::plan(model, &outlines, &Vec::from_iter((0..outlines.len()).map(samples)), draws, loader)?;
+        let samples = Vec::from_iter((0..outlines.len()).map(samples));
+        let mut phases = phases::plan(model, &outlines, &samples, draws)?;
+        Learned { model, loader }.check()?;
+        let readout = readout::plan(&Learned { model, loader }, &outlines, &samples, &mut phases)?;
+        let batches: Arc<[_]> =
+            outlines.iter().zip(&phases).map(|(outline, phase)| (outline.phase.batch, phase.episodes)).collect();
         let variations = Variations::new(model, trials, &outlines, &phases)?;
         let episode_key = |half: usize| -> TimedWord {
             Box::new(move |moment: Moment, _: &[u32]| {
@@ -82,18 +90,29 @@ impl Plan {
             levels: Vec::new(),
             projections: Vec::new(),
             phases,
+            readout,
             probes: Vec::new(),
             recordings: Vec::new(),
             recorded_weights: Vec::new(),
             fixed_point: model.fixed_point.as_ref().map(Format::new).transpose()?,
             time_constants: Vec::new(),
-            // `Compiler::episode_key` and `episode_number` read these three.
-            timed: vec![episode_key(0), episode_key(1), Box::new(|moment, _| moment.number)],
+            // `Compiler::episode_key` and `episode_number` read the first three.
+            timed: vec![
+                episode_key(0),
+                episode_key(1),
+                Box::new(|moment, _| moment.number),
+                Box::new({
+                    let batches = batches.clone();
+                    move |moment, _| if batches[moment.phase as usize].0.is_some() { TRUE } else { 0 }
+                }),
+                Box::new(move |moment, _| word(phases::batch_share(batches[moment.phase as usize], moment.episode))),
+            ],
             free_memory: free_memory as f64,
             spare_memory,
         };
 
-        let mut draft = Draft { model, loader, draws, variations, plan, coefficients: Vec::new() };
+        let mut draft =
+            Draft { model, loader, draws, variations, plan, exciting_reversals: Vec::new(), coefficients: Vec::new() };
         draft.add_sources();
         inputs::add(&mut draft, stimuli)?;
         let links = projections::link(&mut draft, longest)?;
@@ -120,6 +139,16 @@ fn check_outline(model: &Model) -> Result<()> {
     let inputs = model.inputs.iter().map(|(name, input)| ("inputs", name, input.size));
     let populations = model.populations.iter().map(|(name, population)| ("populations", name, population.size));
     let projections = model.projections.keys().map(|name| ("projections", name, 1));
+    let shapes = model.inputs.iter().map(|(name, input)| ("inputs", name, input.size, input.shape));
+    for (table, name, size, shape) in
+        shapes.chain(model.populations.iter().map(|(name, p)| ("populations", name, p.size, p.shape)))
+    {
+        if let Some(made) =
+            shape.map(|shape| shape.map(u128::from).iter().product::<u128>()).filter(|made| *made != size.into())
+        {
+            return Err(Error::at(format!("{table}.{name}.size"), format!("the `shape` makes {made}, not {size}")));
+        }
+    }
     let mut taken = BTreeMap::new();
     for (table, name, size) in inputs.chain(populations).chain(projections) {
         check_name(&format!("{table}.{name:?}"), name)?;
@@ -177,6 +206,10 @@ impl Draft<'_> {
                 stimulus: Default::default(),
             });
         }
+    }
+
+    pub fn learned(&self) -> Learned<'_> {
+        Learned { model: self.model, loader: self.loader }
     }
 
     pub fn group(&mut self, size: usize, kind: GroupKind) -> GroupId {

@@ -66,6 +66,10 @@ impl<'a, 'm> Compiler<'a, 'm> {
         value
     }
 
+    pub fn parameters(&self) -> &Parameters {
+        &self.parameters
+    }
+
     pub fn bind(&mut self, name: &str, value: Value) {
         self.live.insert(name.into(), value);
     }

@@ -13,7 +13,7 @@ pub(super) const MAX_VARIABLES: usize = 32;
 /// The most operations and operands in an expression, with those of the expressions that it names.
 const MAX_SIZE: usize = 2000;
 /// Names with a meaning of their own, and those that would clash with recordings.
-const RESERVED: [&str; 8] = ["i", TIME, "and", "or", "spikes", "counts", "rates", "neurons"];
+const RESERVED: [&str; 8] = ["i", TIME, "and", "or", "spikes", "counts", "rates", "predictions"];
 
 /// A model's expressions, which name only parameters, variables, the time, `i` and noise.
 pub(super) struct Definition<'m> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::filter::Retina;
 use super::limits::{in_range, positive};
 use super::stimuli::{check_numbers, check_rows};
 use crate::equations::word;
@@ -15,6 +16,7 @@ pub(super) struct Scaling {
     ranges: Vec<[f64; 2]>,
     /// The number of tuning curves, and their width.
     tuning: Option<(usize, f64)>,
+    retina: Option<Retina>,
 }
 
 impl Scaling {
@@ -53,7 +55,7 @@ impl Scaling {
             }
             None => None,
         };
-        Ok(Self { ranges, tuning })
+        Ok(Self { ranges, tuning, retina: Retina::new(key, input)? })
     }
 }
 
@@ -72,7 +74,10 @@ impl Images {
     /// A latency code spreads its spikes over `steps`.
     pub(super) fn new(key: &str, array: Arc<Array>, input: &Input, scaling: &Scaling, steps: u32) -> Result<Self> {
         let ((count, columns), size) = (array.rows_and_columns(), input.size as usize);
-        let (channels, ranges) = (columns * scaling.tuning.map_or(1, |(curves, _)| curves), scaling.ranges.len());
+        let (channels, ranges) = (
+            columns * scaling.tuning.map_or(1 + usize::from(input.filter.is_some()), |(curves, _)| curves),
+            scaling.ranges.len(),
+        );
         if count == 0 || channels != size || (ranges > 1 && ranges != columns) {
             let message = format!("the shape {:?} makes {channels} channels, but `size` is {size}", array.shape);
             return Err(
@@ -80,7 +85,8 @@ impl Images {
             );
         }
         check_rows(&array)?;
-        let (share_out, is_plain) = (input.total_rate.is_some(), scaling.tuning.is_none() && ranges == 0);
+        let (share_out, is_plain) =
+            (input.total_rate.is_some(), scaling.tuning.is_none() && input.filter.is_none() && ranges == 0);
         let white = match &array.numbers {
             Numbers::Bytes(bytes) if input.images.is_some() && ranges == 0 => {
                 if !(share_out && is_plain) && bytes.iter().copied().fold(0, u8::max) == 1 {
@@ -102,14 +108,12 @@ impl Images {
                 1.0
             }
         };
-        let scaling = match scaling.tuning {
-            Some(_) if ranges == 0 => Scaling { ranges: vec![[0.0, white]], ..*scaling },
-            _ => scaling.clone(),
-        };
+        let mut scaling = scaling.clone();
+        scaling.ranges.extend((ranges == 0 && !is_plain).then_some([0.0, white]));
         let latency = (input.code == Some(Code::Latency)).then(|| (steps - 1, input.cutoff.unwrap_or(0.0)));
         let mut images = Self { array, columns, scaling, scales: Vec::new(), latency, brightest: 0.0 };
         for sample in 0..count {
-            let (sum, peak) = images.sum_and_peak(sample);
+            let (sum, peak) = if is_plain || share_out { images.sum_and_peak(sample) } else { (1.0, 1.0) };
             let scale = 1.0
                 / if share_out {
                     sum.max(f64::MIN_POSITIVE)
@@ -132,21 +136,25 @@ impl Images {
                 image.iter().copied().fold(0, u8::max).into(),
             );
         }
-        self.unscaled(sample).fold((0.0, 0.0), |(sum, peak), x| (sum + x, x.max(peak)))
+        self.unscaled(sample).into_iter().fold((0.0, 0.0), |(sum, peak), x| (sum + x, x.max(peak)))
     }
 
-    fn unscaled(&self, sample: usize) -> impl Iterator<Item = f64> + '_ {
-        let (ranges, curves) = (&self.scaling.ranges, self.scaling.tuning.map_or(1, |(curves, _)| curves));
-        let channels = (0..self.columns).flat_map(move |column| (0..curves).map(move |curve| (column, curve)));
-        channels.map(move |(column, curve)| {
+    fn unscaled(&self, sample: usize) -> Vec<f64> {
+        let Scaling { ranges, tuning, retina } = &self.scaling;
+        let shares = (0..self.columns).map(|column| {
             let x = self.array.get(sample * self.columns + column);
-            let Some([low, high]) = ranges.get(column).or(ranges.first()) else { return x };
-            let share = ((x - low) / (high - low)).clamp(0.0, 1.0);
-            self.scaling.tuning.map_or(share, |(_, width)| {
-                let distance = (share * (curves - 1) as f64 - curve as f64) / width;
-                libm::exp(-0.5 * distance * distance)
-            })
-        })
+            ranges.get(column).or(ranges.first()).map_or(x, |[low, high]| ((x - low) / (high - low)).clamp(0.0, 1.0))
+        });
+        match (*tuning, retina) {
+            (Some((curves, width)), _) => {
+                let distances = shares.flat_map(|share| {
+                    (0..curves).map(move |curve| (share * (curves - 1) as f64 - curve as f64) / width)
+                });
+                distances.map(|distance| libm::exp(-0.5 * distance * distance)).collect()
+            }
+            (None, Some(retina)) => retina.respond(&Vec::from_iter(shares.map(|share| share as f32))),
+            (None, None) => shares.collect(),
+        }
     }
 
     pub fn samples(&self) -> u32 {
@@ -156,7 +164,7 @@ impl Images {
     /// Each channel's strength. In a latency code, the step of its spike.
     pub fn pixels(&self, sample: u32) -> impl Iterator<Item = u32> + '_ {
         let sample = (sample % self.samples()) as usize;
-        self.unscaled(sample).map(move |x| match (x * self.scales[sample], self.latency) {
+        self.unscaled(sample).into_iter().map(move |x| match (x * self.scales[sample], self.latency) {
             (strength, None) => word(strength),
             (strength, Some((_, cutoff))) if strength <= cutoff => u32::MAX,
             (strength, Some((last, _))) => ((1.0 - strength) * f64::from(last)).round() as u32,

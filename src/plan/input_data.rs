@@ -80,6 +80,7 @@ fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
         ("amplitude", input.amplitude.is_some(), input.is_analog() && kind != "feed", "analog values of its own"),
         ("range", input.range.is_some(), is_array, ARRAYS),
         ("tuning", input.tuning.is_some(), is_array, ARRAYS),
+        ("filter", input.filter.is_some(), is_array, ARRAYS),
         ("code", input.code.is_some(), is_array, ARRAYS),
         ("max_rate", input.max_rate.is_some(), is_rate, "`images` or `features` in a rate code"),
         ("total_rate", input.total_rate.is_some(), is_rate, "`images` or `features` in a rate code"),

@@ -90,7 +90,7 @@ pub(super) fn input(compiler: &mut Compiler, link: &Link) -> Value {
 }
 
 fn unit(link: &Link) -> f64 {
-    if link.short_term.is_some() { 1.0 / PARTS } else { 1.0 }
+    link.sign / if link.short_term.is_some() { PARTS } else { 1.0 }
 }
 
 /// Tsodyks and Markram's synapse. Its state depends on the arrivals alone, so a branch has it once.

@@ -15,7 +15,7 @@ pub const MAX_STEPS: u32 = i32::MAX as u32;
 /// The most synapses of a sparse projection, which numbers them in 32 bits.
 pub const MAX_SYNAPSES: f64 = 4e9;
 
-/// An edge list counts as empty, since it has not been read.
+/// An edge list counts as empty, since it has not been read, and a kernel as having few channels and one map.
 pub fn expected_synapses(connect: &Connect, [sources, targets]: [f64; 2]) -> f64 {
     match *connect {
         Connect::All => sources * targets,
@@ -31,6 +31,8 @@ pub fn expected_synapses(connect: &Connect, [sources, targets]: [f64; 2]) -> f64
         Connect::Random { density: Density::InDegree(count), .. } => f64::from(count) * targets,
         Connect::Random { density: Density::Total(count), .. } => count.into(),
         Connect::Edges(_) => 0.0,
+        Connect::Convolution { kernel, .. } => f64::from(kernel).powi(2),
+        Connect::Pool { size, .. } => f64::from(size).powi(2) * targets,
     }
 }
 

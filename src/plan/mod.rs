@@ -1,24 +1,31 @@
 //! Checks a model and decides, once, everything that affects its results. Engines only walk the [`Plan`].
 
+mod batches;
 mod build;
 mod compiler;
+mod convolution;
 mod definition;
 mod draws;
+mod filter;
 mod fixed_point;
 mod frames;
 mod images;
 mod input_data;
 mod inputs;
 mod kinetics;
+mod learned;
 mod limits;
 mod parameters;
 mod phases;
 mod populations;
 mod probes;
+mod products;
 mod projection;
 mod projections;
 mod random_wiring;
+mod readout;
 mod recordings;
+mod reward;
 mod rule;
 mod sparse;
 mod stimuli;
@@ -26,17 +33,21 @@ mod system;
 mod table;
 mod variations;
 mod weights;
+mod winners;
 mod wiring;
 
 pub use build::{Camera, Loader};
+pub use convolution::Convolution;
+pub use draws::Stream;
 pub use fixed_point::{Format, TimeConstant};
 pub use frames::Frames;
 pub use images::Images;
 pub use input_data::Stimulus;
 pub use limits::{MAX_MAGNITUDE, gigabytes};
-pub use phases::{Episode, Moment, Phase, steps_in};
+pub use phases::{Episode, Mode, Moment, Phase, steps_in};
 pub use probes::{Probe, ProbeKind};
-pub use projection::{Echo, Factors, Normalization, Projection, Release, Rule};
+pub use projection::{Echo, Eligibility, Factors, Normalization, Projection, Release, Rule, Update};
+pub use readout::{Classes, Readout};
 pub use recordings::{Form, Recording, recorded_episodes};
 pub(crate) use sparse::with_targets;
 pub use sparse::{Sparse, Target, Targets};
@@ -58,6 +69,10 @@ pub type GroupId = usize;
 pub const TRIAL: GroupId = 0;
 /// Normalisation adds up this many consecutive sources at a time, then adds up those sums.
 pub const NORM_BLOCK: usize = 32;
+
+/// Timed words: the mask of whether the episode is part of a mini-batch, and what its changes are multiplied by.
+const IN_BATCH: usize = 3;
+pub const BATCH_SHARE: usize = 4;
 
 pub struct Plan {
     pub dt: f64,
@@ -81,6 +96,7 @@ pub struct Plan {
     pub levels: Vec<Vec<usize>>,
     pub projections: Vec<Projection>,
     pub phases: Vec<Phase>,
+    pub readout: Option<Readout>,
     pub probes: Vec<Probe>,
     pub recordings: Vec<Recording>,
     pub recorded_weights: Vec<usize>,
@@ -106,6 +122,8 @@ pub enum Slot {
     Pixel(usize),
     /// The element's value in this input's present frame.
     Frame(usize),
+    /// What the one element of this source has sent in this step.
+    Sent(usize),
     /// The element's number in its group.
     Index,
     /// The step's number in its episode.
@@ -127,6 +145,8 @@ pub enum GroupKind {
     Trial,
     Input(usize),
     Population,
+    /// The maps of a convolution.
+    Maps,
     /// The branches of this projection.
     Arrivals(usize),
 }
@@ -212,13 +232,15 @@ pub struct Population {
     pub incoming: Vec<usize>,
     /// While learning, and while frozen.
     pub dynamics: [Dynamics; 2],
-    pub competition: WinnerTakeAll,
+    pub announcement: Option<Announcement>,
+    /// Present if the model has mini-batches.
+    pub carryover: Option<Carryover>,
     /// The model's variables.
     pub variables: Vec<Variable>,
+    /// Those that outlive an episode.
+    pub kept: Vec<FieldId>,
     pub v: FieldId,
-    /// A mask of the neurons that reached threshold and may fire. After competition, of those whose `v` is reset.
-    pub crossed: FieldId,
-    /// A mask of the neurons that fire. Without competition it is the same field as `crossed`.
+    /// A mask of the neurons that fire.
     pub fired: FieldId,
     /// Spikes in this episode.
     pub count: FieldId,
@@ -240,7 +262,35 @@ pub struct Watch {
     pub step: FieldId,
 }
 
+impl Population {
+    /// Whether it does in any phase.
+    pub fn competes(&self) -> bool {
+        self.dynamics[0].competition != WinnerTakeAll::Off
+    }
+}
+
+/// After each step with competition, the engine puts the winner's tag in `winner`, or else 0.
+#[derive(Clone, Copy)]
+pub struct Announcement {
+    pub tags: FieldId,
+    /// A field of the trial.
+    pub winner: FieldId,
+}
+
+/// Tapes that run while a population learns.
+pub struct Carryover {
+    /// At the end of each episode.
+    pub ending: Kernel,
+    /// When it, or its batch, has closed and the weights are final.
+    pub closing: Kernel,
+    /// Spikes since the last closing.
+    pub recent: FieldId,
+}
+
 pub struct Dynamics {
+    pub competition: WinnerTakeAll,
+    /// A mask of the neurons that reached threshold and may fire. With no competition it is the field `fired`.
+    pub crossed: FieldId,
     /// Integrates, receives and writes `crossed`.
     pub integrate: Kernel,
     /// Resets and counts. It changes nothing where `crossed` is false.
@@ -274,24 +324,36 @@ impl Plan {
         if self.sources[input].stimulus.per_trial { (trial % self.repeats) as u32 } else { episode.sample }
     }
 
-    pub fn synapses(&self) -> usize {
-        self.projections.iter().map(Projection::stored_weights).sum()
+    /// The synapses of a trial, counting a shared kernel at each of its places.
+    pub fn connections(&self) -> usize {
+        self.projections.iter().map(|projection| projection.rows() * projection.targets).sum()
     }
 
-    /// The projections that learn, with their rules.
+    /// The plastic projections, with their rules.
     pub fn rules(&self) -> impl Iterator<Item = (usize, &Projection, &Rule)> {
         let projections = self.projections.iter().enumerate();
         projections.filter_map(|(index, projection)| Some((index, projection, projection.rule.as_ref()?)))
     }
 
+    /// Those that learn in a mode.
+    pub fn learning<'a>(&'a self, mode: &'a Mode) -> impl Iterator<Item = (usize, &'a Projection, &'a Rule)> {
+        self.rules().filter(|(index, ..)| mode.learns[*index])
+    }
+
+    /// Those of the populations that learn in a mode, each with its index.
+    pub fn carryovers<'a>(&'a self, mode: &'a Mode) -> impl Iterator<Item = (usize, &'a Carryover)> {
+        let learning = self.populations.iter().enumerate().filter(|(index, _)| !mode.is_frozen[*index]);
+        learning.filter_map(|(index, population)| Some((index, population.carryover.as_ref()?)))
+    }
+
     /// The most episodes of any one phase that may run side by side.
     pub fn independent_episodes(&self) -> usize {
-        self.phases.iter().filter(|phase| phase.independent).map(|phase| phase.episodes as usize).max().unwrap_or(1)
+        self.phases.iter().map(|phase| phase.width as usize).max().unwrap_or(1)
     }
 
     /// A rough count of the operations in one step of one trial, for choosing engines and schedules.
     pub fn work_per_step(&self) -> usize {
         const SYNAPSES_PER_EVENT: usize = 30;
-        8 * self.groups.iter().map(|group| group.size).sum::<usize>() + self.synapses() / SYNAPSES_PER_EVENT
+        8 * self.groups.iter().map(|group| group.size).sum::<usize>() + self.connections() / SYNAPSES_PER_EVENT
     }
 }

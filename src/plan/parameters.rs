@@ -57,6 +57,10 @@ impl Parameters {
         self.by_name.get(name)
     }
 
+    pub fn names(&self) -> Vec<&str> {
+        self.by_name.keys().map(String::as_str).collect()
+    }
+
     pub fn any_in(&self, expr: &Expr, test: impl Fn(&Parameter) -> bool) -> bool {
         expr.any_name(&|name| self.get(name).is_some_and(&test))
     }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::build::Loader;
+use super::batches::MAX_BATCH;
 use super::draws::Draws;
 use super::limits::{MAX_STEPS, check_name, positive, whole_steps};
+use super::projections::split_slice;
 use super::{FieldId, Plan};
 use crate::error::{Error, Result};
-use crate::model::{self, Model, Order, ReadoutRole};
+use crate::model::{self, Batch, Model, Order, ReadoutRole, Reduce};
 
-const MAX_CLASSES: f64 = 65_536.0;
 /// A shuffled order is held in memory.
 const MAX_SHUFFLED: u32 = 1 << 28;
 
@@ -20,12 +20,16 @@ pub struct Phase {
     pub episodes: u32,
     /// In each episode.
     pub steps: u32,
-    pub frozen: bool,
-    /// No episode depends on another, so they may run side by side.
-    pub independent: bool,
+    pub mode: Mode,
+    /// Runs of this many episodes do not depend on each other, so they may run side by side.
+    pub width: u32,
+    /// The episodes after which the host closes a batch. With `None`, each episode closes by itself.
+    pub batch: Option<u32>,
     /// Kept variables that get a new value when the phase starts.
     pub assignments: Vec<(FieldId, u32)>,
-    pub readout: Option<Readout>,
+    pub role: Option<ReadoutRole>,
+    /// The class of each sample, if the role needs it.
+    pub labels: Arc<[u32]>,
     /// The indices of the probes that are read.
     pub probes: Vec<usize>,
     pub recorded: bool,
@@ -37,11 +41,48 @@ enum Samples {
     Listed(Vec<u32>),
 }
 
-pub struct Readout {
-    pub role: ReadoutRole,
-    pub population: usize,
-    /// The class of each sample.
-    pub labels: Arc<[u32]>,
+/// What learns in a phase, and how.
+#[derive(Clone, PartialEq)]
+pub struct Mode {
+    /// For each projection.
+    pub learns: Vec<bool>,
+    /// For each population.
+    pub is_frozen: Vec<bool>,
+    pub is_batched: bool,
+}
+
+impl Mode {
+    fn new(model: &Model, outline: &Outline) -> Result<Self> {
+        let (phase, plastic) = (&outline.phase, model.projections.iter().filter(|(_, p)| p.plasticity.is_some()));
+        let names = || plastic.clone().map(|(name, _)| name);
+        if let Some(name) = phase.learn.iter().flatten().find(|name| !names().any(|known| known == *name)) {
+            return Err(Error::unknown(outline.key("learn"), "plastic projection", name, names()));
+        } else if phase.frozen && (phase.learn.is_some() || phase.batch.is_some()) {
+            return Err(Error::at(outline.key("frozen"), "a frozen phase takes neither `learn` nor `batch`"));
+        } else if phase.batch.is_some_and(|batch| !(1..=MAX_BATCH).contains(&batch.size)) {
+            return Err(Error::at(outline.key("batch.size"), format!("must be from 1 to {MAX_BATCH}")));
+        }
+        let learns = |name: &String| !phase.frozen && phase.learn.as_ref().is_none_or(|names| names.contains(name));
+        let is_taught =
+            |population: &String| plastic.clone().any(|(name, p)| learns(name) && split_slice(&p.to).0 == population);
+        Ok(Self {
+            learns: model.projections.iter().map(|(name, p)| p.plasticity.is_some() && learns(name)).collect(),
+            is_frozen: model
+                .populations
+                .keys()
+                .map(|name| phase.frozen || (phase.learn.is_some() && !is_taught(name)))
+                .collect(),
+            is_batched: phase.batch.is_some(),
+        })
+    }
+}
+
+/// What the changes of an episode are multiplied by, in a phase with this batch and this many episodes.
+pub(super) fn batch_share((batch, episodes): (Option<Batch>, u32), episode: u32) -> f64 {
+    match batch {
+        Some(Batch { size, reduce: Reduce::Mean }) => 1.0 / f64::from(size.min(episodes - episode / size * size)),
+        _ => 1.0,
+    }
 }
 
 /// Which episode it is.
@@ -126,43 +167,31 @@ fn episode_steps(key: &str, duration: f64, dt: f64) -> Result<u32> {
 }
 
 /// `available` has the number of samples in each phase.
-pub(super) fn plan(
-    model: &Model,
-    outlines: &[Outline],
-    available: &[u32],
-    draws: Draws,
-    loader: &dyn Loader,
-) -> Result<Vec<Phase>> {
+pub(super) fn plan(model: &Model, outlines: &[Outline], available: &[u32], draws: Draws) -> Result<Vec<Phase>> {
     let fed = model.inputs.values().any(|input| input.feed.is_some());
     let mut phases: Vec<Phase> = Vec::new();
     let mut start = 0u32;
     for (index, (outline, &available)) in outlines.iter().zip(available).enumerate() {
         let (episodes, samples) = samples(outline, available, |pass, samples| draws.shuffle(index, pass, samples))?;
-        let readout = readout(model, outline, available, loader)?;
-        let plays = |phase: &Phase, role| phase.readout.as_ref().is_some_and(|readout| readout.role == role);
-        if outline.phase.readout == Some(ReadoutRole::Test) && !phases.iter().any(|p| plays(p, ReadoutRole::Label)) {
-            return Err(Error::at(outline.key("readout"), "no neuron has a label yet")
-                .help("put a phase with `readout = \"label\"` before this one"));
-        }
+        let (mode, batch) = (Mode::new(model, outline)?, outline.phase.batch.map(|batch| batch.size));
+        let width = if outline.phase.frozen { episodes } else { batch.unwrap_or(1).min(episodes) };
         phases.push(Phase {
             name: outline.phase.name.clone(),
             start,
             episodes,
             steps: outline.steps,
-            frozen: outline.phase.frozen,
-            independent: outline.phase.frozen && !fed,
+            mode,
+            width: if fed { 1 } else { width },
+            batch: batch.or((outline.phase.readout == Some(ReadoutRole::Reward)).then_some(1)),
             assignments: Vec::new(),
-            readout,
+            role: outline.phase.readout,
+            labels: Arc::new([]),
             probes: Vec::new(),
             recorded: true,
             samples,
         });
         let too_many = || Error::at(outline.key("episodes"), format!("a run has at most {} episodes", u32::MAX));
         start = start.checked_add(episodes).ok_or_else(too_many)?;
-    }
-    if model.readout.is_some() && phases.iter().all(|phase| phase.readout.is_none()) {
-        return Err(Error::at("readout", "no phase uses the readout")
-            .help("add a phase with `readout = \"label\"` and one with `readout = \"test\"`"));
     }
     Ok(phases)
 }
@@ -198,44 +227,4 @@ fn samples(outline: &Outline, available: u32, shuffle: impl Fn(usize, &mut [u32]
         }
     };
     Ok((episodes, samples))
-}
-
-fn readout(model: &Model, outline: &Outline, samples: u32, loader: &dyn Loader) -> Result<Option<Readout>> {
-    let phase = &outline.phase;
-    let Some(role) = phase.readout else {
-        let unused = |_| Err(Error::at(outline.key("labels"), "the phase has no `readout` to use them"));
-        return phase.labels.as_ref().map_or(Ok(None), unused);
-    };
-    let Some(readout) = &model.readout else {
-        return Err(Error::at(outline.key("readout"), "the model has no `[readout]`")
-            .help("add that table, with `population` and `labels`"));
-    };
-    if let Some((name, _)) = model.inputs.iter().find(|(_, input)| input.per_trial) {
-        return Err(Error::at(format!("inputs.{name}.per_trial"), "the readout needs every trial to see every sample"));
-    }
-    if role == ReadoutRole::Test && !phase.frozen {
-        return Err(Error::at(outline.key("readout"), "the network would learn from its test samples")
-            .help("add `frozen = true` to this phase"));
-    }
-    if phase.labels.is_none() && !phase.data.is_empty() {
-        return Err(Error::at(outline.key("data"), "the phase has its own samples, but not its own `labels`")
-            .help("add the file with their classes as `labels`"));
-    }
-    let names = || model.populations.keys();
-    let unknown = || Error::unknown("readout.population", "population", &readout.population, names());
-    let population = names().position(|name| *name == readout.population).ok_or_else(unknown)?;
-    let (key, data) = match &phase.labels {
-        Some(data) => (outline.key("labels"), data),
-        None => ("readout.labels".to_owned(), &readout.labels),
-    };
-    let array = loader.labels(&key, data)?;
-    if array.len() != samples as usize {
-        let message = format!("there are {} labels for the {samples} samples of phase `{}`", array.len(), phase.name);
-        return Err(Error::at(key, message).help("give one class number for each sample"));
-    }
-    if let Some(index) = array.iter().position(|x| x.fract() != 0.0 || !(0.0..MAX_CLASSES).contains(&x)) {
-        let message = format!("the label {} is not a whole number from 0 to {}", array.get(index), MAX_CLASSES - 1.0);
-        return Err(Error::data(array.place(&key, index), message));
-    }
-    Ok(Some(Readout { role, population, labels: array.iter().map(|x| x as u32).collect() }))
 }

@@ -12,7 +12,8 @@ use super::parameters::Parameters;
 use super::projections::Link;
 use super::system::{self, CURRENTS, Equations, initial};
 use super::table::Table;
-use super::{Dynamics, FieldId, GroupId, Kernel, Plan, Population, Role, Slot, Variable, Watch};
+use super::winners::Contest;
+use super::{Dynamics, FieldId, GroupId, Kernel, Plan, Population, Role, Slot, Variable, Watch, batches};
 use crate::equations::{Arithmetic, Expr, Method, Op, Step, TIME, TRUE, TapeBuilder, Value, math, word};
 use crate::error::{Error, Result};
 use crate::model::builtin::NEURON_MODELS;
@@ -26,18 +27,32 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
             Neurons::new(draft, name, population, source, incoming.iter().map(|&link| &links[link]).collect())?;
         neurons.reset(draft)?;
         let mut dynamics = |frozen| -> Result<Dynamics> {
-            Ok(Dynamics { integrate: neurons.integrate(draft, frozen)?, fire: neurons.fire(draft, frozen)? })
+            let (competition, crossed) = neurons.competition(frozen);
+            Ok(Dynamics {
+                competition,
+                crossed,
+                integrate: neurons.integrate(draft, frozen)?,
+                fire: neurons.fire(draft, frozen)?,
+            })
         };
         let dynamics = [dynamics(false)?, dynamics(true)?];
-        let Neurons { variables, crossed, fired, count, total, spike_hash, watch, overflows, .. } = neurons;
+        let kept = || neurons.variables.iter().filter(|variable| neurons.is_kept(variable));
+        let has_batches = draft.plan.phases.iter().any(|phase| phase.mode.is_batched);
+        let carryover = has_batches.then(|| batches::carryover(draft, name, neurons.count, kept()));
+        let (kept, announcement) = (
+            kept().map(|variable| variable.field).collect(),
+            neurons.contest.as_ref().map(|contest| contest.announcement),
+        );
+        let Neurons { variables, fired, count, total, spike_hash, watch, overflows, .. } = neurons;
         draft.plan.populations.push(Population {
             source,
             incoming,
             dynamics,
-            competition: population.winner_take_all,
+            announcement,
+            carryover,
+            kept,
             v: variables.iter().find(|variable| variable.name == "v").map_or(0, |v| v.field),
             variables,
-            crossed,
             fired,
             count,
             total,
@@ -80,7 +95,9 @@ struct Neurons<'a> {
     overflows: Option<FieldId>,
     /// The first step in which each neuron may fire again, if any has a refractory period.
     ready_at: Option<FieldId>,
-    crossed: FieldId,
+    contest: Option<Contest>,
+    /// The neurons that reach threshold, where they compete.
+    rivals: Option<FieldId>,
     fired: FieldId,
     count: FieldId,
     total: FieldId,
@@ -110,6 +127,10 @@ impl<'a> Neurons<'a> {
             None => Table::uniform(false),
         };
         equations.check_reset(&parameters, settings, model)?;
+        // Where `v_th` is the peak of a spike, excitation reverses below it, but far above where `v` starts.
+        let largest =
+            |name: &str| parameters.get(name).map_or(f64::INFINITY, |_| parameters.largest(&Expr::name(name)));
+        draft.exciting_reversals.push(largest("v_th").min(largest(&initial("v")) + 30.0));
         let (method, step) = equations.method(&parameters, settings.method, draft.plan.dt)?;
         // The leaky integrators cannot run away under a stable method, and they are spared the check.
         let is_leaky = ["lif", "alif"].iter().any(|name| std::ptr::eq(model, &NEURON_MODELS[*name]));
@@ -135,6 +156,7 @@ impl<'a> Neurons<'a> {
                 assignments.extend(variable.carry.map(|carry| (carry, 0)));
             }
         }
+        let contest = Contest::new(draft, name, settings, group)?;
         let mut field = |what: &str, role| draft.field(format!("{name}.{what}"), group, role);
         let fired = field("spike", Role::Internal);
         Ok(Self {
@@ -144,11 +166,9 @@ impl<'a> Neurons<'a> {
                 step: field("diverged.step", Role::Tally),
             }),
             ready_at: refractory.then(|| field("refractory", Role::Internal)),
-            crossed: if settings.winner_take_all == WinnerTakeAll::Off {
-                fired
-            } else {
-                field("crossed", Role::Scratch)
-            },
+            rivals: (settings.winner_take_all != WinnerTakeAll::Off || contest.is_some())
+                .then(|| field("crossed", Role::Scratch)),
+            contest,
             count: field("count", Role::Internal),
             total: field("total", Role::Tally),
             spike_hash: field("spike_hash", Role::Tally),
@@ -163,6 +183,15 @@ impl<'a> Neurons<'a> {
             equations,
             method,
         })
+    }
+
+    /// The kind, and the field of the neurons that reach threshold.
+    fn competition(&self, frozen: bool) -> (WinnerTakeAll, FieldId) {
+        match (self.rivals, &self.contest) {
+            (Some(rivals), None) => (self.settings.winner_take_all, rivals),
+            (Some(rivals), Some(_)) if !frozen => (WinnerTakeAll::On, rivals),
+            _ => (WinnerTakeAll::Off, self.fired),
+        }
     }
 
     fn is_kept(&self, variable: &Variable) -> bool {
@@ -194,6 +223,7 @@ impl<'a> Neurons<'a> {
         }
         compiler.clear([self.count, self.fired].into_iter().chain(self.ready_at));
         compiler.clear(self.incoming.iter().flat_map(|link| &link.pulses).flat_map(Pulses::state));
+        compiler.clear(self.contest.iter().flat_map(Contest::state));
         compiler.finish_reset();
         Ok(())
     }
@@ -263,8 +293,10 @@ impl<'a> Neurons<'a> {
             reached = compiler.tape.select(before, zero, reached);
         }
         let barred = compiler.tape.op(Op::Or, resting, silenced);
+        let beaten = self.contest.as_ref().filter(|_| !frozen).map_or(zero, |contest| contest.barred(&mut compiler));
+        let barred = compiler.tape.op(Op::Or, barred, beaten);
         let crossed = compiler.tape.select(barred, zero, reached);
-        compiler.store(self.crossed, crossed);
+        compiler.store(self.competition(frozen).1, crossed);
         // A spike's upswing may overshoot by far, since its reset is about to follow.
         let limits = [MAX_MAGNITUDE, f32::MAX.into()].map(|limit| compiler.tape.number(limit));
         let v_limit =
@@ -304,8 +336,11 @@ impl<'a> Neurons<'a> {
 
     fn fire(&self, draft: &mut Draft, frozen: bool) -> Result<Kernel> {
         let mut compiler = self.compiler(draft);
-        let (crossed, fired, zero) =
-            (compiler.load(self.crossed), compiler.load(self.fired), compiler.tape.constant(0));
+        let (crossed, fired, zero) = (
+            compiler.load(self.rivals.filter(|_| self.contest.is_none()).unwrap_or(self.fired)),
+            compiler.load(self.fired),
+            compiler.tape.constant(0),
+        );
         let mut written = Vec::new();
         for statement in &self.equations.reset {
             let moves =

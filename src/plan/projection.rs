@@ -1,6 +1,7 @@
 //! A planned projection: its synapses, and what happens at them.
 
-use super::{FieldId, InitialWeights, Kernel, Quantum, Sparse, Wiring};
+use super::{Convolution, FieldId, GroupId, InitialWeights, Kernel, Mode, Quantum, Sparse, Wiring};
+use crate::equations::{Op, mul};
 use crate::model::Norm;
 
 pub struct Projection {
@@ -12,6 +13,8 @@ pub struct Projection {
     pub sources: usize,
     pub targets: usize,
     pub wiring: Wiring,
+    /// The group with an element for each column of the weights: the targets, or a convolution's maps.
+    pub column_group: GroupId,
     /// Shortest first. Only sparse wiring has more than one.
     pub delays: Vec<u32>,
     /// The shape of the weights as users see them.
@@ -45,17 +48,80 @@ pub struct Echo {
     pub heard: FieldId,
 }
 
-/// `w = clamp(w + (up[source] * up[target] - down[source] * down[target]), low, high)`, where either end spikes.
+/// Where either end spikes, the change is `up[source] * up[target] - down[source] * down[target]`. With soft bounds, the
+/// products are first multiplied by `high - w` and by `w - low`.
 pub struct Rule {
     /// Each branch's spike count on arrival. The engine fills it.
     pub arrived: FieldId,
     pub source: Factors,
     pub target: Factors,
-    /// False if the `down` product is always zero.
-    pub depresses: bool,
+    /// False if only the target's spike changes anything.
+    pub acts_on_arrival: bool,
+    /// True unless `up` needs the target's spike, and `down` an arrival.
+    pub is_crossed: bool,
+    pub is_soft: bool,
     pub low: FieldId,
     pub high: FieldId,
+    /// The source whose [`Slot::Sent`](super::Slot::Sent) the branches' tape reads.
+    pub signal: Option<usize>,
+    pub eligibility: Option<Eligibility>,
+    /// A power of two, if the changes are ever summed.
+    pub change_scale: Option<FieldId>,
+    /// Whether they are summed outside mini-batches too.
+    pub is_always_summed: bool,
+    /// A trial's reward when an episode closes. The host writes it.
+    pub verdict: FieldId,
+    /// The verdicts for a correct and a wrong answer, if the readout decides them.
+    pub verdicts: Option<[f32; 2]>,
+    /// No column has a change to apply where this field is zero.
+    pub changed_where: Option<FieldId>,
     pub normalization: Option<Normalization>,
+}
+
+/// What becomes of a synapse's change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Update {
+    /// `w = clamp(w + change)`.
+    Direct,
+    /// It is multiplied by `change_scale`, kept within 2^30, rounded and added to a 64-bit sum. On closing,
+    /// `w = clamp(w + sum / change_scale * (share * verdict))`.
+    Summed,
+    /// `E += change` and `w -= change * old_owed`. On closing, `w = clamp(w + E * (owed + verdict * decay))` and `E = 0`.
+    Eligible,
+}
+
+/// Before delivery, `kernel` runs. Where `due` is then true, `w = clamp(w + E * old_owed)` and `E *= old_decay`.
+/// Each field has an element for each branch.
+pub struct Eligibility {
+    pub kernel: Kernel,
+    pub due: FieldId,
+    pub decay: FieldId,
+    pub owed: FieldId,
+    pub old_decay: FieldId,
+    pub old_owed: FieldId,
+}
+
+impl Rule {
+    pub fn update(&self, mode: &Mode) -> Update {
+        match self.eligibility {
+            Some(_) => Update::Eligible,
+            None if self.is_always_summed || mode.is_batched => Update::Summed,
+            None => Update::Direct,
+        }
+    }
+
+    /// Whether each synapse has two more words, for a sum or for its eligibility.
+    fn keeps_changes(&self) -> bool {
+        self.eligibility.is_some() || self.change_scale.is_some()
+    }
+
+    /// A change as it joins a sum.
+    #[inline(always)]
+    pub fn summand(change: f32, scale: f32) -> i64 {
+        const LIMIT: f32 = (1 << 30) as f32;
+        let raised = Op::Max.apply(mul(change, scale).to_bits(), (-LIMIT).to_bits(), 0);
+        f32::from_bits(Op::Min.apply(raised, LIMIT.to_bits(), 0)).round_ties_even() as i64
+    }
 }
 
 pub struct Factors {
@@ -65,7 +131,7 @@ pub struct Factors {
     pub down: FieldId,
 }
 
-/// After an episode, `w = clamp(w * factor[target], low, high)`.
+/// On closing, `w = clamp(w * factor[column], low, high)`.
 pub struct Normalization {
     pub norm: Norm,
     /// The sum of the magnitudes or squares of each target's weights. The engine fills it.
@@ -100,13 +166,72 @@ impl Projection {
         match &self.wiring {
             Wiring::All | Wiring::Others => self.sources * self.targets,
             Wiring::OneToOne => self.targets,
+            Wiring::Convolution(convolution) => convolution.rows() * convolution.maps(),
             Wiring::Sparse(sparse) => sparse.len(),
         }
     }
 
-    /// The stored weights as rows of one for each target, which is how they are drawn.
+    /// The synapses that have a sum of changes or an eligibility: all or none.
+    pub fn stored_changes(&self) -> usize {
+        if self.rule.as_ref().is_some_and(Rule::keeps_changes) { self.stored_weights() } else { 0 }
+    }
+
+    pub fn convolution(&self) -> Option<&Convolution> {
+        if let Wiring::Convolution(convolution) = &self.wiring { Some(convolution) } else { None }
+    }
+
+    pub fn columns(&self) -> usize {
+        self.convolution().map_or(self.targets, Convolution::maps)
+    }
+
+    /// The stored weights as rows of one for each column, which is how they are drawn.
     pub fn rows(&self) -> usize {
-        self.stored_weights().div_ceil(self.targets)
+        self.stored_weights().div_ceil(self.columns())
+    }
+
+    /// Calls `visit` with the branch and the place of each synapse onto a target, by delay and then source.
+    #[inline(always)]
+    pub fn each_onto(&self, target: usize, mut visit: impl FnMut(usize, usize)) {
+        match &self.wiring {
+            Wiring::All | Wiring::Others => {
+                let sources = (0..self.sources).filter(|source| *source != target || !self.is_lateral());
+                sources.for_each(|source| visit(source, source * self.targets + target));
+            }
+            Wiring::OneToOne => visit(target, target),
+            Wiring::Sparse(sparse) => {
+                sparse.columns().of(target).iter().for_each(|[branch, place]| visit(*branch as usize, *place as usize))
+            }
+            Wiring::Convolution(convolution) => {
+                let maps = convolution.maps();
+                convolution.each_onto(target / maps, |source, row| visit(source, row * maps + target % maps));
+            }
+        }
+    }
+
+    /// Calls `visit` with the place and the target of each synapse of a branch.
+    #[inline(always)]
+    pub fn each_from(&self, branch: usize, mut visit: impl FnMut(usize, usize)) {
+        match &self.wiring {
+            Wiring::All | Wiring::Others => {
+                let targets = (0..self.targets).filter(|target| *target != branch || !self.is_lateral());
+                targets.for_each(|target| visit(branch * self.targets + target, target));
+            }
+            Wiring::OneToOne => visit(branch, branch),
+            Wiring::Sparse(sparse) => sparse.branch(branch).for_each(|place| visit(place, sparse.target(place))),
+            Wiring::Convolution(convolution) => convolution.each_from(branch, |row, place| {
+                (0..convolution.maps())
+                    .for_each(|map| visit(row * convolution.maps() + map, place * convolution.maps() + map));
+            }),
+        }
+    }
+
+    /// Calls `visit` with the branch and the place of each weight of a column. A kernel's rows stand for its branches.
+    #[inline(always)]
+    pub fn each_in_column(&self, column: usize, mut visit: impl FnMut(usize, usize)) {
+        match self.convolution() {
+            Some(convolution) => (0..convolution.rows()).for_each(|row| visit(row, row * convolution.maps() + column)),
+            None => self.each_onto(column, visit),
+        }
     }
 
     pub fn largest_fan_in(&self) -> usize {
@@ -119,14 +244,19 @@ impl Projection {
 
     /// Each synapse's branch and the place of its weight, by source, then target, then delay.
     pub fn in_order(&self) -> Box<dyn Iterator<Item = (usize, usize)> + '_> {
-        let (places, targets) = (0..self.stored_weights(), self.targets);
+        let (places, targets) = (0..self.stored_weights(), self.columns());
         let cell = move |place| (place / targets, place);
         match &self.wiring {
-            Wiring::All => Box::new(places.map(cell)),
+            Wiring::All | Wiring::Convolution(_) => Box::new(places.map(cell)),
             Wiring::Others => Box::new(places.filter(move |place| place % (targets + 1) != 0).map(cell)),
             Wiring::OneToOne => Box::new(places.map(|place| (place, place))),
             Wiring::Sparse(sparse) => Box::new(sparse.in_order()),
         }
+    }
+
+    /// Each synapse's source and target, in that order.
+    pub fn edges(&self) -> impl Iterator<Item = [u32; 2]> + '_ {
+        self.in_order().map(|(branch, place)| [branch / self.delays.len(), self.target_of(place)].map(|end| end as u32))
     }
 
     pub fn target_of(&self, place: usize) -> usize {

@@ -6,7 +6,7 @@ use super::build::Draft;
 use super::kinetics::{self, Pulses};
 use super::limits::positive;
 use super::wiring::{self, Ends, Wired};
-use super::{FieldId, InitialWeights, Projection, Role, Source, rule, weights};
+use super::{FieldId, GroupId, GroupKind, InitialWeights, Projection, Role, Source, Wiring, rule, weights};
 use crate::error::{Error, Result};
 use crate::model::{self, Connect, ShortTerm, Synapse};
 
@@ -19,6 +19,9 @@ pub(super) struct Link {
     pub synapse: Synapse,
     pub short_term: Option<ShortTerm>,
     pub pulses: Option<Pulses>,
+    /// 1 or -1.
+    pub sign: f64,
+    pub column_group: GroupId,
     pub received: FieldId,
 }
 
@@ -93,7 +96,23 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
         let max_delay = &mut draft.plan.sources[source].max_delay;
         // A spike that cannot arrive within an episode needs no place in the queue.
         *max_delay = wired.delays.iter().copied().filter(|delay| *delay < longest_episode).fold(*max_delay, u32::max);
+        let sign = projection.sign.unwrap_or(1.0);
+        if sign.abs() != 1.0 {
+            return Err(Error::at(format!("{key}.sign"), "must be 1 or -1"));
+        } else if sign < 0.0
+            && matches!(synapse, Synapse::Conductance { .. } | Synapse::Alpha { reversal: Some(_), .. })
+        {
+            return Err(Error::at(format!("{key}.sign"), "a conductance cannot be negative")
+                .help("its `reversal` makes it inhibit"));
+        }
+        let column_group = if let Wiring::Convolution(kernel) = wired.wiring {
+            draft.group(kernel.maps(), GroupKind::Maps)
+        } else {
+            group
+        };
         Ok(Link {
+            sign,
+            column_group,
             name: name.clone(),
             source,
             target,
@@ -136,16 +155,18 @@ fn levels(model: &model::Model, links: &[Link]) -> Result<Vec<Vec<usize>>> {
 
 pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
     for ((name, settings), link) in draft.model.projections.iter().zip(links) {
-        let (rule, limits) = rule::plan(draft, name, settings, &link)?.unzip();
+        let (rule, limits) = rule::plan(draft, settings, &link)?.unzip();
         let release = kinetics::release(draft, &link)?;
-        let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref())?;
         let is_drawn_by_trial = matches!(link.wired.weight, model::Value::Draw(draw) if !draw.shared);
-        let can_share = rule.is_none() && !is_drawn_by_trial;
+        let loaded =
+            draft.learned().trial(name, rule.is_some(), &format!("{name}.weights"), &link.wired.listed_shape)?;
+        let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref(), loaded.as_deref())?;
+        let can_share = rule.is_none() && (loaded.is_some() || !is_drawn_by_trial);
         if settings.shared == Some(true) && !can_share {
             return Err(Error::at(format!("projections.{name}.shared"), "each trial learns or draws its own weights")
                 .help("to draw once for all trials, put `shared = true` in the `weight`"));
         }
-        let Wired { wiring, delays, synapses, shape, .. } = link.wired;
+        let Wired { wiring, delays, listed_shape: shape, .. } = link.wired;
         let mut projection = Projection {
             name: name.clone(),
             source: link.source,
@@ -154,7 +175,8 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
             targets: draft.plan.size_of(link.received),
             wiring,
             delays,
-            shape: if matches!(settings.connect, Connect::All) { shape.to_vec() } else { vec![synapses] },
+            shape,
+            column_group: link.column_group,
             weights: InitialWeights::Given(Vec::new()),
             shared: can_share && settings.shared != Some(false),
             quantum,
@@ -167,6 +189,16 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
             InitialWeights::Given(listed) => InitialWeights::Given(projection.to_stored(listed)),
             drawn => drawn,
         };
+        if loaded.is_some() && projection.shape.len() == 1 {
+            let edges = draft.learned().whole(name, true, &format!("{name}.edges"))?;
+            if edges.is_some_and(|saved| !saved.iter().eq(projection.edges().flatten().map(f64::from))) {
+                return Err(Error::at(
+                    format!("projections.{name}.connect"),
+                    "the loaded weights belong to other wiring",
+                )
+                .help(format!("use the same `seed`, or that run's {name}.edges.npy as the `file`")));
+            }
+        }
         draft.plan.projections.push(projection);
     }
     Ok(())

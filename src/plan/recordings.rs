@@ -49,7 +49,7 @@ pub(super) fn add(draft: &mut Draft) -> Result<()> {
     plan.check_recording_memory(4.0 * plan.trials as f64 * weights as f64)?;
     let recorded = plan.probes.len();
     for index in 0..plan.phases.len() {
-        let voters = plan.phases[index].readout.as_ref().map(|readout| readout.population);
+        let voters = plan.phases[index].role.and(plan.readout.as_ref()).map(|readout| readout.population);
         let votes = voters.map(|population| plan.add_probe(Probe::of_spikes(plan, population, ProbeKind::Counts)));
         let probes = 0..if plan.phases[index].recorded { recorded } else { 0 };
         plan.phases[index].probes = probes.clone().chain(votes.filter(|votes| !probes.contains(votes))).collect();

@@ -6,67 +6,205 @@ use super::build::{Draft, Given, expression};
 use super::compiler::Compiler;
 use super::limits::{in_range, out_of_range, positive};
 use super::parameters::Parameters;
+use super::products::{SPIKES, Terms};
 use super::projections::Link;
+use super::reward::{self, TAU_ELIGIBILITY, TAU_REWARD};
 use super::table::Table;
 use super::weights::Limits;
-use super::{Factors, FieldId, GroupId, GroupKind, Normalization, Role, Rule, TRIAL};
-use crate::equations::{Arithmetic, Expr, ONE, Op, Value, math, word};
+use super::{Eligibility, Factors, FieldId, GroupId, GroupKind, Normalization, Role, Rule, TRIAL, Wiring};
+use crate::equations::{Arithmetic, Binary, Expr, ONE, Op, math, word};
 use crate::error::{Error, Result};
-use crate::model::builtin::{RuleSide, learning_rule};
-use crate::model::{self, Connect, Neurons, Norm, Normalize, SameStep};
+use crate::model::builtin::{COMMON_RULE_PARAMS, RULES};
+use crate::model::{
+    self, Bounds, Connect, LearningRule, Neurons, Norm, Normalize, Pairing, Plasticity, Reward, SameStep, Synapse,
+};
 
 pub(super) fn plan(
     draft: &mut Draft,
-    name: &str,
     projection: &model::Projection,
     link: &Link,
 ) -> Result<Option<(Rule, Table<Limits>)>> {
-    let normalize_key = format!("projections.{name}.normalize");
-    let is_one_to_one = matches!(projection.connect, Connect::OneToOne);
-    if projection.normalize.is_some() && (projection.plasticity.is_none() || is_one_to_one) {
+    let (name, key) = (&link.name, format!("projections.{}.plasticity", link.name));
+    let is_convolution = matches!(link.wired.wiring, Wiring::Convolution(_));
+    check_normalization(projection, link, is_convolution)?;
+    let Some(plasticity) = &projection.plasticity else { return Ok(None) };
+    let (definition, definition_key) = match (draft.model.rules.get(&plasticity.rule), RULES.get(&plasticity.rule)) {
+        (Some(own), _) => (own, format!("rules.{}", plasticity.rule)),
+        (None, Some(built_in)) => (built_in, format!("{key}.rule")),
+        (None, None) => {
+            return Err(Error::unknown(
+                format!("{key}.rule"),
+                "rule",
+                &plasticity.rule,
+                RULES.keys().chain(draft.model.rules.keys()),
+            ));
+        }
+    };
+    let parameters = Arc::new(parameters(draft, name, plasticity, (definition, &definition_key))?);
+    let bounds = bounds(&parameters)?;
+    if std::ptr::eq(definition, &RULES["inhibitory"]) {
+        check_inhibits(draft, link, &parameters)?;
+    }
+    let target = &draft.plan.populations[link.target];
+    let (fired, variables) = (target.fired, target.variables.clone());
+    let recent = target.carryover.as_ref().map_or(target.count, |carryover| carryover.recent);
+    let variable_names = Vec::from_iter(variables.iter().map(|variable| variable.name.as_str()));
+    let terms = Terms::new(&definition_key, definition, &parameters.names(), &variable_names)?;
+
+    let branches = draft.plan.sources[link.source].size * link.wired.delays.len();
+    let branches = draft.group(branches, GroupKind::Arrivals(draft.plan.projections.len()));
+    let arrived = draft.field(format!("{name}.arrived"), branches, Role::Scratch);
+    let (signal, verdicts) = match &plasticity.reward {
+        Some(Reward::Signal(source)) => (Some(reward::find_signal(draft, &format!("{key}.reward"), source)?), None),
+        Some(Reward::Answer { correct, wrong }) if in_range(*correct) && in_range(*wrong) => {
+            (None, Some([*correct, *wrong].map(|x| f32::from_bits(word(x)))))
+        }
+        Some(Reward::Answer { correct, wrong }) => {
+            return Err(Error::at(format!("{key}.reward"), out_of_range(correct.abs().max(wrong.abs()))));
+        }
+        None => (None, None),
+    };
+    let index = draft.plan.projections.len();
+    let is_ever_batched = draft.plan.phases.iter().any(|phase| phase.mode.is_batched && phase.mode.learns[index]);
+    let (is_soft, has_eligibility) = (plasticity.bounds == Bounds::Soft, parameters.get(TAU_ELIGIBILITY).is_some());
+    if has_eligibility && (is_soft || is_convolution || is_ever_batched) {
         return Err(Error::at(
-            normalize_key,
-            "only plastic weights with many sources for each target can be normalised",
+            format!("{key}.{TAU_ELIGIBILITY}"),
+            "it cannot join soft bounds, a shared kernel or a `batch`",
         ));
     }
-    let Some(plasticity) = &projection.plasticity else { return Ok(None) };
-    let definition = learning_rule(plasticity.rule);
-    let key = format!("projections.{name}.plasticity");
-    let values = plasticity.params.iter().map(|(name, value)| (name.clone(), (*value).into())).collect();
-    let given = Given { owner: name, key: key.clone(), values: &values, size: 1 };
-    given.check_names("rule parameter", definition.params.iter().map(|(name, _)| *name))?;
-    let mut parameters = draft.no_parameters(&key);
-    draft.define(&mut parameters, &given, definition.params.iter().copied())?;
-    let bounds = bounds(&parameters)?;
-    let parameters = Arc::new(parameters);
+    let eligibility =
+        has_eligibility.then(|| reward::eligibility(draft, name, (branches, arrived), &parameters)).transpose()?;
 
-    let population = &draft.plan.populations[link.target];
-    let (fired, count, targets) = (population.fired, population.count, draft.plan.sources[population.source].group);
-    let branches = draft.plan.sources[link.source].size * link.wired.delays.len();
-    let sources = draft.group(branches, GroupKind::Arrivals(draft.plan.projections.len()));
-    let arrived = draft.field(format!("{name}.arrived"), sources, Role::Scratch);
-    let side =
-        |group, end, rule, sees_marks| Side { owner: name, end, group, parameters: &parameters, rule, sees_marks };
-    let (source, depresses) = side(sources, "source", &definition.source, plasticity.same_step == SameStep::Potentiate)
-        .factors(draft, |compiler| compiler.load(arrived))?;
-    let (target, _) = side(targets, "target", &definition.target, false).factors(draft, |compiler| {
-        let mask = compiler.load(fired);
-        compiler.tape.with_bits(Op::And, mask, ONE)
-    })?;
-    let normalization = match projection.normalize {
-        Some(normalize) => {
-            Some(normalization(Compiler::new(draft, targets, &parameters), name, targets, normalize, count)?)
-        }
-        None => None,
+    let sides = Sides { owner: name, plasticity, terms: &terms, signal, eligibility: eligibility.as_ref() };
+    let mut compiler = Compiler::new(draft, branches, &parameters);
+    let spikes = compiler.load(arrived);
+    let (source, [has_up, has_down]) = sides.factors(compiler, 0, branches, spikes)?;
+    let targets = draft.plan.fields[fired].group;
+    let mut compiler = Compiler::new(draft, targets, &parameters);
+    for variable in variables.iter().filter(|variable| parameters.get(&variable.name).is_none()) {
+        let value = compiler.load(variable.field);
+        compiler.bind(&variable.name, value);
+    }
+    let mask = compiler.load(fired);
+    let spike = compiler.tape.with_bits(Op::And, mask, ONE);
+    let (target, _) = sides.factors(compiler, 1, targets, spike)?;
+
+    let normalization = |normalize| {
+        normalization(Compiler::new(draft, link.column_group, &parameters), name, link.column_group, normalize, recent)
     };
-    let [low, high] = [("w_min", 0), ("w_max", 1)]
-        .map(|(bound, end)| draft.setting(format!("{name}.{bound}"), TRIAL, bounds.map(|ends| ends[end].to_bits())));
+    let normalization = projection.normalize.map(normalization).transpose()?;
+    let mut setting = |what: &str, words| draft.setting(format!("{name}.{what}"), TRIAL, words);
+    let [low, high] =
+        [("w_min", 0), ("w_max", 1)].map(|(bound, end)| setting(bound, bounds.map(|ends| ends[end].to_bits())));
+    let is_always_summed = !has_eligibility && (is_convolution || verdicts.is_some());
+    // A change as large as the whole range takes 30 bits.
+    let scale = |[low, high]: [f32; 2]| word(libm::scalbn(1.0, 29 - libm::ilogb(f64::from(high - low).max(1e-20))));
+    let change_scale = (is_always_summed || is_ever_batched).then(|| setting("change_scale", bounds.map(scale)));
+    let verdict = setting("verdict", Table::uniform(if has_eligibility { 0 } else { ONE }));
+    let acts_on_arrival = (has_up && !terms.up.needs[1]) || (has_down && !terms.down.needs[1]);
+    let is_crossed = (has_up && !terms.up.needs[1]) || (has_down && terms.down.needs[1]);
+
     let fan_in = link.fan_in().max(1.0);
     let normalised =
         projection.normalize.map(|n| (n.to / if n.norm == Norm::L1 { fan_in } else { fan_in.sqrt() }) as f32);
-    let steps = parameters.evaluate(&expression(&key, definition.step)?, 0);
+    let [up, down] =
+        [&terms.up, &terms.down].map(|product| product.typical_size(|name| parameters.get(name).is_some()));
+    let steps = parameters.evaluate(&up.binary(Binary::Max, down), 0);
     let limits = bounds.zip(&steps, |bounds, step| Limits { bounds, step: step as f32, normalised });
-    Ok(Some((Rule { arrived, source, target, depresses, low, high, normalization }, limits)))
+    let changed_where = (!acts_on_arrival && !is_convolution).then_some(recent);
+    let rule = Rule {
+        arrived,
+        source,
+        target,
+        acts_on_arrival,
+        is_crossed,
+        is_soft,
+        low,
+        high,
+        signal,
+        eligibility,
+        change_scale,
+        is_always_summed,
+        verdict,
+        verdicts,
+        changed_where,
+        normalization,
+    };
+    Ok(Some((rule, limits)))
+}
+
+fn check_normalization(projection: &model::Projection, link: &Link, is_convolution: bool) -> Result<()> {
+    let message = match projection.normalize {
+        Some(_) if projection.plasticity.is_none() || matches!(projection.connect, Connect::OneToOne) => {
+            "only plastic weights with many sources for each target can be normalised"
+        }
+        Some(Normalize { neurons: Neurons::Fired, .. }) if is_convolution => {
+            "a kernel belongs to a whole map, so `neurons` must be \"all\""
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::at(format!("projections.{}.normalize", link.name), message))
+}
+
+fn parameters(
+    draft: &mut Draft,
+    name: &str,
+    plasticity: &Plasticity,
+    (rule, rule_key): (&LearningRule, &str),
+) -> Result<Parameters> {
+    let key = format!("projections.{name}.plasticity");
+    let is_given = |parameter: &str| {
+        plasticity.params.contains_key(parameter) || draft.variations.mentions(&format!("{name}.{parameter}"))
+    };
+    if let Some(missing) = rule.required.iter().find(|parameter| !is_given(parameter)) {
+        return Err(Error::at(key, format!("the key `{missing}` is missing")).help("add it; it has no default"));
+    }
+    let mut defaults = COMMON_RULE_PARAMS.to_vec();
+    defaults.extend(matches!(plasticity.reward, Some(Reward::Signal(_))).then_some((TAU_REWARD, "0")));
+    defaults.extend((plasticity.reward.is_some() && is_given(TAU_ELIGIBILITY)).then_some((TAU_ELIGIBILITY, "1")));
+    let required = rule.required.iter().map(|parameter| (&**parameter, "1"));
+    for (parameter, default) in
+        required.chain(rule.params.iter().map(|(parameter, default)| (&**parameter, &**default)))
+    {
+        let (key, known) = (format!("{rule_key}.params.{parameter}"), || defaults.iter().map(|(name, _)| *name));
+        if known().chain(SPIKES).chain([TAU_REWARD, TAU_ELIGIBILITY]).any(|taken| taken == parameter) {
+            return Err(Error::at(key, format!("the name `{parameter}` is taken")).help("choose another"));
+        } else if let Some(unknown) = expression(&key, default)?.find_name(&|name| !known().any(|known| known == name))
+        {
+            return Err(Error::unknown(key, "name", unknown, known()));
+        }
+        defaults.push((parameter, default));
+    }
+    let values = plasticity.params.iter().map(|(name, value)| (name.clone(), (*value).into())).collect();
+    let (mut parameters, given) = (draft.no_parameters(&key), Given { owner: name, key, values: &values, size: 1 });
+    given.check_names("rule parameter", defaults.iter().map(|(name, _)| *name)).map_err(|error| {
+        match plasticity.reward {
+            None if [TAU_REWARD, TAU_ELIGIBILITY].iter().any(|tau| values.contains_key(*tau)) => {
+                error.help("it needs a `reward`")
+            }
+            _ => error,
+        }
+    })?;
+    draft.define(&mut parameters, &given, defaults.into_iter())?;
+    parameters.get(TAU_REWARD).map_or(Ok(()), |_| parameters.require_not_negative(TAU_REWARD))?;
+    Ok(parameters)
+}
+
+/// The inhibitory rule strengthens the synapses of a neuron that fires too much, which must then fire less.
+fn check_inhibits(draft: &Draft, link: &Link, parameters: &Parameters) -> Result<()> {
+    let excites = match &link.synapse {
+        Synapse::Conductance { reversal, .. } | Synapse::Alpha { reversal: Some(reversal), .. } => {
+            *reversal >= draft.exciting_reversals[link.target]
+        }
+        Synapse::Target(variable) if variable != "v" => false,
+        _ => link.sign > 0.0 || parameters.largest(&(Expr::from(0.0) - Expr::name("w_min"))) > 0.0,
+    };
+    if !excites {
+        return Ok(());
+    }
+    Err(Error::at(format!("{}.rule", parameters.key), "the inhibitory rule is on a synapse that excites")
+        .help("use weights from 0 up with `sign = -1`, or a conductance whose `reversal` is near rest or below it"))
 }
 
 fn bounds(parameters: &Parameters) -> Result<Table<[f32; 2]>> {
@@ -80,52 +218,88 @@ fn bounds(parameters: &Parameters) -> Result<Table<[f32; 2]>> {
     Ok(parameters.evaluate(&low, 0).zip(&parameters.evaluate(&high, 0), rounded))
 }
 
-/// One end of the synapses.
-struct Side<'a> {
+/// What the tapes of both ends are made from.
+struct Sides<'a> {
     owner: &'a str,
-    end: &'a str,
-    group: GroupId,
-    parameters: &'a Arc<Parameters>,
-    rule: &'a RuleSide,
-    /// Whether `up` sees the traces with this step's spikes in them.
-    sees_marks: bool,
+    plasticity: &'a Plasticity,
+    terms: &'a Terms,
+    /// The source of the reward.
+    signal: Option<usize>,
+    eligibility: Option<&'a Eligibility>,
 }
 
-impl Side<'_> {
-    /// Also tells whether `down` can differ from zero.
-    fn factors(&self, draft: &mut Draft, spikes: impl FnOnce(&mut Compiler) -> Value) -> Result<(Factors, bool)> {
-        let key = &self.parameters.key;
-        let [up, down] = ["up", "down"]
-            .map(|factor| draft.field(format!("{}.{}.{factor}", self.owner, self.end), self.group, Role::Scratch));
-        let mut compiler = Compiler::new(draft, self.group, self.parameters);
-        let spikes = spikes(&mut compiler);
-        compiler.bind("spikes", spikes);
-        let mut traces = Vec::new();
-        for &(name, tau) in self.rule.traces {
-            let (trace, decayed, carry) = compiler.trace(self.owner, name, Expr::name(tau))?;
-            let marked = compiler.tape.op(Op::Add, decayed, spikes);
+impl Sides<'_> {
+    /// `side` is 0 for the source and 1 for the target. Also tells whether `up` and `down` can differ from zero.
+    fn factors(
+        &self,
+        mut compiler: Compiler,
+        side: usize,
+        group: GroupId,
+        spikes: crate::equations::Value,
+    ) -> Result<(Factors, [bool; 2])> {
+        compiler.bind(SPIKES[side], spikes);
+        let mut marks = Vec::new();
+        for (name, tau) in &self.terms.traces[side] {
+            compiler.parameters().require(
+                "",
+                tau,
+                |tau| tau > 0.0,
+                |tau| format!("the time constant of `{name}` is {tau}, not above 0"),
+            )?;
+            let (trace, decayed, carry) = compiler.trace(self.owner, name, tau.clone())?;
+            let (zero, one, tape) = (compiler.tape.number(0.0), compiler.tape.number(1.0), &mut compiler.tape);
+            let has_spike = tape.op(Op::Less, zero, spikes);
+            let (marked, carry) = match self.plasticity.pairing {
+                Pairing::All => (tape.op(Op::Add, decayed, spikes), carry),
+                Pairing::Nearest => (tape.select(has_spike, one, decayed), tape.select(has_spike, zero, carry)),
+            };
             compiler.store_variable(&trace, marked, carry);
             compiler.bind(name, decayed);
-            traces.push((trace, marked));
+            marks.push((name, marked));
         }
-        let down_value = compiler.lower(&expression(key, self.rule.down)?)?;
-        if self.sees_marks {
-            traces.iter().for_each(|(trace, marked)| compiler.bind(&trace.name, *marked));
+        let down = compiler.lower(&self.terms.down.factors[side])?;
+        if side == 0 && self.plasticity.same_step == SameStep::Potentiate {
+            marks.into_iter().for_each(|(name, marked)| compiler.bind(name, marked));
         }
-        let up_value = compiler.lower(&expression(key, self.rule.up)?)?;
-        compiler.store(up, up_value);
-        compiler.store(down, down_value);
-        let has_down = compiler.tape.as_constant(down_value) != Some(0);
-        Ok((Factors { kernel: compiler.finish(), up, down }, has_down))
+        let up = compiler.lower(&self.terms.up.factors[side])?;
+        let gain = if side == 0 { self.gain(&mut compiler)? } else { compiler.tape.number(1.0) };
+        let [(up, has_up), (down, has_down)] = [("up", up), ("down", down)].map(|(what, value)| {
+            let name = format!("{}.{}.{what}", self.owner, ["source", "target"][side]);
+            let (field, value) =
+                (compiler.draft.field(name, group, Role::Scratch), compiler.tape.op(Op::Mul, value, gain));
+            compiler.store(field, value);
+            (field, compiler.tape.as_constant(value) != Some(0))
+        });
+        Ok((Factors { kernel: compiler.finish(), up, down }, [has_up, has_down]))
+    }
+
+    /// What soft bounds and reward multiply both products by.
+    fn gain(&self, compiler: &mut Compiler) -> Result<crate::equations::Value> {
+        let range = (Expr::name("w_max") - Expr::name("w_min")).binary(Binary::Max, 1e-15);
+        let softness = compiler.lower(&if self.plasticity.bounds == Bounds::Soft {
+            Expr::from(1.0) / range
+        } else {
+            1.0.into()
+        })?;
+        let level = self
+            .signal
+            .map(|signal| reward::level(compiler, self.owner, signal, self.eligibility.is_some()))
+            .transpose()?;
+        let zero = compiler.tape.number(0.0);
+        Ok(match (self.eligibility, level) {
+            (Some(eligibility), level) => eligibility.advance(compiler, level.unwrap_or(zero))?,
+            (None, Some(level)) => compiler.tape.op(Op::Mul, softness, level),
+            (None, None) => softness,
+        })
     }
 }
 
 fn normalization(
     mut compiler: Compiler,
     name: &str,
-    targets: GroupId,
+    columns: GroupId,
     normalize: Normalize,
-    count: FieldId,
+    fired: FieldId,
 ) -> Result<Normalization> {
     /// Weights whose sum is below this have no direction to scale along.
     const EMPTY: f64 = 1e-28;
@@ -134,8 +308,8 @@ fn normalization(
         return Err(Error::at(key, out_of_range(normalize.to)));
     }
     let [sum, factor] =
-        ["sum", "factor"].map(|what| compiler.draft.field(format!("{name}.norm.{what}"), targets, Role::Scratch));
-    let only_where = (normalize.neurons == Neurons::Fired).then_some(count);
+        ["sum", "factor"].map(|what| compiler.draft.field(format!("{name}.norm.{what}"), columns, Role::Scratch));
+    let only_where = (normalize.neurons == Neurons::Fired).then_some(fired);
     let total = compiler.load(sum);
     let [zero, one] = [0.0, 1.0].map(|x| compiler.tape.number(x));
     let spikes = only_where.map_or(one, |field| compiler.load(field));

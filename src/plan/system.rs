@@ -4,7 +4,7 @@ use super::build::{Draft, Given, expression};
 use super::compiler::is_noise;
 use super::definition::{Definition, MAX_VARIABLES};
 use super::limits::{in_range, out_of_range};
-use super::parameters::Parameters;
+use super::parameters::{Parameter, Parameters};
 use super::projections::Link;
 use super::table::Table;
 use crate::equations::{Assignment, Expr, Method, Step, System, TIME};
@@ -218,7 +218,8 @@ pub(super) fn parameters(
         if !model.state.contains_key(kept) {
             return Err(Error::unknown(format!("{key}.keep"), "variable", kept, variables()));
         }
-        if let Some(phase) = draft.plan.phases.iter().find(|phase| phase.frozen && kept == "v") {
+        let index = draft.plan.populations.len();
+        if let Some(phase) = draft.plan.phases.iter().find(|phase| phase.mode.is_frozen[index] && kept == "v") {
             return Err(Error::at(
                 format!("{key}.keep"),
                 format!("the frozen phase `{}` would hold `v` still", phase.name),
@@ -246,7 +247,10 @@ pub(super) fn parameters(
             .fold(expression(&key, default)?, |expr, other| expr.replace(other, &Expr::name(&initial(other))));
         let first = draft.parameter(&parameters, &init, variable, &default)?;
         let first = if settings.keep.contains(variable) {
-            draft.variations.swept(&format!("{name}.{variable}")).unwrap_or(first)
+            let loaded = draft.learned().trial(name, true, &format!("{name}.{variable}.final"), &[size])?;
+            let loaded =
+                loaded.map(|values| Parameter::new("load", Table::from_fn(1, size, |_, neuron| values[neuron])));
+            draft.variations.swept(&format!("{name}.{variable}")).or(loaded).unwrap_or(first)
         } else {
             draft.vary(name, variable, first)?
         };

@@ -107,6 +107,7 @@ pub(super) fn plan(
     projection: &model::Projection,
     link: &Link,
     limits: Option<&Table<Limits>>,
+    loaded: Option<&[f64]>,
 ) -> Result<(InitialWeights, Quantum)> {
     let (name, Wired { weight, shape, synapses, .. }) = (&link.name, &link.wired);
     let bounds = limits.map(|limits| limits.map(|limits| limits.bounds));
@@ -126,7 +127,7 @@ pub(super) fn plan(
     if projection.rows.is_some() && !projection.weight.iter().chain(&projection.delay).any(is_array) {
         return Err(Error::at(format!("projections.{name}.rows"), "only a matrix of weights or delays has rows"));
     }
-    let (weights, (largest, median)) = match weight {
+    let (mut weights, mut sizes) = match weight {
         Value::Number(weight) => {
             let weight = checked(*weight).map_err(|message| Error::at(&key, message))?;
             (drawn(draft, link, bounds, |compiler| compiler.tape.number(weight.into())), (weight.abs(), weight.abs()))
@@ -156,6 +157,21 @@ pub(super) fn plan(
         }
         Value::PerTrial(_) | Value::At { .. } => return Err(not_for_synapses(&key)),
     };
+    if let Some(loaded) = loaded {
+        loaded
+            .iter()
+            .try_for_each(|weight| check_bounds(*weight as f32, bounds))
+            .map_err(|message| Error::at("load", format!("`{name}`: {message}")))?;
+        let held = |weight: f32| if limits.is_none() { draft.plan.representable(weight) } else { weight };
+        let loaded: Vec<f32> = loaded.iter().map(|weight| held(flush(*weight as f32))).collect();
+        // A rule keeps the quantum that it learned with. Learning can leave most weights near zero.
+        if limits.is_none() {
+            let (largest, median) = Quantum::measure(loaded.iter().copied());
+            sizes = (largest, median.max(largest * Quantum::FINEST_MEDIAN));
+        }
+        weights = InitialWeights::Given(loaded);
+    }
+    let (largest, median) = sizes;
     let words = match (draft.plan.fixed_point, limits) {
         (Some(format), _) => {
             let ends = bounds.iter().flat_map(|bounds| bounds.values()).flatten();
@@ -201,7 +217,7 @@ fn drawn(
     clamp: Option<&Bounds>,
     weight: impl FnOnce(&mut Compiler) -> crate::equations::Value,
 ) -> InitialWeights {
-    let (group, parameters) = (draft.plan.fields[link.received].group, Arc::new(draft.no_parameters(&link.name)));
+    let (group, parameters) = (link.column_group, Arc::new(draft.no_parameters(&link.name)));
     let mut compiler = Compiler::new(draft, group, &parameters);
     let mut weight = weight(&mut compiler);
     if let Some(bounds) = clamp {

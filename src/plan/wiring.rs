@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::build::Draft;
+use super::convolution::Convolution;
 use super::draws;
 use super::limits::{MAX_SYNAPSES, expected_synapses, whole_steps};
 use super::random_wiring::Candidates;
@@ -27,6 +28,7 @@ pub enum Wiring {
     /// A single row.
     OneToOne,
     Sparse(Sparse),
+    Convolution(Convolution),
 }
 
 /// What a projection joins.
@@ -43,14 +45,16 @@ pub(super) struct Wired {
     /// The different delays, shortest first.
     pub delays: Vec<u32>,
     pub synapses: usize,
-    /// The numbers of sources and of targets in the slices.
+    /// The numbers of sources and of targets in the slices, or the rows and columns of a kernel.
     pub shape: [usize; 2],
+    /// That of the weights as users see them.
+    pub listed_shape: Vec<usize>,
     /// The projection's own, or those of its edge list.
     pub weight: Value,
 }
 
 pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, ends: &Ends) -> Result<Wired> {
-    let (connect_key, shape) = (format!("{key}.connect"), ends.slices.each_ref().map(Range::len));
+    let (connect_key, mut shape) = (format!("{key}.connect"), ends.slices.each_ref().map(Range::len));
     let list = match &projection.connect {
         Connect::Edges(data) => Some(draft.loader.edges(&connect_key, data)?),
         _ => None,
@@ -71,21 +75,33 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
     };
     let delay = column("delay", &projection.delay, |list| &list.delays, &rows)?;
     let is_whole = shape == ends.sizes && matches!(delay, None | Some(Value::Number(_)));
-    let mut wiring = match (&projection.connect, &list) {
-        (Connect::All, _) if is_whole => Wiring::All,
-        (Connect::Others, _) if is_whole => Wiring::Others,
-        (Connect::OneToOne, _) if is_whole => Wiring::OneToOne,
-        (_, Some(list)) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
+    let window = Convolution::new(draft.model, &connect_key, projection)?;
+    let mut wiring = match (&projection.connect, &list, window) {
+        (Connect::Pool { .. }, _, Some(pool)) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
+            pool.each_from(source, |_, place| targets.push((place * pool.maps() + source % pool.maps()) as u32));
+        })),
+        (.., Some(_)) if !is_whole => return Err(Error::at(format!("{key}.delay"), "a shared kernel has one delay")),
+        (.., Some(convolution)) => Wiring::Convolution(convolution),
+        (Connect::All, ..) if is_whole => Wiring::All,
+        (Connect::Others, ..) if is_whole => Wiring::Others,
+        (Connect::OneToOne, ..) if is_whole => Wiring::OneToOne,
+        (_, Some(list), _) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
             let first = rows.partition_point(|&row| (list.edges[row][0] as usize) < source);
             let own = rows[first..].iter().map(|&row| list.edges[row]).take_while(|edge| edge[0] as usize == source);
             targets.extend(own.map(|edge| edge[1]));
         })),
-        (connect, None) => Wiring::Sparse(generate(draft, &connect_key, connect, ends)?),
+        (connect, ..) => Wiring::Sparse(generate(draft, &connect_key, connect, ends)?),
     };
-    let synapses = match &wiring {
-        Wiring::Sparse(sparse) => sparse.len(),
-        _ => expected_synapses(&projection.connect, shape.map(|size| size as f64)) as usize,
+    let listed_shape = match (&wiring, &projection.connect) {
+        (Wiring::Convolution(convolution), _) => {
+            shape = [convolution.rows(), convolution.maps()];
+            vec![convolution.kernel, convolution.kernel, convolution.source[2], convolution.maps()]
+        }
+        (_, Connect::All) => shape.to_vec(),
+        (Wiring::Sparse(sparse), _) => vec![sparse.len()],
+        (_, connect) => vec![expected_synapses(connect, shape.map(|size| size as f64)) as usize],
     };
+    let synapses = listed_shape.iter().product();
 
     let delay_key = format!("{key}.delay");
     let mut steps = match &delay {
@@ -112,7 +128,7 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
     }
     let missing = || Error::at(key, "the key `weight` is missing").help("add it; it has no default");
     let weight = column("weight", &projection.weight, |list| &list.weights, &rows)?.ok_or_else(missing)?;
-    Ok(Wired { wiring, delays, synapses, shape, weight })
+    Ok(Wired { wiring, delays, synapses, shape, listed_shape, weight })
 }
 
 /// Checks the list, and orders its rows by source and target.
@@ -223,12 +239,15 @@ pub(super) fn listed(
 ) -> Result<impl Iterator<Item = usize> + use<>> {
     check_numbers(key, array)?;
     let (rows, columns) = array.rows_and_columns();
-    let (is_list, by_post) = (rows <= 1 || columns <= 1, projection.rows == Some(Rows::Post));
+    let is_kernel = matches!((&projection.connect, &array.shape[..]), (&Connect::Convolution { kernel, .. }, &[y, x, _, maps])
+        if [y, x, maps] == [kernel as usize, kernel as usize, targets]);
+    let (is_list, by_post) = (rows <= 1 || columns <= 1 || is_kernel, projection.rows == Some(Rows::Post));
     let is_lateral = matches!(projection.connect, Connect::Others);
     if is_list || !(is_lateral || matches!(projection.connect, Connect::All)) {
         if !is_list || array.len() != synapses {
-            return Err(Error::at(key, format!("there are {} numbers for {synapses} synapses", array.len()))
-                .help("list one for each synapse, by source and then target"));
+            return Err(Error::at(key, format!("there are {} numbers for {synapses} synapses", array.len())).help(
+                "list one for each synapse, by source and then target; a kernel goes by row, column, channel and map",
+            ));
         }
     } else if [rows, columns] != if by_post { [targets, sources] } else { [sources, targets] } {
         let help = match [columns, rows] == [sources, targets] {

@@ -4,9 +4,9 @@
 
 use super::{Position, Simulation};
 use crate::engine::Item;
-use crate::equations::flush;
+use crate::equations::{flush, mul};
 use crate::error::{Error, Result};
-use crate::plan::{Drive, MAX_MAGNITUDE, Plan, Quantum, Variable};
+use crate::plan::{Drive, MAX_MAGNITUDE, Plan, Quantum, Rule, Variable};
 
 impl Simulation {
     /// Gives an input with `feed` its spike counts for the next step, or its values from now on.
@@ -111,12 +111,30 @@ impl Simulation {
                 &Vec::from_iter(quanta.iter().map(|words| words[part]).cycle().take(plan.trials)),
             )?;
         }
+        // The new weights take the place of what reward has earned so far.
+        if let Some(eligibility) = planned.rule.as_ref().and_then(|rule| rule.eligibility.as_ref()) {
+            self.write(Item::Field(eligibility.owed), &vec![0.0; plan.trials * planned.branches()])?;
+        }
         self.write(Item::Weights(index), &stored)
     }
 
     pub(super) fn read_weights(&mut self, index: usize) -> Result<Vec<f32>> {
         let item = Item::Weights(index);
-        let listed = self.plan.clone().projections[index].to_listed(self.read(item)?);
+        let (plan, mut stored) = (self.plan.clone(), self.read(item)?);
+        let projection = &plan.projections[index];
+        if let Some(rule @ Rule { eligibility: Some(eligibility), .. }) = &projection.rule {
+            let [owed, low, high] = [eligibility.owed, rule.low, rule.high].map(|field| self.read(Item::Field(field)));
+            let (owed, low, high, traces) =
+                (owed?, low?, high?, self.read(Item::Changes { projection: index, high: false })?);
+            for (trial, (branch, place)) in
+                (0..plan.trials).flat_map(|trial| projection.in_order().map(move |at| (trial, at)))
+            {
+                let at = trial * projection.stored_weights() + place;
+                stored[at] = (stored[at] + mul(traces[at], owed[trial * projection.branches() + branch]))
+                    .clamp(low[trial], high[trial]);
+            }
+        }
+        let listed = projection.to_listed(stored);
         Ok(if item.trials(&self.plan).len() < self.plan.trials { listed.repeat(self.plan.trials) } else { listed })
     }
 

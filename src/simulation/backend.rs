@@ -194,9 +194,8 @@ fn gpu_is_worth_it(plan: &Plan, threads: usize) -> bool {
     const GPU_STEP_SECONDS: f64 = 1e-5;
     let gain = if Cpu::packs_trials(plan) { GAIN_FROM_PACKING } else { 1.0 };
     let work = (plan.work_per_step() * plan.trials) as f64 * steps_in(&plan.phases) as f64 / gain;
-    let in_a_row = |phase: &crate::plan::Phase| {
-        f64::from(phase.steps) * f64::from(if phase.independent { 1 } else { phase.episodes })
-    };
+    let in_a_row =
+        |phase: &crate::plan::Phase| f64::from(phase.steps) * f64::from(phase.episodes.div_ceil(phase.width));
     let waiting = GPU_STEP_SECONDS * plan.phases.iter().map(in_a_row).sum::<f64>();
     GPU_START_SECONDS + waiting.max(work / GPU_WORK_PER_SECOND) < work / (CPU_WORK_PER_SECOND * threads as f64)
 }

@@ -5,6 +5,7 @@ mod backend;
 mod digest;
 mod divergence;
 mod fixed_point;
+mod linear;
 mod readout;
 mod recorder;
 mod results;
@@ -20,7 +21,7 @@ pub use results::{PhaseSummary, Recording, Results, Summary};
 pub use self_test::self_test;
 pub use verify::{Check, Difference, Outcome, verify};
 
-use self::readout::Voters;
+use self::readout::Judge;
 use self::recorder::Recorder;
 use crate::engine::{self, Item, Observations, Span};
 use crate::error::{Error, Result};
@@ -48,7 +49,7 @@ pub struct Simulation {
     twin: std::result::Result<(Model, Options), &'static str>,
     /// For the lines of errors.
     file: Option<Arc<ModelFile>>,
-    voters: Voters,
+    judge: Judge,
     build_time: Duration,
     phase_times: Vec<Duration>,
 }
@@ -109,7 +110,7 @@ impl Simulation {
             recorder: None,
             file: None,
             twin: Err("`compare` is off"),
-            voters: Voters::new(plan),
+            judge: Judge::new(plan)?,
             build_time: Duration::ZERO,
             phase_times: vec![Duration::ZERO; plan.phases.len()],
             plan: plan.clone(),
@@ -244,9 +245,11 @@ impl Simulation {
 
         let whole = |steps: u64| (steps / u64::from(phase.steps)).min((phase.episodes - episode).into()) as u32;
         let fitting = whole(steps).min((WORDS_PER_SPAN / words(false).max(1)).clamp(1, EPISODES_PER_SPAN) as u32);
+        let fitting = fitting.min(phase.batch.map_or(u32::MAX, |batch| batch - episode % batch));
         // The last episode runs by itself, so that the state is the one that running them in a row would leave.
-        let side_by_side = phase.independent && fitting.min(whole(wanted) - 1) > 1;
-        let count = if side_by_side { fitting.min(whole(wanted) - 1) } else { fitting };
+        let together = fitting.min(whole(wanted) - 1);
+        let side_by_side = phase.width > 1 && together > 1;
+        let count = if side_by_side { together } else { fitting };
         self.enter_phase()?;
         let episodes: Vec<Episode> = (episode..episode + count).map(|episode| plan.episode(index, episode)).collect();
         let steps = 0..phase.steps;
@@ -257,6 +260,7 @@ impl Simulation {
             steps,
             begin: true,
             end: true,
+            close: phase.batch.is_none(),
             side_by_side,
         })?;
         self.phase_times[index] += started.elapsed();
@@ -271,7 +275,16 @@ impl Simulation {
         }
         let current = self.current.take().unwrap_or_else(|| self.plan.episode(phase, episode));
         let (episodes, ends) = (std::slice::from_ref(&current), end == self.plan.phases[phase].steps);
-        self.execute(&Span { phase, episodes, first: 0, steps: step..end, begin, end: ends, side_by_side: false })?;
+        self.execute(&Span {
+            phase,
+            episodes,
+            first: 0,
+            steps: step..end,
+            begin,
+            end: ends,
+            close: ends && self.plan.phases[phase].batch.is_none(),
+            side_by_side: false,
+        })?;
         self.current = (!ends).then_some(current);
         Ok(())
     }
@@ -290,6 +303,20 @@ impl Simulation {
         Ok(())
     }
 
+    /// Gives the rules their verdict on the episode that `last` has ended, and applies the changes that wait.
+    fn close_batch(&mut self, last: &Span) -> Result<()> {
+        let plan = self.plan.clone();
+        for (_, _, rule) in plan.learning(&plan.phases[last.phase].mode) {
+            let Some([correct, wrong]) = rule.verdicts else { continue };
+            let verdicts =
+                self.judge.was_correct.iter().map(|is_correct| if *is_correct { correct } else { wrong }.to_bits());
+            self.engine.write(Item::Field(rule.verdict), 0..plan.trials, &Vec::from_iter(verdicts))?;
+        }
+        let (episodes, steps) = (&last.episodes[last.episodes.len() - 1..], last.steps.end..last.steps.end);
+        let span = Span { episodes, steps, begin: false, end: false, close: true, side_by_side: false, ..*last };
+        self.engine.run(&span, &mut Observations::new(&plan, &span))
+    }
+
     fn execute(&mut self, span: &Span) -> Result<()> {
         let mut seen = Observations::new(&self.plan, span);
         self.engine.run(span, &mut seen)?;
@@ -297,9 +324,13 @@ impl Simulation {
         if let Some(recorder) = &mut self.recorder {
             recorder.take(&self.plan, span, self.position.episode, &seen)?;
         }
-        self.voters.take(&self.plan, span, self.position.episode, &seen);
+        self.judge.take(&self.plan, span, self.position.episode, &seen);
         let Position { phase, episode, .. } = self.position;
-        self.position = match episode + span.episodes.len() as u32 {
+        let (done, planned) = (episode + span.episodes.len() as u32, &self.plan.phases[phase]);
+        if span.end && planned.batch.is_some_and(|batch| done.is_multiple_of(batch) || done == planned.episodes) {
+            self.close_batch(span)?;
+        }
+        self.position = match done {
             _ if !span.end => Position { phase, episode, step: span.steps.end },
             episode if episode < self.plan.phases[phase].episodes => Position { phase, episode, step: 0 },
             _ => Position { phase: phase + 1, episode: 0, step: 0 },

@@ -142,7 +142,7 @@ impl Results {
         }
     }
 
-    /// The integer weights of a run in fixed point.
+    /// Predictions, the classes of neurons, or the integer weights of a run in fixed point.
     pub fn signed(&self, name: &str) -> Result<&Recording<i32>> {
         match self.recording(name)? {
             Recorded::Signed(recording) => Ok(recording),
@@ -191,9 +191,7 @@ impl Simulation {
             let (projection, values) = (&plan.projections[index], self.read_weights(index)?);
             let (shape, delays) = ([&[plan.trials], &projection.shape[..]].concat(), projection.delays.len());
             if let [synapses] = projection.shape[..] {
-                let ends =
-                    projection.in_order().flat_map(|(branch, place)| [branch / delays, projection.target_of(place)]);
-                let edges = Recording { shape: vec![synapses, 2], values: ends.map(|end| end as u32).collect() };
+                let edges = Recording { shape: vec![synapses, 2], values: projection.edges().flatten().collect() };
                 weights.push((format!("{}.edges", projection.name), Recorded::Integers(edges)));
             }
             if delays > 1 {
@@ -212,9 +210,14 @@ impl Simulation {
             }
             weights.push((format!("{}.weights", projection.name), Recorded::Floats(Recording { shape, values })));
         }
+        for &field in plan.populations.iter().flat_map(|population| &population.kept) {
+            let values =
+                Recording { shape: vec![plan.trials, plan.size_of(field)], values: self.read(Item::Field(field))? };
+            weights.push((format!("{}.final", plan.fields[field].name), Recorded::Floats(values)));
+        }
         let fixed_point = plan.fixed_point.map(|format| self.report_fixed_point(format, &rates_hz)).transpose()?;
         let phases = plan.phases.iter().enumerate().map(|(index, phase)| {
-            let accuracy_by_trial = self.voters.accuracies(&plan, index);
+            let accuracy_by_trial = self.judge.accuracies(&plan, index);
             PhaseSummary {
                 name: phase.name.clone(),
                 episodes: phase.episodes,
@@ -248,7 +251,7 @@ impl Simulation {
             fixed_point,
         };
         let mut recordings = self.recorder.map_or(Ok(BTreeMap::new()), |recorder| recorder.finish(&plan))?;
-        recordings.extend(weights);
+        recordings.extend(weights.into_iter().chain(self.judge.finish(&plan)));
         Ok(Results { summary, trial_digests, recordings })
     }
 }

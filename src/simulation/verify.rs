@@ -175,10 +175,13 @@ fn trace_back(mut engine: Simulation, steps: u64) -> Result<Option<Difference>> 
     Ok(None)
 }
 
-/// The fields of some roles, and then the weights.
+/// The fields of some roles, and then the weights. Their waiting changes count as internal.
 fn items<'a>(plan: &'a Plan, roles: &'a [Role]) -> impl Iterator<Item = Item> + 'a {
     let fields = roles.iter().flat_map(|role| (0..plan.fields.len()).filter(|&id| plan.fields[id].role == *role));
-    fields.map(Item::Field).chain((0..plan.projections.len()).map(Item::Weights))
+    let changing = (0..plan.projections.len())
+        .filter(move |&index| plan.projections[index].stored_changes() > 0 && roles.contains(&Role::Internal));
+    let changes = changing.flat_map(|projection| [false, true].map(|high| Item::Changes { projection, high }));
+    fields.map(Item::Field).chain((0..plan.projections.len()).map(Item::Weights)).chain(changes)
 }
 
 /// An item as the reference has it, and as the engine has it.
@@ -209,6 +212,9 @@ impl Pair {
         let (variable, is_float) = match self.item {
             Item::Field(id) => (plan.fields[id].name.clone(), plan.fields[id].role == Role::Variable),
             Item::Weights(index) => (format!("{}.weights", plan.projections[index].name), true),
+            Item::Changes { projection, .. } => {
+                (format!("{}.waiting.weights", plan.projections[projection].name), false)
+            }
             Item::Sent { source, .. } => (plan.sources[source].name.clone(), true),
         };
         let show = |words: &Vec<u32>| {

@@ -84,5 +84,6 @@ macro_rules! cases {
 
 cases!(core: boundaries crowded_steps same_step_pairs stdp_layer stdp_window step_current sweep two_patterns
     winner_take_all);
+cases!(learning: inhibitory_plasticity nearest_soft_bounds triplet);
 cases!(networks: adlif conductance_synapses current_synapses delayed_pulses hodgkin_huxley izhikevich own_equations
     recurrent_stdp zero_delay_layers);

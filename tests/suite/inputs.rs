@@ -165,7 +165,7 @@ fn events_read_alike_from_bytes_tables_arrays_and_records() {
         ("e.npy", records, ", time_unit = 'us'"),
         ("e.csv", b"t,p,y,x\n0.000998,-1,0,2\n0.07,1,1,1\n0.070998,1,1,1\n".to_vec(), ", time_unit = 's'"),
     ] {
-        assert_eq!(camera(name, &file, keys).unwrap(), [(0, 2), (70, 10), (70, 10)], "{name}");
+        assert_eq!(camera(name, &file, keys).unwrap(), [(0, 4), (70, 9), (70, 9)], "{name}");
     }
     for (name, file, keys, expected) in [
         ("e.bin", &[0; 7][..], "", "e.bin: its length is no multiple of five bytes"),

@@ -62,7 +62,7 @@ pub fn run(model: &Model, options: impl Into<Options>) -> Results {
 pub fn difference(a: &Results, b: &Results) -> Option<String> {
     let bits = |results: &Results, name: &str| match results.floats(name) {
         Ok(array) => (array.shape.clone(), array.values.iter().map(|x| x.to_bits()).collect()),
-        Err(_) if name.ends_with(".integer_weights") => {
+        Err(_) if results.signed(name).is_ok() => {
             results.signed(name).map(|array| (array.shape.clone(), bytemuck::cast_vec(array.values.clone()))).unwrap()
         }
         Err(_) => results.integers(name).map(|array| (array.shape.clone(), array.values.clone())).unwrap(),

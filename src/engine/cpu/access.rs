@@ -1,6 +1,7 @@
 //! Reads and writes a pack's state in the order that all engines share.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use super::sparse::Strengths;
 use super::spikes::Spikes;
@@ -24,7 +25,16 @@ impl Pack {
     /// `trials` are among the pack's, and `words` has the item of each.
     pub(super) fn read(&mut self, (shared, common): Context, item: Item, trials: Range<usize>, words: &mut [u32]) {
         let (size, first) = (item.words(&shared.plan).max(1), self.trials.start);
-        if let Some(strengths) = self.strengths(common, item) {
+        if let Item::Changes { projection, high } = item {
+            for (trial, words) in trials.zip(words.chunks_mut(size)) {
+                let cells = self.weights.changes[projection].iter().skip(trial - first).step_by(shared.layout.lanes);
+                words
+                    .iter_mut()
+                    .zip(cells)
+                    .for_each(|(word, cell)| *word = (cell.load(Relaxed) >> (32 * u32::from(high))) as u32);
+            }
+            return;
+        } else if let Some(strengths) = self.strengths(common, item) {
             for (trial, words) in trials.zip(words.chunks_mut(size)) {
                 words.iter_mut().enumerate().for_each(|(place, word)| *word = strengths.get(place, trial - first));
             }
@@ -48,7 +58,18 @@ impl Pack {
         // Spare lanes copy the last trial, so that they cause no work of their own.
         let lanes =
             |trial: usize| trial - own.start..if trial + 1 == own.end { usize::MAX } else { trial - own.start + 1 };
-        if let Some(strengths) = self.strengths(common, item) {
+        if let Item::Changes { projection, high } = item {
+            let shift = 32 * u32::from(high);
+            for (trial, words) in trials.zip(words.chunks(size)) {
+                let cells =
+                    self.weights.changes[projection].iter_mut().skip(trial - own.start).step_by(shared.layout.lanes);
+                cells
+                    .map(AtomicI64::get_mut)
+                    .zip(words)
+                    .for_each(|(cell, word)| *cell = *cell & !(0xffff_ffff << shift) | i64::from(*word) << shift);
+            }
+            return;
+        } else if let Some(strengths) = self.strengths(common, item) {
             return trials.zip(words.chunks(size)).for_each(|(trial, words)| strengths.write(lanes(trial), words));
         }
         self.visit((shared, common), item, |part| {
@@ -89,12 +110,13 @@ impl Pack {
                     synapses.settle(shared);
                     let matrix = &mut synapses.matrix;
                     for row in 0..matrix.rows {
-                        let start = row * plan.projections[projection].targets;
+                        let start = row * plan.projections[projection].columns();
                         let (lanes, elements) =
                             (matrix.lanes, start + matrix.targets.start..start + matrix.targets.end);
                         visit(Part { words: vector::words_mut(matrix.row_mut(row)), lanes, elements });
                     }
                 }
+                Item::Changes { .. } => {}
                 Item::Sent { source, step } => {
                     let sent: &mut Spikes = slice.sent[source].at_mut(step);
                     let (size, lanes) = (plan.sources[source].size, sent.lanes);

@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::learning::clamp;
+use super::learning::potentiated;
 use super::matrix::Matrix;
 use super::spikes::Spikes;
 use super::vector::{self, Vector, WIDTH};
-use crate::equations::{ONE, mul};
+use crate::equations::mul;
 
 /// The most steps that wait.
 const MAX_ENTRIES: usize = 256;
@@ -20,6 +20,8 @@ const MAX_ENTRIES: usize = 256;
 enum Entry {
     /// Part of `targets`. Each has the factor 1.
     Listed(Range<usize>),
+    /// Part of `scaled`.
+    Scaled(Range<usize>),
     /// Part of `target_factors`.
     Dense(Range<usize>),
 }
@@ -28,6 +30,8 @@ pub struct Backlog {
     entries: Vec<Entry>,
     capacity: usize,
     targets: Vec<u32>,
+    /// Targets with their factors.
+    scaled: Vec<(u32, f32)>,
     target_factors: Vec<Vector>,
     /// For each entry, `pitch` vectors with the factor of each source.
     source_factors: Vec<Vector>,
@@ -35,11 +39,14 @@ pub struct Backlog {
     /// For each row, the number of entries that it has had.
     applied: Vec<u16>,
     bounds: [u32; 2],
+    is_soft: bool,
 }
 
 impl Backlog {
-    pub fn new(matrix: &Matrix) -> Self {
+    pub fn new(matrix: &Matrix, is_soft: bool) -> Self {
         Self {
+            is_soft,
+            scaled: Vec::new(),
             entries: Vec::new(),
             // It takes no more memory than the weights.
             capacity: MAX_ENTRIES.min(matrix.width * WIDTH),
@@ -66,9 +73,13 @@ impl Backlog {
         let first_target = matrix.targets.start as u32;
         let targets = fired.rows.iter().map(|row| row - first_target);
         let is_few = fired.rows.len() <= 2 * target.len();
-        self.entries.push(if is_few && targets.clone().all(|local| vector::words(target)[local as usize] == ONE) {
+        let factors = targets.clone().map(|local| (local, vector::reals(target)[local as usize]));
+        self.entries.push(if is_few && !self.is_soft && factors.clone().all(|(_, factor)| factor == 1.0) {
             self.targets.extend(targets);
             Entry::Listed(self.targets.len() - fired.rows.len()..self.targets.len())
+        } else if is_few {
+            self.scaled.extend(factors);
+            Entry::Scaled(self.scaled.len() - fired.rows.len()..self.scaled.len())
         } else {
             self.target_factors.extend(target);
             Entry::Dense(self.target_factors.len() - target.len()..self.target_factors.len())
@@ -96,6 +107,7 @@ impl Backlog {
         self.replay(level, matrix, 0..matrix.rows);
         self.entries.clear();
         self.targets.clear();
+        self.scaled.clear();
         self.target_factors.clear();
         self.source_factors.clear();
         self.applied.fill(0);
@@ -124,11 +136,19 @@ impl Backlog {
                             if w > floor { w } else { floor }
                         });
                     }
+                    Entry::Scaled(list) => {
+                        let weights = vector::reals_mut(weights);
+                        for &(target, scale) in &self.scaled[list.clone()] {
+                            let weight = &mut weights[target as usize];
+                            *weight =
+                                f32::from_bits(potentiated(self.is_soft, *weight, mul(factor, scale), self.bounds));
+                        }
+                    }
                     Entry::Dense(vectors) => {
                         for (weights, target) in weights.iter_mut().zip(&self.target_factors[vectors.clone()]) {
                             let (old, target) = (*weights, *target);
                             *weights = Vector::from_fn(|lane| {
-                                clamp(old.real(lane) + mul(factor, target.real(lane)), low, high)
+                                potentiated(self.is_soft, old.real(lane), mul(factor, target.real(lane)), [low, high])
                             });
                         }
                     }

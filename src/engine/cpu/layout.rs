@@ -8,8 +8,7 @@ use std::ops::Range;
 use super::vector::{Vector, WIDTH};
 use crate::engine::Schedule;
 use crate::error::Result;
-use crate::model::WinnerTakeAll;
-use crate::plan::{Drive, FieldId, GroupId, GroupKind, Plan, Slot, TRIAL};
+use crate::plan::{Drive, FieldId, GroupId, GroupKind, Plan, Population, Projection, Slot, TRIAL};
 
 /// A network with more synapses, or neurons, fills the lanes well by itself.
 const SMALL_NETWORK: usize = 2048;
@@ -102,6 +101,8 @@ pub struct Layout {
     pub results: Vec<[Buffer; 2]>,
     /// For each input, its image or frame.
     pub data: Vec<Buffer>,
+    /// For each source.
+    pub sent: Vec<Buffer>,
     pub timed: Vec<Buffer>,
     pub step: Buffer,
     pub source: Buffer,
@@ -111,13 +112,21 @@ impl Layout {
     pub fn new(plan: &Plan, forced: Option<Schedule>, threads: usize, arena: &mut Allocator) -> Result<Self> {
         let from_neurons = plan.projections.iter().filter(|projection| projection.source >= plan.inputs.len());
         let window = from_neurons.map(|projection| projection.delays[0]).min().unwrap_or(u32::MAX);
-        let sliceable = window > 0 && plan.populations.iter().all(|p| p.competition == WinnerTakeAll::Off);
+        let is_plain = |p: &Projection| {
+            p.convolution().is_none()
+                && p.stored_changes() == 0
+                && p.rule.iter().all(|rule| !rule.is_crossed && rule.signal.is_none())
+        };
+        let sliceable =
+            window > 0 && !plan.populations.iter().any(Population::competes) && plan.projections.iter().all(is_plain);
         let schedule = forced.unwrap_or_else(|| choose(plan, threads, if sliceable { window } else { 0 }));
         let (lanes, slices) = match schedule {
             Schedule::Trials => (plan.trials.div_ceil(threads).next_power_of_two().clamp(WIDTH, MAX_LANES), 1),
             Schedule::Slices if sliceable => (1, threads.div_ceil(plan.trials).max(2)),
             Schedule::Slices => {
-                return Err(schedule.refuse("winner-take-all, or a spike with no delay, ties its neurons together"));
+                return Err(schedule.refuse(
+                    "it has competition, a spike with no delay, a shared kernel, a batch, a reward or a crossed rule",
+                ));
             }
             _ => (1, 1),
         };
@@ -142,6 +151,7 @@ impl Layout {
                     _ => arena.whole(shapes[input.group].vectors),
                 })
                 .collect(),
+            sent: plan.sources.iter().map(|_| arena.repeating(shapes[TRIAL].vectors)).collect(),
             timed: (0..plan.timed_words()).map(|_| arena.repeating(1)).collect(),
             step: arena.repeating(1),
             source: arena.repeating(1),
@@ -154,6 +164,7 @@ impl Layout {
             Slot::Field(field) => self.fields[field],
             Slot::Timed(index) => self.timed[index],
             Slot::Pixel(input) | Slot::Frame(input) => self.data[input],
+            Slot::Sent(source) => self.sent[source],
             Slot::Index => self.indices[group],
             Slot::Step => self.step,
             Slot::Source => self.source,
@@ -168,7 +179,7 @@ impl Layout {
 
 pub fn suits_packing(plan: &Plan) -> bool {
     let neurons: usize = plan.sources.iter().map(|source| source.size).sum();
-    plan.trials >= WIDTH / 2 && plan.synapses() + 8 * neurons <= SMALL_NETWORK
+    plan.trials >= WIDTH / 2 && plan.connections() + 8 * neurons <= SMALL_NETWORK
 }
 
 fn choose(plan: &Plan, threads: usize, window: u32) -> Schedule {
@@ -194,7 +205,7 @@ fn shape(plan: &Plan, group: GroupId, lanes: usize, slices: usize) -> Shape {
 
 fn same_in_every_trial(plan: &Plan, group: GroupId) -> bool {
     match plan.groups[group].kind {
-        GroupKind::Trial | GroupKind::Population => false,
+        GroupKind::Trial | GroupKind::Population | GroupKind::Maps => false,
         GroupKind::Input(input) if plan.sources[input].stimulus.per_trial => false,
         GroupKind::Input(input) => match &plan.inputs[input] {
             Drive::Spikes => true,
@@ -204,9 +215,11 @@ fn same_in_every_trial(plan: &Plan, group: GroupId) -> bool {
         GroupKind::Arrivals(projection) => {
             let projection = &plan.projections[projection];
             let kernels = projection.rule.iter().map(|rule| &rule.source.kernel);
+            let is_rewarded = projection.rule.iter().any(|rule| rule.signal.is_some());
             let kernels = kernels.chain(projection.release.iter().map(|release| &release.kernel));
             let mut loads = kernels.flat_map(|kernel| kernel.tape.loads());
-            same_in_every_trial(plan, plan.sources[projection.source].group)
+            !is_rewarded
+                && same_in_every_trial(plan, plan.sources[projection.source].group)
                 && !loads.any(|slot| matches!(slot, Slot::Field(field) if plan.fields[field].group == TRIAL))
         }
     }

@@ -24,6 +24,12 @@ pub fn clamp(weight: f32, low: u32, high: u32) -> u32 {
     Op::Min.apply(Op::Max.apply(weight.to_bits(), low, 0), high, 0)
 }
 
+/// A weight after a step in which the `down` product is zero.
+#[inline(always)]
+pub fn potentiated(is_soft: bool, weight: f32, up: f32, [low, high]: [u32; 2]) -> u32 {
+    clamp(weight + if is_soft { mul(up, f32::from_bits(high) - weight) } else { up }, low, high)
+}
+
 /// One step's factors and bounds.
 pub struct Factors<'a> {
     source: [&'a [Vector]; 2],
@@ -31,6 +37,7 @@ pub struct Factors<'a> {
     pub source_lanes: usize,
     target: [&'a [Vector]; 2],
     bounds: [&'a [Vector]; 2],
+    pub is_soft: bool,
 }
 
 impl Synapses {
@@ -58,7 +65,7 @@ impl Synapses {
         fired: &Spikes,
     ) {
         let factors = Factors::new(shared, rule, arena);
-        let depressed = if rule.depresses { &arrived.rows[..] } else { &[] };
+        let depressed = if rule.acts_on_arrival { &arrived.rows[..] } else { &[] };
         let (matrix, depressed_rows) = (&mut self.matrix, depressed.iter().map(|row| *row as usize));
         if !projection.is_dense() {
             dispatch!(shared.level, simd => factors.one_to_one(simd, matrix, arrived, fired));
@@ -109,6 +116,7 @@ impl<'a> Factors<'a> {
             source_lanes: shared.layout.shapes[rule.source.kernel.group].lanes,
             target: [field(rule.target.up), field(rule.target.down)],
             bounds: [field(rule.low), field(rule.high)],
+            is_soft: rule.is_soft,
         }
     }
 
@@ -120,26 +128,58 @@ impl<'a> Factors<'a> {
 
     /// The rule for one synapse. Without `FIRED`, no target fired and `up` is zero.
     #[inline(always)]
-    pub fn updated<const FIRED: bool>(weight: f32, source: [f32; 2], target: [f32; 2], [low, high]: [u32; 2]) -> u32 {
-        let up = if FIRED { mul(source[0], target[0]) } else { 0.0 };
-        clamp(weight + (up - mul(source[1], target[1])), low, high)
+    pub fn change<const FIRED: bool>(
+        is_soft: bool,
+        weight: f32,
+        source: [f32; 2],
+        target: [f32; 2],
+        bounds: [u32; 2],
+    ) -> f32 {
+        let (up, down) = (if FIRED { mul(source[0], target[0]) } else { 0.0 }, mul(source[1], target[1]));
+        let (low, high) = (f32::from_bits(bounds[0]), f32::from_bits(bounds[1]));
+        if is_soft { mul(up, high - weight) - mul(down, weight - low) } else { up - down }
     }
 
     #[inline(always)]
-    fn update<const FIRED: bool>(weights: &mut Vector, source: [Vector; 2], target: [Vector; 2], bounds: [Vector; 2]) {
+    pub fn updated<const FIRED: bool>(
+        is_soft: bool,
+        weight: f32,
+        source: [f32; 2],
+        target: [f32; 2],
+        bounds: [u32; 2],
+    ) -> u32 {
+        clamp(weight + Self::change::<FIRED>(is_soft, weight, source, target, bounds), bounds[0], bounds[1])
+    }
+
+    #[inline(always)]
+    fn update<const FIRED: bool, const SOFT: bool>(
+        weights: &mut Vector,
+        source: [Vector; 2],
+        target: [Vector; 2],
+        bounds: [Vector; 2],
+    ) {
         let old = *weights;
         *weights = Vector::from_fn(
             #[inline(always)]
             |lane| {
                 let (source, target) =
                     ([source[0].real(lane), source[1].real(lane)], [target[0].real(lane), target[1].real(lane)]);
-                Self::updated::<FIRED>(old.real(lane), source, target, [bounds[0].0[lane], bounds[1].0[lane]])
+                Self::updated::<FIRED>(SOFT, old.real(lane), source, target, [bounds[0].0[lane], bounds[1].0[lane]])
             },
         );
     }
 
     #[inline(always)]
     fn rows<S: Simd, const FIRED: bool>(&self, _: S, matrix: &mut Matrix, rows: impl Iterator<Item = usize>) {
+        if self.is_soft {
+            self.each_row::<FIRED, true>(matrix, rows)
+        } else {
+            self.each_row::<FIRED, false>(matrix, rows)
+        }
+    }
+
+    #[inline(always)]
+    fn each_row<const FIRED: bool, const SOFT: bool>(&self, matrix: &mut Matrix, rows: impl Iterator<Item = usize>) {
         let ([up, down], [low, high]) = (self.source, self.bounds);
         let period = low.len();
         for row in rows {
@@ -148,13 +188,13 @@ impl<'a> Factors<'a> {
                 let source = [Vector::splat(vector::words(up)[row]), Vector::splat(vector::words(down)[row])];
                 for (k, (weights, (target_up, target_down))) in targets.enumerate() {
                     let lanes = k & (period - 1);
-                    Self::update::<FIRED>(weights, source, [*target_up, *target_down], [low[lanes], high[lanes]]);
+                    Self::update::<FIRED, SOFT>(weights, source, [*target_up, *target_down], [low[lanes], high[lanes]]);
                 }
             } else {
                 for (k, (weights, (target_up, target_down))) in targets.enumerate() {
                     let lanes = k & (period - 1);
                     let source = [up[row * period + lanes], down[row * period + lanes]];
-                    Self::update::<FIRED>(weights, source, [*target_up, *target_down], [low[lanes], high[lanes]]);
+                    Self::update::<FIRED, SOFT>(weights, source, [*target_up, *target_down], [low[lanes], high[lanes]]);
                 }
             }
             matrix.cut_self(row);
@@ -173,7 +213,8 @@ impl<'a> Factors<'a> {
                 let (from, to) =
                     (row * self.source_lanes + (lane & (self.source_lanes - 1)), (row - first) * lanes + lane);
                 let (source, target) = ([source[0][from], source[1][from]], [target[0][to], target[1][to]]);
-                weights[to] = Self::updated::<true>(f32::from_bits(weights[to]), source, target, [*low, *high]);
+                weights[to] =
+                    Self::updated::<true>(self.is_soft, f32::from_bits(weights[to]), source, target, [*low, *high]);
             }
         }
     }

@@ -58,6 +58,23 @@ impl Matrix {
         &self.vectors[row * self.pitch + first..][..N]
     }
 
+    /// The word of a weight in a matrix that is not sliced.
+    #[inline(always)]
+    fn word(&self, place: usize, lane: usize) -> usize {
+        place / self.targets.len() * self.pitch * vector::WIDTH + place % self.targets.len() * self.lanes + lane
+    }
+
+    #[inline(always)]
+    pub fn get(&self, place: usize, lane: usize) -> u32 {
+        vector::words(&self.vectors)[self.word(place, lane)]
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, place: usize, lane: usize, weight: u32) {
+        let word = self.word(place, lane);
+        vector::words_mut(&mut self.vectors)[word] = weight;
+    }
+
     /// After a whole row was changed, empties the place where a lateral projection has no synapse.
     #[inline(always)]
     pub fn cut_self(&mut self, row: usize) {

@@ -2,7 +2,9 @@
 
 mod access;
 mod backlog;
+mod convolution;
 mod delivery;
+mod general;
 mod inputs;
 mod layout;
 mod learning;
@@ -13,6 +15,7 @@ mod slice;
 mod sparse;
 mod spikes;
 mod store;
+mod sums;
 mod transmission;
 mod vector;
 
@@ -57,12 +60,15 @@ struct Programs {
     inputs: Vec<Option<Program>>,
     /// While learning and while frozen: integrate, then fire.
     populations: Vec<[[Program; 2]; 2]>,
+    /// For each population: ending, then closing.
+    carryovers: Vec<Option<[Program; 2]>>,
     projections: Vec<ProjectionPrograms>,
 }
 
 struct ProjectionPrograms {
     draw: Option<Program>,
     release: Option<Program>,
+    refresh: Option<Program>,
     factors: Vec<Program>,
     normalise: Option<Program>,
 }
@@ -82,7 +88,11 @@ impl Programs {
         let populations =
             plan.populations.iter().map(|p| p.dynamics.each_ref().map(|d| [compile(&d.integrate), compile(&d.fire)]));
         let populations = populations.collect();
+        let carryovers =
+            plan.populations.iter().map(|p| p.carryover.as_ref().map(|c| [compile(&c.ending), compile(&c.closing)]));
+        let carryovers = carryovers.collect();
         let projections = plan.projections.iter().map(|projection| ProjectionPrograms {
+            refresh: projection.rule.as_ref().and_then(|rule| Some(compile(&rule.eligibility.as_ref()?.kernel))),
             draw: if let InitialWeights::Drawn(kernel) = &projection.weights { Some(compile(kernel)) } else { None },
             release: projection.release.as_ref().map(|release| compile(&release.kernel)),
             factors: projection
@@ -93,7 +103,7 @@ impl Programs {
                 .collect(),
             normalise: projection.rule.as_ref().and_then(|rule| Some(compile(&rule.normalization.as_ref()?.kernel))),
         });
-        Self { resets, inputs, populations, projections: projections.collect() }
+        Self { resets, inputs, populations, carryovers, projections: projections.collect() }
     }
 }
 
@@ -143,7 +153,7 @@ impl Cpu {
 
 impl Engine for Cpu {
     fn draw_weights(&mut self) -> Result<()> {
-        let draw = |slices: &mut [Slice], Store { matrices, sparse }: &mut Store| {
+        let draw = |slices: &mut [Slice], Store { matrices, sparse, .. }: &mut Store| {
             slices.par_iter_mut().zip(matrices).for_each(|(slice, own)| slice.draw_weights(&self.shared, own, sparse));
         };
         self.pool.install(|| {
@@ -202,12 +212,11 @@ impl Pack {
     }
 
     fn run(&mut self, shared: &Shared, common: &Store, span: &Span, parallel: bool) {
-        let weights = if shared.plan.phases[span.phase].frozen {
+        let mode = &shared.plan.phases[span.phase].mode;
+        if mode.is_batched || !mode.learns.contains(&true) {
             self.weights.settle(shared);
-            self.weights.frozen(common)
-        } else {
-            self.weights.learning(common)
-        };
+        }
+        let weights = self.weights.exclusive(common);
         run_slices(shared, span, &mut self.slices, weights, parallel);
     }
 
@@ -232,7 +241,7 @@ impl Pack {
             for (slice, tally) in (0..slices.len()).flat_map(|slice| tallies.iter().map(move |tally| (slice, tally))) {
                 slices[slice].arena[tally.clone()].fill(vector::Vector::ZERO);
             }
-            run_slices(shared, part, &mut slices, self.weights.frozen(common), false);
+            run_slices(shared, part, &mut slices, self.weights.shared(common), false);
             slices
         };
         let copies: Vec<Vec<Slice>> = parts.par_iter().map(run_copy).collect();

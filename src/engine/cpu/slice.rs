@@ -14,7 +14,7 @@ use super::vector::{self, Vector, WIDTH};
 use crate::engine::Span;
 use crate::equations::{ONE, TRUE};
 use crate::model::WinnerTakeAll;
-use crate::plan::{Drive, InitialWeights, Population, ProbeKind};
+use crate::plan::{Announcement, Drive, Dynamics, InitialWeights, Population, ProbeKind};
 
 /// Everything of a slice but its weights.
 #[derive(Clone)]
@@ -83,6 +83,7 @@ impl Slice {
     }
 
     pub fn run(&mut self, shared: &Shared, span: &Span, weights: &mut Weights) {
+        let phase = &shared.plan.phases[span.phase];
         for episode in span.episodes {
             for (buffer, word) in shared.layout.timed.iter().zip(&episode.timed) {
                 buffer.fill(&mut self.arena, *word);
@@ -96,20 +97,23 @@ impl Slice {
                 self.send_inputs(shared, span.phase, step);
                 for &population in shared.plan.levels.iter().flatten() {
                     for &projection in &shared.plan.populations[population].incoming {
-                        self.receive(shared, projection, step, weights);
+                        self.receive(shared, projection, step, phase.mode.learns[projection], weights);
                     }
-                    self.integrate_and_fire(shared, population, step, weights.is_frozen());
+                    self.integrate_and_fire(shared, population, step, phase.mode.is_frozen[population]);
                 }
-                if !weights.is_frozen() {
-                    self.learn(shared, step, weights);
-                }
+                self.learn(shared, phase, step, weights);
                 self.observe(shared, span.phase, Some(step));
             }
+            let carryovers = || {
+                shared.plan.carryovers(&phase.mode).filter_map(|(index, _)| shared.programs.carryovers[index].as_ref())
+            };
             if span.end {
-                if !weights.is_frozen() {
-                    self.normalise(shared, weights);
-                }
+                carryovers().for_each(|[ending, _]| ending.run(shared.level, &mut self.arena));
                 self.observe(shared, span.phase, None);
+            }
+            if span.close {
+                self.close(shared, phase, episode, weights);
+                carryovers().for_each(|[_, closing]| closing.run(shared.level, &mut self.arena));
             }
         }
     }
@@ -126,33 +130,39 @@ impl Slice {
     fn integrate_and_fire(&mut self, shared: &Shared, index: usize, step: u32, frozen: bool) {
         let (layout, level, population) = (&shared.layout, shared.level, &shared.plan.populations[index]);
         let [integrate, fire] = &shared.programs.populations[index][usize::from(frozen)];
-        let group = shared.plan.sources[population.source].group;
+        let (group, dynamics) =
+            (shared.plan.sources[population.source].group, &population.dynamics[usize::from(frozen)]);
         let neurons = layout.shapes[group].elements(self.number);
         integrate.run(level, &mut self.arena);
         // The words past the last neuron are only padding.
         let padding =
-            &mut vector::words_mut(&mut self.arena[layout.range(population.crossed)])[neurons.len() * layout.lanes..];
+            &mut vector::words_mut(&mut self.arena[layout.range(dynamics.crossed)])[neurons.len() * layout.lanes..];
         if !padding.is_empty() {
             padding.fill(0);
         }
 
-        let (crossed, indices) = (layout.range(population.crossed), layout.indices[group].range());
+        let (crossed, indices) = (layout.range(dynamics.crossed), layout.indices[group].range());
         let sent = self.sent[population.source].at_mut(step);
-        let crossers = if population.competition == WinnerTakeAll::Off {
+        let crossers = if dynamics.competition == WinnerTakeAll::Off {
             sent.collect(level, &self.arena[crossed], &self.arena[indices], ONE);
             &*sent
         } else {
             self.rivals.collect(level, &self.arena[crossed], &self.arena[indices.clone()], ONE);
-            compete(shared, population, &self.rivals, &mut self.arena);
+            compete(shared, population, dynamics, &self.rivals, &mut self.arena);
             sent.collect(level, &self.arena[layout.range(population.fired)], &self.arena[indices], ONE);
-            &self.rivals
+            population
+                .announcement
+                .iter()
+                .for_each(|announcement| announce(shared, announcement, sent, &mut self.arena));
+            // Where the rivals are not reset, only the winner has anything to do.
+            if population.announcement.is_some() { &*sent } else { &self.rivals }
         };
         if crossers.is_empty() {
             return;
         }
         // Starting an instruction costs as much as a few strides, so picking out spikes pays only when they are rare.
         let stride = STRIDE * WIDTH;
-        if population.competition == WinnerTakeAll::ResetAll
+        if dynamics.competition == WinnerTakeAll::ResetAll
             || crossers.rows.len() * layout.lanes.max(3 * stride) >= fire.vectors * WIDTH
         {
             return fire.run(level, &mut self.arena);
@@ -193,10 +203,10 @@ impl Slice {
 }
 
 /// Lets the highest of the `rivals` in each lane fire.
-fn compete(shared: &Shared, population: &Population, rivals: &Spikes, arena: &mut [Vector]) {
+fn compete(shared: &Shared, population: &Population, dynamics: &Dynamics, rivals: &Spikes, arena: &mut [Vector]) {
     let layout = &shared.layout;
     let [v, fired, crossed] = arena
-        .get_disjoint_mut([population.v, population.fired, population.crossed].map(|field| layout.range(field)))
+        .get_disjoint_mut([population.v, population.fired, dynamics.crossed].map(|field| layout.range(field)))
         .expect("fields do not overlap");
     fired.fill(Vector::ZERO);
     if rivals.is_empty() {
@@ -208,8 +218,19 @@ fn compete(shared: &Shared, population: &Population, rivals: &Spikes, arena: &mu
         let in_lane = rivals.iter().filter(|(_, values)| values[lane] != 0).map(|(row, _)| row * lanes + lane);
         let Some(winner) = in_lane.reduce(|best, next| if v[next] > v[best] { next } else { best }) else { continue };
         vector::words_mut(fired)[winner] = TRUE;
-        if population.competition == WinnerTakeAll::ResetAll {
+        if dynamics.competition == WinnerTakeAll::ResetAll {
             vector::words_mut(crossed)[lane..words].iter_mut().step_by(lanes).for_each(|word| *word = TRUE);
         }
+    }
+}
+
+fn announce(shared: &Shared, announcement: &Announcement, winners: &Spikes, arena: &mut [Vector]) {
+    let (layout, lanes) = (&shared.layout, shared.layout.lanes);
+    let [tags, announced] = (arena
+        .get_disjoint_mut([layout.range(announcement.tags), layout.fields[announcement.winner].room()]))
+    .expect("fields do not overlap");
+    for (at, word) in vector::words_mut(announced).iter_mut().enumerate() {
+        let winner = winners.iter().find(|(_, spikes)| spikes[at % lanes] != 0);
+        *word = winner.map_or(0, |(neuron, _)| vector::words(tags)[neuron * lanes]);
     }
 }

@@ -8,12 +8,13 @@ use rayon::prelude::*;
 
 use super::Shared;
 use super::layout::Shape;
-use super::learning::{Factors, clamp};
+use super::learning::{Factors, clamp, potentiated};
 use super::spikes::Spikes;
-use super::vector::{self, Vector, WIDTH};
-use crate::equations::{ONE, mul};
+use super::sums::{Sum, Summation, rounded, sum_exactly};
+use super::vector::{self, Vector};
+use crate::equations::mul;
 use crate::model::Norm;
-use crate::plan::{NORM_BLOCK, Projection, Sparse, Target, sum_to_f32, with_targets};
+use crate::plan::{NORM_BLOCK, Projection, Sparse, Target, with_targets};
 
 /// A projection's weights in the order of its wiring, each with a word for every lane.
 /// Slices change different synapses side by side, which is all that the atomics are for.
@@ -53,7 +54,7 @@ impl Strengths {
     }
 
     #[inline(always)]
-    fn set(&self, place: usize, lane: usize, weight: u32) {
+    pub fn set(&self, place: usize, lane: usize, weight: u32) {
         self.cell(place, lane).store(weight, Relaxed);
     }
 
@@ -103,15 +104,14 @@ pub struct Part<'a> {
     targets: Range<usize>,
 }
 
-/// An exact sum of rounded weights.
-trait Sum: Copy + std::ops::AddAssign + std::ops::Mul<Output = Self> + From<i32> {}
-impl Sum for i32 {}
-impl Sum for i64 {}
+/// The spikes that reach a part, with its list of targets.
+struct Arrivals<'a, T>(&'a Part<'a>, &'a [T], &'a Spikes);
 
-#[inline(always)]
-fn rounded(weight: f32, scale: f32) -> i32 {
-    // SAFETY: the plan chooses `scale` so that no weight, which is finite and within its bound, passes 2^30.
-    unsafe { (weight * scale).round_ties_even().to_int_unchecked() }
+impl<T: Target> Summation for Arrivals<'_, T> {
+    #[inline(always)]
+    fn add_up<N: Sum>(&self, scales: &[f32], sums: &mut [N]) {
+        self.0.add_up(self.1, self.2, scales, sums);
+    }
 }
 
 impl<'a> Part<'a> {
@@ -151,26 +151,12 @@ impl<'a> Part<'a> {
         scales: &[Vector],
         received: &mut [Vector],
     ) {
-        received.fill(Vector::ZERO);
         if self.shared.plan.sources[self.projection.source].analog {
+            received.fill(Vector::ZERO);
             let sums = vector::reals_mut(received);
-            return self.each_synapse(list, spikes, |at, _, x, weight| sums[at] += mul(x, weight));
-        }
-        // A scale is a power of two, so its exponent alone gives its inverse.
-        let quantum =
-            |vector: usize, lane: usize| f32::from_bits(2 * ONE - scales[vector & (scales.len() - 1)].0[lane]);
-        if fits_one_word {
-            self.add_up::<T, i32>(list, spikes, vector::reals(scales), bytemuck::cast_slice_mut(received));
-            for (vector, sums) in received.iter_mut().enumerate() {
-                let whole = *sums;
-                *sums = Vector::from_fn(|lane| mul(whole.0[lane] as i32 as f32, quantum(vector, lane)).to_bits());
-            }
+            self.each_synapse(list, spikes, |at, _, x, weight| sums[at] += mul(x, weight));
         } else {
-            let mut sums = vec![0i64; received.len() * WIDTH];
-            self.add_up(list, spikes, vector::reals(scales), &mut sums);
-            for (vector, (received, sums)) in received.iter_mut().zip(sums.as_chunks::<WIDTH>().0).enumerate() {
-                *received = Vector::from_fn(|lane| mul(sum_to_f32(sums[lane]), quantum(vector, lane)).to_bits());
-            }
+            sum_exactly(&Arrivals(self, list, spikes), fits_one_word, scales, received);
         }
     }
 
@@ -223,7 +209,7 @@ impl<'a> Part<'a> {
                 for (neuron, cells) in list[places.clone()].iter().zip(cells) {
                     let to = (neuron.index() - self.targets.start) * lanes + lane;
                     let (weight, target) = (f32::from_bits(cells[lane].load(Relaxed)), target.map(|factor| factor[to]));
-                    cells[lane].store(Factors::updated::<true>(weight, source, target, bounds), Relaxed);
+                    cells[lane].store(Factors::updated::<true>(factors.is_soft, weight, source, target, bounds), Relaxed);
                 }
             }
         });
@@ -243,7 +229,8 @@ impl<'a> Part<'a> {
                         self.weights.cell(place as usize, lane),
                         mul(source[branch as usize * factors.source_lanes], target),
                     );
-                    cell.store(clamp(f32::from_bits(cell.load(Relaxed)) + up, low, high), Relaxed);
+                    let weight = f32::from_bits(cell.load(Relaxed));
+                    cell.store(potentiated(factors.is_soft, weight, up, [low, high]), Relaxed);
                 }
             }
         }

@@ -45,9 +45,9 @@ impl Spikes {
         position(elements.start)..position(elements.end)
     }
 
-    /// No lane's counts add up to more.
-    pub fn most_spikes(&self) -> u64 {
-        self.rows.len() as u64 * f32::from_bits(self.values.iter().copied().fold(0, u32::max)) as u64
+    /// In no lane do the counts of so many rows add up to more.
+    pub fn most_spikes(&self, rows: usize) -> u64 {
+        self.rows.len().min(rows) as u64 * f32::from_bits(self.values.iter().copied().fold(0, u32::max)) as u64
     }
 
     /// Lists the rows of `dense` that are not zero.

@@ -1,9 +1,12 @@
 //! Where the weights lie: with a pack of trials, or once for all packs.
 
+use std::sync::atomic::AtomicI64;
+
 use rayon::prelude::*;
 
 use super::Shared;
 use super::backlog::Backlog;
+use super::general::Changes;
 use super::learning::Synapses;
 use super::matrix::Matrix;
 use super::sparse::Strengths;
@@ -17,6 +20,8 @@ pub struct Store {
     pub matrices: Vec<Vec<Option<Synapses>>>,
     /// For each projection.
     pub sparse: Vec<Option<Strengths>>,
+    /// For each projection.
+    pub changes: Vec<Changes>,
 }
 
 /// The weights that a slice works with.
@@ -25,12 +30,13 @@ pub struct Weights<'a> {
     common: &'a [Option<Synapses>],
     /// Its pack's, and the common ones.
     sparse: [&'a [Option<Strengths>]; 2],
+    changes: &'a [Changes],
 }
 
-/// Episodes that run side by side share frozen weights.
+/// Episodes that run side by side share weights, which none of them changes.
 enum Matrices<'a> {
-    Learning(&'a mut [Option<Synapses>]),
-    Frozen(&'a [Option<Synapses>]),
+    Own(&'a mut [Option<Synapses>]),
+    Shared(&'a [Option<Synapses>]),
 }
 
 /// Such a sparse projection stores one number.
@@ -44,9 +50,9 @@ impl Store {
         let (plan, layout) = (&shared.plan, &shared.layout);
         let held = || plan.projections.iter().map(|projection| (projection.shared == is_common).then_some(projection));
         let matrix = |projection: &Projection, slice| {
-            let matrix = Matrix::new(projection, layout.shapes[plan.fields[projection.received].group], slice);
-            let is_lazy = projection.rule.is_some() && projection.is_dense() && layout.lanes == 1;
-            Synapses { backlog: is_lazy.then(|| Backlog::new(&matrix)), matrix }
+            let matrix = Matrix::new(projection, layout.shapes[projection.column_group], slice);
+            let lazy = projection.rule.as_ref().filter(|_| projection.is_dense() && layout.lanes == 1);
+            Synapses { backlog: lazy.map(|rule| Backlog::new(&matrix, rule.is_soft)), matrix }
         };
         let matrices = |slice| held().map(|p| p.filter(|p| p.sparse().is_none()).map(|p| matrix(p, slice))).collect();
         let strengths = |projection: &Projection| {
@@ -55,6 +61,9 @@ impl Store {
         };
         Self {
             matrices: (0..layout.slices).into_par_iter().map(matrices).collect(),
+            changes: held()
+                .map(|held| bytemuck::zeroed_vec(held.map_or(0, Projection::stored_changes) * layout.lanes))
+                .collect(),
             sparse: held().map(|projection| strengths(projection?)).collect(),
         }
     }
@@ -65,11 +74,15 @@ impl Store {
             Some(_) if uniform_weight(projection).is_some() => 0,
             Some(sparse) => 4 * sparse.len() * if is_common { 1 } else { layout.lanes },
             None => {
-                let shape = layout.shapes[plan.fields[projection.received].group];
+                let shape = layout.shapes[projection.column_group];
                 layout.slices * Matrix::vectors(projection, shape) * size_of::<Vector>()
             }
         };
-        plan.projections.iter().filter(|projection| projection.shared == is_common).map(bytes).sum()
+        plan.projections
+            .iter()
+            .filter(|projection| projection.shared == is_common)
+            .map(|projection| bytes(projection) + 8 * projection.stored_changes() * layout.lanes)
+            .sum()
     }
 
     /// Applies all the potentiation that is still owed.
@@ -78,23 +91,37 @@ impl Store {
     }
 
     /// For each slice.
-    pub fn learning<'a>(&'a mut self, common: &'a Self) -> Vec<Weights<'a>> {
-        let sparse = [&self.sparse[..], &common.sparse];
+    pub fn exclusive<'a>(&'a mut self, common: &'a Self) -> Vec<Weights<'a>> {
+        let (sparse, changes) = ([&self.sparse[..], &common.sparse], &self.changes[..]);
         let slices = self.matrices.iter_mut().zip(&common.matrices);
-        slices.map(|(own, common)| Weights { own: Matrices::Learning(own), common, sparse }).collect()
+        slices.map(|(own, common)| Weights { own: Matrices::Own(own), common, sparse, changes }).collect()
     }
 
     /// For each slice. The store must have settled.
-    pub fn frozen<'a>(&'a self, common: &'a Self) -> Vec<Weights<'a>> {
-        let sparse = [&self.sparse[..], &common.sparse];
+    pub fn shared<'a>(&'a self, common: &'a Self) -> Vec<Weights<'a>> {
+        let (sparse, changes) = ([&self.sparse[..], &common.sparse], &self.changes[..]);
         let slices = self.matrices.iter().zip(&common.matrices);
-        slices.map(|(own, common)| Weights { own: Matrices::Frozen(own), common, sparse }).collect()
+        slices.map(|(own, common)| Weights { own: Matrices::Shared(own), common, sparse, changes }).collect()
     }
 }
 
 impl<'a> Weights<'a> {
-    pub fn is_frozen(&self) -> bool {
-        matches!(self.own, Matrices::Frozen(_))
+    pub fn changes(&self, projection: usize) -> &'a [AtomicI64] {
+        &self.changes[projection]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, projection: usize, place: usize, lane: usize) -> f32 {
+        let sparse = self.sparse(projection).map(|strengths| strengths.get(place, lane));
+        f32::from_bits(sparse.unwrap_or_else(|| self.matrix(projection).get(place, lane)))
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, projection: usize, place: usize, lane: usize, weight: u32) {
+        match self.sparse(projection) {
+            Some(strengths) => strengths.set(place, lane, weight),
+            None => self.changing(projection).expect("shared weights do not change").matrix.set(place, lane, weight),
+        }
     }
 
     pub fn sparse(&self, projection: usize) -> Option<&'a Strengths> {
@@ -103,13 +130,13 @@ impl<'a> Weights<'a> {
 
     /// `None` unless the projection has a matrix that may change.
     pub fn changing(&mut self, projection: usize) -> Option<&mut Synapses> {
-        if let Matrices::Learning(own) = &mut self.own { own[projection].as_mut() } else { None }
+        if let Matrices::Own(own) = &mut self.own { own[projection].as_mut() } else { None }
     }
 
     pub fn matrix(&self, projection: usize) -> &Matrix {
         let own = match &self.own {
-            Matrices::Learning(own) => &own[projection],
-            Matrices::Frozen(own) => &own[projection],
+            Matrices::Own(own) => &own[projection],
+            Matrices::Shared(own) => &own[projection],
         };
         &own.as_ref().or(self.common[projection].as_ref()).expect("a projection that is not sparse has a matrix").matrix
     }

@@ -1,14 +1,16 @@
 //! What a slice does for its projections in a step: gathers their arrivals, delivers them, and learns from them.
 
 use super::Shared;
+use super::convolution::Kernel;
 use super::delivery::deliver;
+use super::general::Learner;
 use super::learning::Factors;
 use super::slice::Slice;
 use super::sparse::Part;
 use super::spikes::{Ring, Spikes};
 use super::store::Weights;
 use super::vector::{self, Vector};
-use crate::plan::Projection;
+use crate::plan::{BATCH_SHARE, Convolution, Episode, Phase, Projection, Rule, Update};
 
 /// What a slice keeps for a projection.
 #[derive(Clone)]
@@ -17,6 +19,8 @@ pub struct Inbox {
     branches: Spikes,
     /// What those release.
     released: Spikes,
+    /// The branches whose eligibility is brought up to date.
+    due: Spikes,
     /// Whether `received` is known to be all zero.
     silent: bool,
 }
@@ -27,6 +31,7 @@ impl Inbox {
         Self {
             branches: Spikes::new(lanes(shared.plan.sources[projection.source].group)),
             released: Spikes::new(projection.release.as_ref().map_or(1, |release| lanes(release.kernel.group))),
+            due: Spikes::new(projection.rule.as_ref().map_or(1, |rule| lanes(rule.source.kernel.group))),
             silent: true,
         }
     }
@@ -46,12 +51,22 @@ fn arrivals<'a>(projection: &Projection, sent: &'a [Ring], branches: &'a Spikes,
 }
 
 impl Slice {
-    pub fn receive(&mut self, shared: &Shared, index: usize, step: u32, weights: &mut Weights) {
+    pub fn receive(&mut self, shared: &Shared, index: usize, step: u32, learns: bool, weights: &mut Weights) {
         let (layout, projection, inbox) = (&shared.layout, &shared.plan.projections[index], &mut self.inboxes[index]);
         if projection.delays.len() > 1 {
             inbox.gather(projection, &self.sent[projection.source], step);
         }
         let mut arrived = arrivals(projection, &self.sent, &inbox.branches, step);
+        if let (Some(rule @ Rule { eligibility: Some(eligibility), .. }), Some(program), true) =
+            (&projection.rule, &shared.programs.projections[index].refresh, learns)
+        {
+            arrived.scatter(vector::words_mut(&mut self.arena[layout.range(rule.arrived)]), inbox.due.lanes);
+            program.run(shared.level, &mut self.arena);
+            let (due, indices) = (layout.range(eligibility.due), layout.indices[eligibility.kernel.group].range());
+            vector::words_mut(&mut self.arena[due.clone()])[projection.branches() * inbox.due.lanes..].fill(0);
+            inbox.due.collect(shared.level, &self.arena[due], &self.arena[indices], u32::MAX);
+            Learner::new(shared, index, rule, &self.arena, weights).refresh(eligibility, &inbox.due);
+        }
         if let Some((release, program)) =
             projection.release.as_ref().zip(shared.programs.projections[index].release.as_ref())
         {
@@ -67,13 +82,21 @@ impl Slice {
             let largest =
                 vector::words(&self.arena[layout.range(projection.quantum.largest)]).iter().fold(0, |a, b| a.max(*b));
             let per_pair = projection.sparse().map_or(1, |sparse| sparse.most_duplicates);
-            let fits_one_word =
-                arrived.most_spikes().saturating_mul(u64::from(largest) * u64::from(per_pair)) <= i32::MAX as u64;
+            let fits_one_word = arrived
+                .most_spikes(projection.convolution().map_or(usize::MAX, Convolution::rows))
+                .saturating_mul(u64::from(largest) * u64::from(per_pair))
+                <= i32::MAX as u64;
             let [received, scales] =
                 (self.arena.get_disjoint_mut([received.clone(), layout.range(projection.quantum.scale)]))
                     .expect("fields do not overlap");
             if let Some(strengths) = weights.sparse(index) {
                 Part::new(shared, index, strengths, self.number).deliver(arrived, fits_one_word, scales, received);
+            } else if let Some(convolution) = projection.convolution() {
+                let (kernel, source) = (
+                    Kernel { convolution, weights: weights.matrix(index), spikes: arrived },
+                    &shared.plan.sources[projection.source],
+                );
+                kernel.deliver(shared, source.analog, fits_one_word, scales, received);
             } else {
                 weights.changing(index).into_iter().for_each(|synapses| synapses.replay(shared, &arrived.rows));
                 deliver(shared, projection, (arrived, fits_one_word), weights.matrix(index), scales, received);
@@ -89,12 +112,19 @@ impl Slice {
         }
     }
 
-    pub fn learn(&mut self, shared: &Shared, step: u32, weights: &mut Weights) {
+    pub fn learn(&mut self, shared: &Shared, phase: &Phase, step: u32, weights: &mut Weights) {
         let (plan, layout) = (&shared.plan, &shared.layout);
-        for (index, projection, rule) in plan.rules() {
+        for (index, projection, rule) in plan.learning(&phase.mode) {
             let arrived = arrivals(projection, &self.sent, &self.inboxes[index].branches, step);
             let fired = self.sent[plan.populations[projection.target].source].at(step, 0);
-            let lanes = layout.shapes[rule.source.kernel.group].lanes;
+            let (lanes, update) = (layout.shapes[rule.source.kernel.group].lanes, rule.update(&phase.mode));
+            if let Some(signal) = rule.signal {
+                let sent = self.sent[signal].at(step, 0);
+                for (at, word) in vector::words_mut(&mut self.arena[layout.sent[signal].room()]).iter_mut().enumerate()
+                {
+                    *word = sent.values.get(at & (sent.lanes - 1)).copied().unwrap_or(0);
+                }
+            }
             arrived.scatter(vector::words_mut(&mut self.arena[layout.range(rule.arrived)]), lanes);
             shared.programs.projections[index]
                 .factors
@@ -103,10 +133,11 @@ impl Slice {
             if arrived.is_empty() && fired.is_empty() {
                 continue;
             }
-            arrived.erase(vector::words_mut(&mut self.arena[layout.range(rule.arrived)]), lanes);
-            if let Some(strengths) = weights.sparse(index) {
+            if update != Update::Direct || rule.is_crossed {
+                Learner::new(shared, index, rule, &self.arena, weights).learn(update, arrived, fired);
+            } else if let Some(strengths) = weights.sparse(index) {
                 let part = Part::new(shared, index, strengths, self.number);
-                if rule.depresses {
+                if rule.acts_on_arrival {
                     part.learn_branches(&Factors::new(shared, rule, &self.arena), &arrived.rows);
                     // Those branches have had this step's potentiation.
                     arrived.erase(vector::words_mut(&mut self.arena[layout.range(rule.source.up)]), lanes);
@@ -115,12 +146,17 @@ impl Slice {
             } else if let Some(synapses) = weights.changing(index) {
                 synapses.learn(shared, (projection, rule), &self.arena, arrived, fired);
             }
+            arrived.erase(vector::words_mut(&mut self.arena[layout.range(rule.arrived)]), lanes);
         }
     }
 
-    pub fn normalise(&mut self, shared: &Shared, weights: &mut Weights) {
+    pub fn close(&mut self, shared: &Shared, phase: &Phase, episode: &Episode, weights: &mut Weights) {
         let layout = &shared.layout;
-        for (index, _, rule) in shared.plan.rules() {
+        for (index, _, rule) in shared.plan.learning(&phase.mode) {
+            if rule.update(&phase.mode) != Update::Direct {
+                Learner::new(shared, index, rule, &self.arena, weights)
+                    .close(f32::from_bits(episode.timed[BATCH_SHARE]));
+            }
             let Some(how @ (normalization, program)) =
                 rule.normalization.as_ref().zip(shared.programs.projections[index].normalise.as_ref())
             else {

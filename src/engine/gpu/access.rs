@@ -38,15 +38,20 @@ impl Gpu {
                 let (size, history) = (self.plan.sources[source].size, layout.sources[source].history);
                 vec![state(history, step as usize * size % history.size)]
             }
-            Item::Weights(projection) => {
+            Item::Weights(projection) | Item::Changes { projection, .. } => {
+                let plane = if let Item::Changes { high, .. } = item { Some(usize::from(high)) } else { None };
                 let is_common = self.plan.projections[projection].shared;
                 let block = |piece: &super::pieces::Piece| {
                     let targets = piece.first_target..piece.first_target + piece.columns;
                     let columns = piece.wires.as_ref().map_or(targets, |wires| wires.synapses.clone());
                     Some(Block {
-                        buffer: if is_common { &self.buffers.commons[piece.bank] } else { &wave.banks[piece.bank] },
+                        buffer: if is_common {
+                            &self.buffers.commons[piece.bank]
+                        } else {
+                            &wave.banks[piece.bank][usize::from(plane.is_some())]
+                        },
                         lanes: if is_common { 1 } else { layout.trials },
-                        region: piece.matrix,
+                        region: plane.map_or(piece.matrix, |plane| piece.changes[plane]),
                         offset: 0,
                         rows: piece.matrix.size.checked_div(columns.len())?,
                         columns,

@@ -15,7 +15,8 @@ pub struct Wave {
     pub trials: Range<usize>,
     pub state: wgpu::Buffer,
     pub tallies: wgpu::Buffer,
-    pub banks: Vec<wgpu::Buffer>,
+    /// For each bank, the weights and their changes.
+    pub banks: Vec<[wgpu::Buffer; 2]>,
     /// For each bank.
     pub bindings: Vec<wgpu::BindGroup>,
 }
@@ -69,13 +70,20 @@ impl Buffers {
         let wave = |first: usize| {
             let state = device.storage("state", layout.state.words * layout.lanes());
             let tallies = device.storage("tallies", layout.tallies.words * layout.lanes());
-            let banks: Vec<_> =
-                layout.banks.iter().map(|bank| device.storage("weights", bank.own.words * layout.trials)).collect();
-            let bind = |(bank, common): (&wgpu::Buffer, &wgpu::Buffer)| {
+            let banks: Vec<_> = layout
+                .banks
+                .iter()
+                .map(|bank| {
+                    [("weights", bank.own), ("changes", bank.changes)]
+                        .map(|(label, arena)| device.storage(label, arena.words * layout.trials))
+                })
+                .collect();
+            let bind = |([bank, changes], common): (&[wgpu::Buffer; 2], &wgpu::Buffer)| {
                 let size = wgpu::BufferSize::new(4 * Dispatch::STRIDE as u64);
                 let uniform =
                     wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &dispatches, offset: 0, size });
-                let storage = [&state, bank, &tallies, &script, &output, common].map(wgpu::Buffer::as_entire_binding);
+                let storage =
+                    [&state, bank, &tallies, &script, &output, common, changes].map(wgpu::Buffer::as_entire_binding);
                 let entries = (0..).zip([uniform].into_iter().chain(storage));
                 let entries: Vec<_> =
                     entries.map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();

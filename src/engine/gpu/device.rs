@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 
 pub(super) const ARITHMETIC: &str = include_str!("../../../shaders/arithmetic.wgsl");
-pub(super) const STORAGE_BUFFERS: u32 = 6;
+pub(super) const STORAGE_BUFFERS: u32 = 7;
 
 /// A GPU, or a driver that imitates one, as seen through one graphics API.
 #[derive(Clone, Debug, Serialize)]

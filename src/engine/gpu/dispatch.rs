@@ -35,9 +35,10 @@ uniform! {
     end_episode,
     first_step,
     end_step,
-    /// Whether episodes start with their reset, and end with their normalisation.
+    /// As in [`Span`].
     begin,
     end,
+    close,
     /// The steps of the whole submission.
     span_first_step,
     span_steps,
@@ -59,6 +60,7 @@ impl Dispatch {
             end_step: launch.steps.end,
             begin: launch.begin.into(),
             end: launch.end.into(),
+            close: launch.close.into(),
             span_first_step: submission.steps.start,
             span_steps: submission.steps.len() as u32,
             frames_at: script.frames_at as u32,
@@ -71,6 +73,7 @@ impl Dispatch {
             When::Begin => self.begin != 0,
             When::Step => self.first_step < self.end_step,
             When::End => self.end != 0,
+            When::Close => self.close != 0,
             _ => true,
         }
     }

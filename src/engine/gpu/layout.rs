@@ -7,7 +7,6 @@ use super::script::ScriptLayout;
 use super::teams::{BUSY_INVOCATIONS, Budget, Team};
 use crate::engine::Schedule;
 use crate::error::Result;
-use crate::model::WinnerTakeAll;
 use crate::plan::{Phase, Plan, Projection, Role, Wiring};
 
 /// Workgroups that keep a large GPU busy.
@@ -90,22 +89,21 @@ impl Layout {
             SourceRegions { latest, history, lists: state.take(slots * source.size), lengths: tallies.take(slots) }
         });
         let sources = sources.collect();
-        let contests =
-            plan.populations.iter().map(|p| tallies.take(2 * usize::from(p.competition != WinnerTakeAll::Off)));
+        let contests = plan.populations.iter().map(|p| tallies.take(2 * usize::from(p.competes())));
         let contests = contests.collect();
         let sums =
             plan.projections.iter().map(|p| tallies.take(2 * p.targets * usize::from(walks_spikes(plan, p)))).collect();
 
         let script = ScriptLayout::new(plan);
-        let tallest = plan.projections.iter().filter(|p| p.is_dense()).map(Projection::rows).max().unwrap_or(0);
         let lane_words = state.words.max(tallies.words).max(script.words_of_a_lane());
-        let needed = lane_words.max(tallest).max(script.input_of_a_replica()) + script.header_words();
+        let needed = lane_words.max(script.input_of_a_replica()) + script.header_words();
         if needed > limit {
             return Err(pieces::too_large(needed, limit));
         }
         let (banks, pieces) = pieces::split(plan, limit)?;
         let room = limit - script.header_words();
-        let most = (room / lane_words).min(limit / banks.iter().map(|bank| bank.own.words).fold(1, usize::max));
+        let most = (room / lane_words)
+            .min(limit / banks.iter().map(|bank| bank.own.words.max(bank.changes.words)).fold(1, usize::max));
         let trials = plan.trials.div_ceil(plan.trials.div_ceil(most));
         let busy = if schedule == Schedule::Thread { BUSY_INVOCATIONS / 2 } else { BUSY_WORKGROUPS };
         let lanes = busy.min(room.min(REPLICA_WORDS) / lane_words.max(script.input_of_a_replica()));
@@ -131,7 +129,7 @@ impl Layout {
         if schedule != Schedule::Plain && layout.banks.len() > 1 {
             return Err(schedule.refuse("a trial's weights do not fit one buffer"));
         }
-        if schedule == Schedule::Thread && layout.own_state + plan.synapses() > THREAD_WORDS[1] {
+        if schedule == Schedule::Thread && layout.own_state + plan.connections() > THREAD_WORDS[1] {
             return Err(schedule.refuse("a trial is too large for one thread"));
         }
         Ok(layout)
@@ -142,7 +140,7 @@ impl Layout {
     }
 
     pub fn replicas_in(&self, phase: &Phase) -> usize {
-        if phase.independent { self.replicas } else { 1 }
+        self.replicas.min(phase.width as usize)
     }
 
     /// Whether neighbouring words belong to neighbouring trials, and not to neighbouring neurons.
@@ -156,7 +154,7 @@ pub fn candidates(plan: &Plan) -> Vec<Schedule> {
     /// One workgroup does a step of this much work sooner than several dispatches start.
     const WORKGROUP_WORK: usize = 40_000;
     let lasting = (0..plan.fields.len()).filter(|&field| plan.fields[field].role != Role::Scratch);
-    let words = lasting.map(|field| plan.size_of(field)).sum::<usize>() + plan.synapses();
+    let words = lasting.map(|field| plan.size_of(field)).sum::<usize>() + plan.connections();
     let lanes = plan.trials * plan.independent_episodes();
     let thread = words <= THREAD_WORDS[0] && lanes >= BUSY_WORKGROUPS / 4;
     let workgroup = plan.work_per_step() <= WORKGROUP_WORK
@@ -167,7 +165,7 @@ pub fn candidates(plan: &Plan) -> Vec<Schedule> {
 
 /// Whether delivery goes through the rows that fired.
 pub fn walks_spikes(plan: &Plan, projection: &Projection) -> bool {
-    !matches!(projection.wiring, Wiring::OneToOne) && !plan.sources[projection.source].analog
+    !matches!(projection.wiring, Wiring::OneToOne | Wiring::Convolution(_)) && !plan.sources[projection.source].analog
 }
 
 fn is_listed(plan: &Plan, source: usize) -> bool {

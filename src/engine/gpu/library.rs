@@ -5,7 +5,7 @@ use super::layout::{Layout, Region};
 use super::script::{LOOPS_CUT, STEPS_DONE};
 use super::tape;
 use crate::model::WinnerTakeAll;
-use crate::plan::{Kernel, NORM_BLOCK, Plan, Slot, TRIAL, Targets};
+use crate::plan::{BATCH_SHARE, Kernel, Mode, NORM_BLOCK, Plan, Slot, TRIAL, Targets, Update, Wiring};
 
 macro_rules! shader {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../../shaders/", $name, ".wgsl"))),*) };
@@ -18,6 +18,8 @@ const KERNELS: &str = shader!(
     "synapses",
     "delivery",
     "sparse",
+    "convolution",
+    "changes",
     "competition",
     "stdp",
     "normalise",
@@ -31,16 +33,17 @@ pub const TRACE_DECAY: &str = shader!("trace_decay");
 pub struct Library<'a> {
     pub plan: &'a Plan,
     pub layout: &'a Layout,
+    pub mode: &'a Mode,
     pub text: String,
     functions: usize,
 }
 
 impl<'a> Library<'a> {
     /// With `private`, an invocation keeps its lane's state to itself.
-    pub fn new(plan: &'a Plan, layout: &'a Layout, private: bool) -> Self {
+    pub fn new(plan: &'a Plan, layout: &'a Layout, mode: &'a Mode, private: bool) -> Self {
         let memory = if private { shader!("memory_private") } else { shader!("memory_shared") };
         let mut library =
-            Self { plan, layout, text: [&Dispatch::declaration(), KERNELS, memory].concat(), functions: 0 };
+            Self { plan, layout, mode, text: [&Dispatch::declaration(), KERNELS, memory].concat(), functions: 0 };
         library.declare_sizes();
         library.declare_network();
         library
@@ -64,6 +67,9 @@ impl<'a> Library<'a> {
             ("SCRIPT_COPIES", script.copies(layout.trials)),
             ("LOOPS_CUT", LOOPS_CUT),
             ("STEPS_DONE", STEPS_DONE),
+            ("BATCH_SHARE", BATCH_SHARE),
+            ("SUMMED", Update::Summed as usize),
+            ("ELIGIBLE", Update::Eligible as usize),
             ("NORM_BLOCK", NORM_BLOCK),
         ] {
             self.constant(name, format!("{value}u"));
@@ -79,10 +85,15 @@ impl<'a> Library<'a> {
             self.constant(format!("source_{index}"), value);
         }
         for (index, population) in plan.populations.iter().enumerate() {
-            let [v, crossed, fired] = [population.v, population.crossed, population.fired].map(|id| field[id]);
-            let (contest, resets_all) = (layout.contests[index], population.competition == WinnerTakeAll::ResetAll);
-            let value =
-                format!("Population(source_{}, {v}, {crossed}, {fired}, {contest}, {resets_all})", population.source);
+            let dynamics = &population.dynamics[usize::from(self.mode.is_frozen[index])];
+            let [v, crossed, fired] = [population.v, dynamics.crossed, population.fired].map(|id| field[id]);
+            let (contest, resets_all) = (layout.contests[index], dynamics.competition == WinnerTakeAll::ResetAll);
+            let [tags, winner] =
+                population.announcement.map_or_else(Default::default, |a| [field[a.tags], field[a.winner]]);
+            let value = format!(
+                "Population(source_{}, {v}, {crossed}, {fired}, {contest}, {resets_all}, {tags}, {winner})",
+                population.source
+            );
             self.constant(format!("population_{index}"), value);
         }
         for (index, projection) in plan.projections.iter().enumerate() {
@@ -92,8 +103,15 @@ impl<'a> Library<'a> {
                 (field[projection.quantum.scale], layout.sums[index], field[projection.received]);
             let amounts = projection.release.as_ref().map_or(Region::default(), |release| field[release.amount]);
             let narrow = projection.sparse().is_some_and(|sparse| matches!(sparse.targets, Targets::Narrow(_)));
+            let window = projection.convolution().map_or(String::new(), |c| {
+                [c.source[0], c.source[1], c.source[2], c.target[1], c.kernel, c.stride, c.padding]
+                    .map(|n| format!("{n}u"))
+                    .join(", ")
+            });
+            let is_diagonal = matches!(projection.wiring, Wiring::OneToOne);
             for (number, piece) in layout.pieces[index].iter().enumerate() {
-                let (first, columns, matrix) = (piece.first_target, piece.columns, piece.matrix);
+                let (first, columns, matrix, [low, high]) =
+                    (piece.first_target, piece.columns, piece.matrix, piece.changes);
                 let (first_synapse, wires) = piece.wires.as_ref().map_or((0, String::new()), |wires| {
                     let (branches, delays) = (&wires.branches, wires.delays);
                     let (starts, targets, width) = (wires.starts.start, wires.targets.start, team.width);
@@ -107,21 +125,26 @@ impl<'a> Library<'a> {
                     (wires.synapses.start, format!("{by_source}, {}u, {}u", wires.columns.start, wires.entries.start))
                 });
                 let value = format!(
-                    "Synapses(source_{source}, {delay}u, {first}u, {columns}u, {first_synapse}u, {lateral}, {matrix}, \
+                    "Synapses(source_{source}, {delay}u, {first}u, {columns}u, {first_synapse}u, {lateral}, {is_diagonal}, \
+                     {matrix}, {low}, {high}, Window({window}), \
                      {is_common}, Wires({wires}), {shares}u, {amounts}, {scale}, {sums}, {received})"
                 );
                 self.constant(format!("synapses_{index}_{number}"), value);
             }
         }
         for (index, projection, rule) in plan.rules() {
-            let fields =
-                [rule.arrived, rule.source.up, rule.source.down, rule.target.up, rule.target.down, rule.low, rule.high];
-            let (targets, fields) =
-                (plan.populations[projection.target].source, fields.map(|id| field[id].to_string()));
-            self.constant(
-                format!("rule_{index}"),
-                format!("Rule(source_{targets}, {}, {})", fields.join(", "), rule.depresses),
-            );
+            let (source, target, update) = (&rule.source, &rule.target, rule.update(self.mode) as u32);
+            let always =
+                [rule.arrived, source.up, source.down, target.up, target.down, rule.low, rule.high, rule.verdict];
+            let eligibility = rule
+                .eligibility
+                .as_ref()
+                .map_or([None; 5], |e| [e.due, e.decay, e.owed, e.old_decay, e.old_owed].map(Some));
+            let ids = always.map(Some).into_iter().chain([rule.change_scale]).chain(eligibility);
+            let fields: String = ids.map(|id| format!("{}, ", id.map_or(Region::default(), |id| field[id]))).collect();
+            let targets = plan.populations[projection.target].source;
+            let flags = format!("{}, {}, {}", rule.acts_on_arrival, rule.is_crossed, rule.is_soft);
+            self.constant(format!("rule_{index}"), format!("Rule(source_{targets}, {fields}{flags}, {update}u)"));
         }
     }
 
@@ -160,6 +183,7 @@ impl<'a> Library<'a> {
                 let is_shared = self.plan.sources[input].stimulus.frames[0].width == 1;
                 format!("frame_word({}u, {})", self.stream(input), if is_shared { "0u" } else { "element" })
             }
+            Slot::Sent(source) => format!("load(source_{source}.latest, 0u)"),
             Slot::Index => "element".into(),
             Slot::Step => "step_number".into(),
             Slot::Source => "drawn_source".into(),

@@ -32,7 +32,7 @@ use self::script::{LOOPS_CUT, STEPS_DONE, Script};
 use self::shader::{Shader, When};
 use super::{Engine, Item, Observations, Schedule, Span};
 use crate::error::{Error, Result};
-use crate::plan::Plan;
+use crate::plan::{Mode, Phase, Plan};
 
 /// Indices into a buffer, and counts of invocations, stay far below 2^32.
 const MAX_BUFFER_WORDS: usize = 1 << 28;
@@ -44,8 +44,8 @@ pub struct Gpu {
     layout: Layout,
     buffers: Buffers,
     setup: Program,
-    /// While learning, and while frozen.
-    episodes: [Program; 2],
+    /// For each mode.
+    episodes: Vec<Program>,
     /// For each phase.
     paces: Vec<Pace>,
 }
@@ -53,8 +53,9 @@ pub struct Gpu {
 /// A way to run a plan on a device, before anything is made on it.
 pub struct Design {
     layout: Layout,
-    /// For setting up, for learning and for frozen phases. One that is never used has no entry point.
-    shaders: [Shader; 3],
+    setup: Shader,
+    /// For each mode.
+    episodes: Vec<Shader>,
     paces: Vec<Pace>,
 }
 
@@ -73,33 +74,36 @@ impl Design {
 
     fn with(plan: &Plan, schedule: Schedule, limit: usize, loop_budget: Option<usize>) -> Result<Self> {
         let layout = Layout::new(plan, schedule, limit, loop_budget)?;
-        let [learning, frozen] =
-            [false, true].map(|frozen| match plan.phases.iter().any(|phase| phase.frozen == frozen) {
-                true => Shader::episodes(plan, &layout, frozen),
-                false => Shader::default(),
-            });
-        let paces = plan.phases.iter().map(|phase| {
-            Pace::new(
-                plan,
-                &layout,
-                phase,
-                if phase.frozen { frozen.loops } else { learning.loops },
-                loop_budget,
-                limit,
-            )
-        });
+        let episodes = Vec::from_iter(modes(plan).into_iter().map(|mode| Shader::episodes(plan, &layout, mode)));
+        let paces = plan
+            .phases
+            .iter()
+            .map(|phase| Pace::new(plan, &layout, phase, episodes[mode_number(plan, phase)].loops, loop_budget, limit));
         let paces = paces
             .collect::<Option<_>>()
             .ok_or_else(|| schedule.refuse("one step has more loops than this driver runs"))?;
-        Ok(Self { shaders: [Shader::setup(plan, &layout), learning, frozen], layout, paces })
+        Ok(Self { setup: Shader::setup(plan, &layout), episodes, layout, paces })
     }
 
     /// The whole text of each module, that of the self-test first.
     pub fn sources(&self) -> Vec<String> {
-        let used = self.shaders.iter().filter(|shader| !shader.entries.is_empty());
+        let used = self.episodes.iter().chain([&self.setup]).filter(|shader| !shader.entries.is_empty());
         let own = used.map(|shader| [device::ARITHMETIC, &shader.source].concat());
         [primitives::primitives_source()].into_iter().chain(own).collect()
     }
+}
+
+/// The different modes of the phases. Each needs a shader.
+fn modes(plan: &Plan) -> Vec<&Mode> {
+    let modes = plan.phases.iter().map(|phase| &phase.mode).enumerate();
+    modes
+        .filter(|(index, mode)| plan.phases[..*index].iter().all(|earlier| earlier.mode != **mode))
+        .map(|(_, mode)| mode)
+        .collect()
+}
+
+fn mode_number(plan: &Plan, phase: &Phase) -> usize {
+    modes(plan).into_iter().position(|mode| *mode == phase.mode).unwrap_or(0)
 }
 
 /// A submission whose output has not been read yet.
@@ -120,11 +124,11 @@ impl Gpu {
         binding_limit: Option<u64>,
     ) -> Result<Self> {
         let limit = device.adapter.binding_limit.min(binding_limit.unwrap_or(u64::MAX));
-        let Design { layout, shaders, paces } = Design::new(&plan, schedule, limit, device.loop_budget())?;
+        let Design { layout, setup, episodes, paces } = Design::new(&plan, schedule, limit, device.loop_budget())?;
         let buffers = device.checked(|| Ok(Buffers::new(&device, &plan, &layout, &paces)))?;
-        let [setup, learning, frozen] =
-            device.checked(|| Ok(shaders.map(|shader| Program::compile(&device, &buffers.pipeline_layout, shader))))?;
-        Ok(Self { device, plan, layout, buffers, setup, episodes: [learning, frozen], paces })
+        let compile = |shader| Program::compile(&device, &buffers.pipeline_layout, shader);
+        let (setup, episodes) = device.checked(|| Ok((compile(setup), episodes.into_iter().map(compile).collect())))?;
+        Ok(Self { device, plan, layout, buffers, setup, episodes, paces })
     }
 
     /// Encodes one pass, in which each of `dispatches` launches the entry points that are `due` for it.
@@ -172,7 +176,7 @@ impl Gpu {
             pace.adjust(steps, std::mem::replace(&mut clock, Instant::now()).elapsed(), self.device.submission_time());
             Ok(())
         };
-        let program = &self.episodes[usize::from(self.plan.phases[span.phase].frozen)];
+        let program = &self.episodes[mode_number(&self.plan, &self.plan.phases[span.phase])];
         let mut in_flight: Option<InFlight> = None;
         let mut cutter = span.cutter(replicas);
         while let Some(piece) = cutter.cut(pace.submission) {

@@ -51,7 +51,7 @@ impl Pace {
             Some(budget) => iterations.steps_within(budget, phase.steps).clamp(1, longest),
             None => longest,
         };
-        let first = (FIRST_SYNAPSES / ((plan.work_per_step() + plan.synapses()) * lanes))
+        let first = (FIRST_SYNAPSES / ((plan.work_per_step() + plan.connections()) * lanes))
             .min(iterations.steps_within(FIRST_LOOPS, phase.steps))
             .clamp(1, longest);
         Some(Self { launch: launch as u32, longest_submission: longest as u32, submission: first as u32 })

@@ -6,13 +6,15 @@ use super::layout::{Arena, Region, walks_spikes};
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Projection, Sparse, Targets};
 
-/// Two buffers that are bound together.
+/// Three buffers that are bound together.
 #[derive(Clone, Copy, Default)]
 pub struct Bank {
     /// The weights of one trial.
     pub own: Arena,
     /// The wiring, and the weights that all trials share.
     pub common: Arena,
+    /// The waiting changes of one trial.
+    pub changes: Arena,
 }
 
 /// Some of a projection's synapses: the columns of a run of targets, or the sparse branches of a run of sources.
@@ -20,6 +22,8 @@ pub struct Piece {
     pub bank: usize,
     /// The weights, in the bank's own or common buffer.
     pub matrix: Region,
+    /// The low and the high words of their changes.
+    pub changes: [Region; 2],
     pub first_target: usize,
     pub columns: usize,
     pub wires: Option<Wires>,
@@ -46,7 +50,7 @@ pub fn split(plan: &Plan, limit: usize) -> Result<(Vec<Bank>, Vec<Vec<Piece>>)> 
     let mut banks = Banks { banks: vec![Bank::default()], limit };
     let pieces = plan.projections.iter().map(|projection| match projection.sparse() {
         Some(sparse) => banks.add_sparse(plan, projection, sparse),
-        None => Ok(banks.add_matrix(projection)),
+        None => banks.add_matrix(projection),
     });
     let pieces = pieces.collect::<Result<_>>()?;
     Ok((banks.banks, pieces))
@@ -59,26 +63,35 @@ struct Banks {
 
 impl Banks {
     /// Places some weights in a bank that also has room for their wiring.
-    fn place(&mut self, projection: &Projection, weights: usize, wiring: usize) -> (usize, Region) {
+    fn place(&mut self, projection: &Projection, weights: usize, wiring: usize) -> Piece {
         let [own, common] = if projection.shared { [0, weights + wiring] } else { [weights, wiring] };
-        let has_room = |bank: &Bank| (bank.own.words + own).max(bank.common.words + common) <= self.limit;
+        let changes = weights.min(projection.stored_changes());
+        let has_room = |bank: &Bank| {
+            (bank.own.words + own).max(bank.common.words + common).max(bank.changes.words + 2 * changes) <= self.limit
+        };
         let index = self.banks.iter().position(has_room).unwrap_or_else(|| {
             self.banks.push(Bank::default());
             self.banks.len() - 1
         });
         let bank = &mut self.banks[index];
-        (index, if projection.shared { bank.common.take(weights) } else { bank.own.take(weights) })
+        let matrix = if projection.shared { bank.common.take(weights) } else { bank.own.take(weights) };
+        let changes = [(); 2].map(|()| bank.changes.take(changes));
+        Piece { bank: index, matrix, changes, first_target: 0, columns: projection.columns(), wires: None }
     }
 
-    fn add_matrix(&mut self, projection: &Projection) -> Vec<Piece> {
-        let rows = projection.rows();
-        let columns = projection.targets.div_ceil(projection.targets.div_ceil((self.limit / rows).max(1)));
+    fn add_matrix(&mut self, projection: &Projection) -> Result<Vec<Piece>> {
+        let (rows, all) = (projection.rows(), projection.columns());
+        let column_words = rows * if projection.stored_changes() > 0 { 2 } else { 1 };
+        let least = if projection.convolution().is_some() { all } else { 1 };
+        if column_words * least > self.limit {
+            return Err(too_large(column_words * least, self.limit));
+        }
+        let columns = all.div_ceil(all.div_ceil(self.limit / column_words));
         let piece = |first_target: usize| {
-            let columns = columns.min(projection.targets - first_target);
-            let (bank, matrix) = self.place(projection, rows * columns, 0);
-            Piece { bank, matrix, first_target, columns, wires: None }
+            let columns = columns.min(all - first_target);
+            Piece { first_target, columns, ..self.place(projection, rows * columns, 0) }
         };
-        (0..projection.targets).step_by(columns).map(piece).collect()
+        Ok((0..all).step_by(columns).map(piece).collect())
     }
 
     fn add_sparse(&mut self, plan: &Plan, projection: &Projection, sparse: &Sparse) -> Result<Vec<Piece>> {
@@ -110,10 +123,11 @@ impl Banks {
                 branches.end -= branches.len().div_ceil(8);
             }
             let (sizes, synapses) = (tables(&branches), synapses(&branches));
-            let (bank, matrix) = self.place(projection, synapses.len(), sizes.iter().sum());
-            let [delays, starts, targets, columns, entries] = sizes.map(|size| self.banks[bank].common.take(size));
+            let piece = self.place(projection, synapses.len(), sizes.iter().sum());
+            let [delays, starts, targets, columns, entries] =
+                sizes.map(|size| self.banks[piece.bank].common.take(size));
             let wires = Wires { branches: branches.clone(), synapses, delays, starts, targets, columns, entries };
-            pieces.push(Piece { bank, matrix, first_target: 0, columns: projection.targets, wires: Some(wires) });
+            pieces.push(Piece { wires: Some(wires), ..piece });
         }
         Ok(pieces)
     }

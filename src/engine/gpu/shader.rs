@@ -4,7 +4,7 @@ use super::layout::Layout;
 use super::library::Library;
 use super::stages::{Stage, Stages, Task};
 use crate::engine::Schedule;
-use crate::plan::{Plan, Role};
+use crate::plan::{Mode, Plan, Role};
 
 const SMALL_WORKGROUP: usize = 64;
 const LARGE_WORKGROUP: usize = 256;
@@ -15,6 +15,7 @@ pub enum When {
     Begin,
     Step,
     End,
+    Close,
     /// It loops over episodes and steps by itself.
     Always,
     Draw,
@@ -32,7 +33,6 @@ pub struct Entry {
 }
 
 /// A module, with its entry points in the order of their launch.
-#[derive(Default)]
 pub struct Shader {
     pub source: String,
     pub entries: Vec<Entry>,
@@ -42,22 +42,26 @@ pub struct Shader {
 
 impl Shader {
     pub fn setup(plan: &Plan, layout: &Layout) -> Self {
-        let mut library = Library::new(plan, layout, false);
+        let mut library = Library::new(plan, layout, &plan.phases[0].mode, false);
         let stages = library.setup();
         separate(library, [When::Draw, When::Fork, When::Join].into_iter().zip(stages))
     }
 
-    pub fn episodes(plan: &Plan, layout: &Layout, frozen: bool) -> Self {
-        let mut library = Library::new(plan, layout, layout.schedule == Schedule::Thread);
-        let stages = library.stages(frozen);
+    pub fn episodes(plan: &Plan, layout: &Layout, mode: &Mode) -> Self {
+        let mut library = Library::new(plan, layout, mode, layout.schedule == Schedule::Thread);
+        let stages = library.stages();
         match layout.schedule {
-            Schedule::Thread => one_thread(library, &stages, frozen),
+            Schedule::Thread => one_thread(library, &stages),
             Schedule::Workgroup => one_workgroup(library, &stages),
             _ => {
                 let steps = stages.step.into_iter().map(|stage| (When::Step, stage));
                 separate(
                     library,
-                    [(When::Begin, stages.begin)].into_iter().chain(steps).chain([(When::End, stages.end)]),
+                    [(When::Begin, stages.begin)]
+                        .into_iter()
+                        .chain(steps)
+                        .chain([(When::End, stages.end)])
+                        .chain(stages.close.into_iter().map(|stage| (When::Close, stage))),
                 )
             }
         }
@@ -108,7 +112,8 @@ fn separate(library: Library, stages: impl Iterator<Item = (When, Stage)>) -> Sh
 /// The loops over episodes and steps. `write` gives the code of a stage and its most loop iterations.
 fn episode_loop(stages: &Stages, lane: &str, write: impl Fn(&Stage) -> (String, usize)) -> (String, [usize; 2]) {
     let ((begin, begin_loops), (end, end_loops)) = (write(&stages.begin), write(&stages.end));
-    let (step, step_loops): (String, Vec<usize>) = stages.step.iter().map(write).unzip();
+    let (step, step_loops): (String, Vec<usize>) = stages.step.iter().map(&write).unzip();
+    let (close, close_loops): (String, Vec<usize>) = stages.close.iter().map(&write).unzip();
     let code = format!(
         "for (var first = dispatch.first_episode; enter({lane}, first); first += dispatch.replicas) {{
             if dispatch.begin != 0u {{\n{begin}}}
@@ -116,9 +121,10 @@ fn episode_loop(stages: &Stages, lane: &str, write: impl Fn(&Stage) -> (String, 
                 step_number = now;\n{step}
             }}
             if dispatch.end != 0u {{\n{end}}}
+            if dispatch.close != 0u {{\n{close}}}
         }}"
     );
-    (code, [step_loops.iter().sum::<usize>() + 1, begin_loops + end_loops + 3])
+    (code, [step_loops.iter().sum::<usize>() + 1, begin_loops + end_loops + close_loops.iter().sum::<usize>() + 3])
 }
 
 fn looping(library: Library, body: &str, loops: [usize; 2], invocations: usize, workgroup: usize) -> Shader {
@@ -144,7 +150,7 @@ fn one_workgroup(library: Library, stages: &Stages) -> Shader {
 }
 
 /// A thread for each lane. Every call is written out, so that all indices are constants.
-fn one_thread(library: Library, stages: &Stages, frozen: bool) -> Shader {
+fn one_thread(library: Library, stages: &Stages) -> Shader {
     let (plan, layout) = (library.plan, library.layout);
     let each = |function: &str, first: &str, elements: usize| -> String {
         (0..elements).map(|element| format!("{function}({first}{element}u);\n")).collect()
@@ -160,9 +166,8 @@ fn one_thread(library: Library, stages: &Stages, frozen: bool) -> Shader {
         fetch += &each("fetch_state", &format!("{region}, "), region.size);
         keep += &each("keep_state", &format!("{region}, "), if is_constant(field) { 0 } else { region.size });
     }
-    for (projection, pieces) in plan.projections.iter().zip(&layout.pieces).filter(|(projection, _)| !projection.shared)
-    {
-        let (matrix, learns) = (pieces[0].matrix, projection.rule.is_some() && !frozen);
+    for (index, pieces) in layout.pieces.iter().enumerate().filter(|(index, _)| !plan.projections[*index].shared) {
+        let (matrix, learns) = (pieces[0].matrix, library.mode.learns[index]);
         fetch += &each("fetch_weight", &format!("{matrix}, "), matrix.size);
         keep += &each("keep_weight", &format!("{matrix}, "), if learns { matrix.size } else { 0 });
     }

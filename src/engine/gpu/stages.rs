@@ -22,6 +22,7 @@ pub struct Stages {
     pub begin: Stage,
     pub step: Vec<Stage>,
     pub end: Stage,
+    pub close: Vec<Stage>,
 }
 
 impl Task {
@@ -43,7 +44,7 @@ impl Library<'_> {
         Task::named(self.anonymous(body), elements)
     }
 
-    pub fn stages(&mut self, frozen: bool) -> Stages {
+    pub fn stages(&mut self) -> Stages {
         let plan = self.plan;
         let mut begin: Stage =
             plan.resets.iter().map(|k| self.task(plan.groups[k.group].size, &self.tape(k))).collect();
@@ -51,19 +52,23 @@ impl Library<'_> {
 
         let mut step = vec![(0..plan.inputs.len()).map(|input| self.input(input)).collect()];
         for level in &plan.levels {
-            let mut stages: [Stage; 5] = Default::default();
-            level.iter().for_each(|&population| self.population(population, frozen, &mut stages));
+            let mut stages: [Stage; 6] = Default::default();
+            level.iter().for_each(|&population| self.population(population, &mut stages));
             step.extend(stages);
         }
-        let contests = plan.populations.iter().enumerate().filter(|(_, p)| p.competition != WinnerTakeAll::Off);
+        let contests = plan.populations.iter().enumerate().filter(|(_, p)| p.competes());
         let contests: String = contests.map(|(index, _)| format!("end_contest(population_{index}); ")).collect();
         let mut traces =
             vec![self.task(1, &format!("count_step(); {contests}{}", self.empty_lists("step_number + 1u")))];
-        let (mut learning, mut end) = (Vec::new(), Vec::new());
-        for (index, ..) in plan.rules().filter(|_| !frozen) {
+        let [mut learning, mut end, mut weights_close, mut neurons_close]: [Stage; 4] = Default::default();
+        for (_, carryover) in plan.carryovers(self.mode) {
+            end.push(self.task(plan.size_of(carryover.recent), &self.tape(&carryover.ending)));
+            neurons_close.push(self.task(plan.size_of(carryover.recent), &self.tape(&carryover.closing)));
+        }
+        for (index, ..) in plan.learning(self.mode) {
             traces.extend(self.traces(index));
             learning.extend(self.learning(index));
-            end.extend(self.normalisation(index));
+            weights_close.extend(self.closing(index));
         }
         for (index, probe) in plan.probes.iter().enumerate() {
             let field = self.layout.fields[probe.field];
@@ -90,7 +95,8 @@ impl Library<'_> {
         }
         step.extend([traces, learning]);
         step.retain(|stage: &Stage| !stage.is_empty());
-        Stages { begin, step, end }
+        let close = [weights_close, neurons_close].into_iter().filter(|stage| !stage.is_empty()).collect();
+        Stages { begin, step, end, close }
     }
 
     fn empty_lists(&self, step: &str) -> String {
@@ -120,13 +126,15 @@ impl Library<'_> {
         self.task(source.size, &body).looping(loops)
     }
 
-    /// Adds to the stages that release, deliver, integrate, find the winner and let it fire.
-    fn population(&mut self, index: usize, frozen: bool, [release, deliver, integrate, claim, fire]: &mut [Stage; 5]) {
+    /// Adds to the stages that release, refresh, deliver, integrate, find the winner and let it fire.
+    fn population(&mut self, index: usize, [release, refresh, deliver, integrate, claim, fire]: &mut [Stage; 6]) {
         let population = &self.plan.populations[index];
-        let (size, dynamics) = (self.plan.size_of(population.v), &population.dynamics[usize::from(frozen)]);
+        let (size, dynamics) =
+            (self.plan.size_of(population.v), &population.dynamics[usize::from(self.mode.is_frozen[index])]);
         let (mut receive, mut loops) = (String::new(), 0);
         for &projection in &population.incoming {
             release.extend(self.release(projection));
+            self.refresh(projection, release, refresh);
             let (call, walk) = self.delivery(projection, deliver);
             receive += &call;
             loops += walk;
@@ -135,7 +143,7 @@ impl Library<'_> {
         self.function(&format!("integrate_{index}"), &self.tape(&dynamics.integrate));
         self.function(&format!("reset_{index}"), &self.tape(&dynamics.fire));
         self.instantiate(INTEGRATE_FIRE_RESET, index);
-        if population.competition == WinnerTakeAll::Off {
+        if dynamics.competition == WinnerTakeAll::Off {
             return integrate.push(Task::named(format!("integrate_fire_reset_{index}"), size).looping(loops));
         }
         integrate.push(Task::named(format!("integrate_and_bid_{index}"), size).looping(loops));

@@ -1,4 +1,4 @@
-//! The tasks of a projection: delivery, learning and normalisation.
+//! The tasks of a projection: delivery, learning and closing.
 
 use super::layout::walks_spikes;
 use super::library::{Library, TRACE_DECAY};
@@ -6,13 +6,17 @@ use super::pieces::Piece;
 use super::stages::{Stage, Task};
 use crate::engine::Schedule;
 use crate::model::Norm;
-use crate::plan::{NORM_BLOCK, Projection, Wiring};
+use crate::plan::{NORM_BLOCK, Projection, Update, Wiring};
 
 /// Each branch, with the place and the target of each of its synapses.
 fn by_branch(projection: &Projection) -> Vec<(usize, Vec<(usize, usize)>)> {
     let mut branches: Vec<_> = (0..projection.branches()).map(|branch| (branch, Vec::new())).collect();
     projection.in_order().for_each(|(branch, place)| branches[branch].1.push((place, projection.target_of(place))));
     branches
+}
+
+fn targets_of(projection: &Projection, piece: &Piece) -> usize {
+    projection.convolution().map_or(piece.columns, |_| projection.targets)
 }
 
 impl<'a> Library<'a> {
@@ -32,6 +36,25 @@ impl<'a> Library<'a> {
         let release = projection.release.as_ref()?;
         let arrive = format!("note_arrival(synapses_{index}_0, {}, element);\n", self.layout.fields[release.arrived]);
         Some(self.task(projection.branches(), &(arrive + &self.tape(&release.kernel))).on(piece))
+    }
+
+    /// Adds the tape that finds the branches which are due to the `first` stage, and their refresh to the `second`.
+    pub fn refresh(&mut self, index: usize, first: &mut Stage, second: &mut Stage) {
+        let (projection, pieces) = (&self.plan.projections[index], &self.layout.pieces[index]);
+        let learning = projection.rule.as_ref().filter(|_| self.mode.learns[index]);
+        let Some(eligibility) = learning.and_then(|rule| rule.eligibility.as_ref()) else { return };
+        let arrive = format!("note_arrival(synapses_{index}_0, rule_{index}.arrived, element);\n");
+        first.push(self.task(projection.branches(), &(arrive + &self.tape(&eligibility.kernel))).on(&pieces[0]));
+        let fan_out = projection.stored_weights() / projection.branches();
+        let width = if self.layout.schedule == Schedule::Plain { fan_out.next_power_of_two().min(32) } else { 1 };
+        let longest = projection
+            .sparse()
+            .map_or(fan_out, |sparse| (0..sparse.branches()).map(|b| sparse.branch(b).len()).fold(0, usize::max));
+        for (name, piece) in self.pieces(index) {
+            let task =
+                self.task(projection.branches() * width, &format!("refresh({name}, rule_{index}, {width}u, element);"));
+            second.push(task.looping(longest.div_ceil(width) + 2).on(piece));
+        }
     }
 
     /// Adds the work that must come before integration to `stage`. Returns what is left for each target to do, which
@@ -68,7 +91,9 @@ impl<'a> Library<'a> {
             return collect;
         }
         let is_analog = self.plan.sources[projection.source].analog;
-        if self.layout.schedule == Schedule::Thread && !matches!(projection.wiring, Wiring::OneToOne) {
+        if self.layout.schedule == Schedule::Thread
+            && !matches!(projection.wiring, Wiring::OneToOne | Wiring::Convolution(_))
+        {
             let (mut branches, mut sums) = (by_branch(projection), vec![String::new(); projection.targets]);
             branches.sort_by_key(|(branch, _)| branch % projection.delays.len());
             for (branch, (at, to)) in
@@ -85,6 +110,9 @@ impl<'a> Library<'a> {
             (true, true, _) => ("deliver_branches", true),
             (true, ..) if team.shares > 1 => ("deliver_share", true),
             (true, ..) => ("deliver_spikes", false),
+            _ if projection.convolution().is_some() => {
+                (if is_analog { "convolve_values" } else { "convolve_spikes" }, false)
+            }
             (_, false, false) if is_analog => ("deliver_values_one_to_one", false),
             (_, false, false) => ("deliver_spikes_one_to_one", false),
             _ => ("deliver_values", false),
@@ -94,7 +122,7 @@ impl<'a> Library<'a> {
             return (format!("{function}({first}, element); "), loops);
         }
         for (name, piece) in self.pieces(index) {
-            let elements = if walks { team.invocations(projection, piece) } else { piece.columns };
+            let elements = if walks { team.invocations(projection, piece) } else { targets_of(projection, piece) };
             stage.push(self.task(elements, &format!("{function}({name}, element);")).looping(loops).on(piece));
         }
         if is_split { collect } else { Default::default() }
@@ -115,12 +143,17 @@ impl<'a> Library<'a> {
     pub fn learning(&mut self, index: usize) -> Stage {
         let (projection, team) = (&self.plan.projections[index], self.layout.teams[index]);
         let (sources, targets) = (projection.sources, projection.targets);
-        let depresses = projection.rule.as_ref().is_some_and(|rule| rule.depresses);
+        let acts_on_arrival = projection.rule.as_ref().is_some_and(|rule| rule.acts_on_arrival);
         let mut stage = Vec::new();
         for (name, piece) in self.pieces(index) {
             let call = |function: &str, rest: &str| format!("{function}({name}, rule_{index}, {rest}); ");
             if !walks_spikes(self.plan, projection) {
-                stage.push(self.task(piece.columns, &call("learn_one_to_one", "element")).on(piece));
+                let function = if projection.convolution().is_some() { "learn_window" } else { "learn_one_to_one" };
+                stage.push(
+                    self.task(targets_of(projection, piece), &call(function, "element"))
+                        .looping(projection.rows() + 2)
+                        .on(piece),
+                );
                 continue;
             }
             if self.is_unrolled(projection) {
@@ -139,7 +172,7 @@ impl<'a> Library<'a> {
                 continue;
             }
             let is_sparse = piece.wires.is_some();
-            if depresses {
+            if acts_on_arrival {
                 let body = call(if is_sparse { "learn_branches" } else { "learn_rows" }, "element");
                 stage.push(self.task(team.invocations(projection, piece), &body).looping(team.loops).on(piece));
             }
@@ -154,26 +187,34 @@ impl<'a> Library<'a> {
         stage
     }
 
-    pub fn normalisation(&mut self, index: usize) -> Stage {
+    /// A column applies its waiting changes, and is then normalised.
+    pub fn closing(&mut self, index: usize) -> Stage {
         let (projection, fields) = (&self.plan.projections[index], &self.layout.fields);
-        let Some(how) = projection.rule.as_ref().and_then(|rule| rule.normalization.as_ref()) else {
-            return Vec::new();
+        let Some(rule) = &projection.rule else { return Vec::new() };
+        let only = |field: Option<usize>| {
+            field.map_or("true".into(), |field| format!("load({}, neuron) != 0u", fields[field]))
         };
-        let (tape, squares) = (self.anonymous(&self.tape(&how.kernel)), how.norm == Norm::L2);
-        let (sum, factor, fan_in) = (fields[how.sum], fields[how.factor], projection.largest_fan_in());
-        let chosen = how.only_where.map_or("true".into(), |field| format!("load({}, neuron) != 0u", fields[field]));
-        let loops = 2 * fan_in + 3 * fan_in.div_ceil(NORM_BLOCK) + 4;
-        let pieces = self.pieces(index);
-        let task = |(name, piece): (String, &Piece)| {
-            let body = format!(
-                "let neuron = {name}.first_target + element;
-                if {chosen} {{
-                    measure_column({name}, {squares}, {sum}, element);
+        let mut body = String::new();
+        if rule.update(self.mode) != Update::Direct {
+            body += &format!("if {} {{ close_column(PIECE, rule_{index}, element); }}\n", only(rule.changed_where));
+        }
+        if let Some(how) = &rule.normalization {
+            let (tape, squares) = (self.anonymous(&self.tape(&how.kernel)), how.norm == Norm::L2);
+            let (sum, factor, chosen) = (fields[how.sum], fields[how.factor], only(how.only_where));
+            body += &format!(
+                "if {chosen} {{
+                    measure_column(PIECE, {squares}, {sum}, element);
                     {tape}(neuron);
-                    rescale_column({name}, rule_{index}, {factor}, element);
+                    rescale_column(PIECE, rule_{index}, {factor}, element);
                 }}"
             );
-            self.task(piece.columns, &body).looping(loops).on(piece)
+        }
+        let pieces = self.pieces(index).filter(|_| !body.is_empty());
+        let task = |(name, piece): (String, &Piece)| {
+            let (body, fan_in) =
+                (format!("let neuron = PIECE.first_target + element;\n{body}"), projection.largest_fan_in());
+            let loops = 3 * fan_in + 3 * fan_in.div_ceil(NORM_BLOCK) + 6;
+            self.task(piece.columns, &body.replace("PIECE", &name)).looping(loops).on(piece)
         };
         pieces.map(task).collect()
     }

@@ -1,15 +1,17 @@
 //! The judge: one step as the manual states it, in plain scalar code. It is never optimised.
 
+mod learning;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Engine, Item, Observations, Schedule, Span};
-use crate::equations::{FALSE, Op, TRUE, mul};
+use crate::equations::{FALSE, TRUE, mul};
 use crate::error::Result;
-use crate::model::{Norm, WinnerTakeAll};
+use crate::model::WinnerTakeAll;
 use crate::plan::{
-    Drive, Episode, FieldId, InitialWeights, Kernel, NORM_BLOCK, Plan, Population, ProbeKind, Projection, Slot, TRIAL,
-    Threshold, Wiring, sum_to_f32,
+    Drive, Dynamics, Episode, FieldId, InitialWeights, Kernel, Plan, Population, ProbeKind, Projection, Slot, TRIAL,
+    Threshold, sum_to_f32,
 };
 
 pub struct Reference {
@@ -22,6 +24,8 @@ struct Trial {
     fields: Vec<Vec<u32>>,
     /// Trials point to the same weights until one of them writes.
     weights: Vec<Arc<Vec<f32>>>,
+    /// For each projection, the low and the high words.
+    changes: Vec<[Vec<u32>; 2]>,
     /// For each source, a ring of what it sent in the last steps.
     sent: Vec<Vec<Vec<f32>>>,
 }
@@ -35,6 +39,11 @@ impl Reference {
         let trial = Trial {
             fields: (0..plan.fields.len()).map(|field| vec![0; plan.size_of(field)]).collect(),
             weights: plan.projections.iter().map(|projection| vec![0.0; projection.stored_weights()].into()).collect(),
+            changes: plan
+                .projections
+                .iter()
+                .map(|projection| [(); 2].map(|()| vec![0; projection.stored_changes()]))
+                .collect(),
             sent: plan.sources.iter().map(|s| vec![vec![0.0; s.size]; s.max_delay as usize + 1]).collect(),
         };
         Ok(Self { trials: vec![trial; plan.trials], plan })
@@ -54,6 +63,7 @@ impl Trial {
         match item {
             Item::Field(field) => &mut self.fields[field],
             Item::Weights(projection) => bytemuck::cast_slice_mut(self.weights_mut(projection)),
+            Item::Changes { projection, high } => &mut self.changes[projection][usize::from(high)],
             Item::Sent { source, step } => bytemuck::cast_slice_mut(self.sent(source, step)),
         }
     }
@@ -123,10 +133,11 @@ impl Engine for Reference {
                     now.observe(seen, number, index, Some(step));
                 }
                 if span.end {
-                    if !plan.phases[phase].frozen {
-                        now.normalise();
-                    }
+                    plan.carryovers(&plan.phases[phase].mode).for_each(|(_, carryover)| _ = now.run(&carryover.ending));
                     now.observe(seen, number, index, None);
+                }
+                if span.close {
+                    now.close();
                 }
             }
         }
@@ -178,6 +189,9 @@ impl Now<'_> {
                 Slot::Field(field) => self.trial.fields[field][element],
                 Slot::Timed(index) => self.episode.timed[index],
                 Slot::Pixel(input) | Slot::Frame(input) => self.data[input][element % self.data[input].len()],
+                Slot::Sent(source) => {
+                    self.trial.sent[source][self.step as usize % self.trial.sent[source].len()][0].to_bits()
+                }
                 Slot::Index => element as u32,
                 Slot::Step => self.step,
                 Slot::Source => self.source,
@@ -209,24 +223,27 @@ impl Now<'_> {
     }
 
     fn step(&mut self, step: u32) {
-        let (plan, frozen) = (self.plan, self.plan.phases[self.phase].frozen);
+        let (plan, mode) = (self.plan, &self.plan.phases[self.phase].mode);
         self.step = step;
         for input in 0..plan.inputs.len() {
             *self.trial.sent(input, step) = self.input(input);
         }
-        for &population in plan.levels.iter().flatten() {
-            let population = &plan.populations[population];
-            let dynamics = &population.dynamics[usize::from(frozen)];
-            population.incoming.iter().for_each(|&projection| self.deliver(projection));
+        for &index in plan.levels.iter().flatten() {
+            let population = &plan.populations[index];
+            let dynamics = &population.dynamics[usize::from(mode.is_frozen[index])];
+            for &projection in &population.incoming {
+                if mode.learns[projection] {
+                    self.refresh(projection);
+                }
+                self.deliver(projection);
+            }
             self.run(&dynamics.integrate);
-            self.compete(population);
+            self.compete(population, dynamics);
             self.run(&dynamics.fire);
             let spikes = self.trial.fields[population.fired].iter().map(|&fired| f32::from(fired == TRUE)).collect();
             *self.trial.sent(population.source, step) = spikes;
         }
-        if !frozen {
-            self.learn();
-        }
+        self.learn();
     }
 
     fn input(&mut self, input: usize) -> Vec<f32> {
@@ -275,16 +292,9 @@ impl Now<'_> {
 
     /// The branch and the place of each synapse onto one target, by delay and then source.
     fn synapses(&self, projection: usize, target: usize) -> Vec<(usize, usize)> {
-        let projection = &self.plan.projections[projection];
-        let column = (0..projection.sources).map(|source| (source, source * projection.targets + target));
-        match &projection.wiring {
-            Wiring::All => column.collect(),
-            Wiring::Others => column.filter(|(source, _)| *source != target).collect(),
-            Wiring::OneToOne => vec![(target, target)],
-            Wiring::Sparse(sparse) => {
-                sparse.columns().of(target).iter().map(|e| (e[0] as usize, e[1] as usize)).collect()
-            }
-        }
+        let mut synapses = Vec::new();
+        self.plan.projections[projection].each_onto(target, |branch, place| synapses.push((branch, place)));
+        synapses
     }
 
     fn deliver(&mut self, index: usize) {
@@ -312,68 +322,22 @@ impl Now<'_> {
         }
     }
 
-    fn compete(&mut self, population: &Population) {
-        if population.competition == WinnerTakeAll::Off {
+    fn compete(&mut self, population: &Population, dynamics: &Dynamics) {
+        if dynamics.competition == WinnerTakeAll::Off {
             return;
         }
         let trial = &mut *self.trial;
-        let rivals = (0..trial.fields[population.v].len()).filter(|&n| trial.fields[population.crossed][n] == TRUE);
+        let rivals = (0..trial.fields[population.v].len()).filter(|&n| trial.fields[dynamics.crossed][n] == TRUE);
         let winner = rivals
             .reduce(|best, n| if trial.real(population.v, n) > trial.real(population.v, best) { n } else { best });
         trial.fields[population.fired].fill(FALSE);
+        if let Some(announcement) = population.announcement {
+            trial.fields[announcement.winner][0] = winner.map_or(0, |winner| trial.fields[announcement.tags][winner]);
+        }
         if let Some(winner) = winner {
             trial.fields[population.fired][winner] = TRUE;
-            if population.competition == WinnerTakeAll::ResetAll {
-                trial.fields[population.crossed].fill(TRUE);
-            }
-        }
-    }
-
-    fn set_weight(&mut self, projection: usize, at: usize, weight: f32, [low, high]: [FieldId; 2]) {
-        let raised = Op::Max.apply(weight.to_bits(), self.trial.fields[low][0], 0);
-        let bounded = Op::Min.apply(raised, self.trial.fields[high][0], 0);
-        self.trial.weights_mut(projection)[at] = f32::from_bits(bounded);
-    }
-
-    fn learn(&mut self) {
-        for (index, projection, rule) in self.plan.rules() {
-            let x = self.arrivals(index);
-            self.trial.fields[rule.arrived].copy_from_slice(bytemuck::cast_slice(&x));
-            self.run(&rule.source.kernel);
-            self.run(&rule.target.kernel);
-            for target in 0..projection.targets {
-                let fired = self.trial.fields[self.plan.populations[projection.target].fired][target] == TRUE;
-                for (source, at) in
-                    self.synapses(index, target).into_iter().filter(|(source, _)| fired || x[*source] != 0.0)
-                {
-                    let trial = &*self.trial;
-                    let up = mul(trial.real(rule.source.up, source), trial.real(rule.target.up, target));
-                    let down = mul(trial.real(rule.source.down, source), trial.real(rule.target.down, target));
-                    self.set_weight(index, at, trial.weights[index][at] + (up - down), [rule.low, rule.high]);
-                }
-            }
-        }
-    }
-
-    fn normalise(&mut self) {
-        for (index, projection, rule) in self.plan.rules() {
-            let Some(normalization) = &rule.normalization else { continue };
-            for target in 0..projection.targets {
-                let mut column =
-                    Vec::from_iter(self.synapses(index, target).iter().map(|(_, at)| self.trial.weights[index][*at]));
-                if projection.is_lateral() {
-                    column.insert(target, 0.0);
-                }
-                let term = |w: f32| if normalization.norm == Norm::L1 { w.abs() } else { mul(w, w) };
-                let blocks = column.chunks(NORM_BLOCK).map(|block| block.iter().fold(0.0, |sum, w| sum + term(*w)));
-                self.trial.fields[normalization.sum][target] = blocks.fold(0f32, |sum, block| sum + block).to_bits();
-            }
-            self.run(&normalization.kernel);
-            for target in 0..projection.targets {
-                for (_, at) in self.synapses(index, target) {
-                    let scaled = mul(self.trial.weights[index][at], self.trial.real(normalization.factor, target));
-                    self.set_weight(index, at, scaled, [rule.low, rule.high]);
-                }
+            if dynamics.competition == WinnerTakeAll::ResetAll {
+                trial.fields[dynamics.crossed].fill(TRUE);
             }
         }
     }

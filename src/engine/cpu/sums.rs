@@ -1,0 +1,45 @@
+//! Exact sums of rounded weights that are scattered to their targets.
+
+use super::vector::{self, Vector, WIDTH};
+use crate::equations::{ONE, mul};
+use crate::plan::sum_to_f32;
+
+pub trait Sum: Copy + std::ops::AddAssign + std::ops::Mul<Output = Self> + From<i32> {}
+impl Sum for i32 {}
+impl Sum for i64 {}
+
+/// What arrives in a step.
+pub trait Summation {
+    /// `scales` has each lane's.
+    fn add_up<N: Sum>(&self, scales: &[f32], sums: &mut [N]);
+}
+
+#[inline(always)]
+pub fn rounded(weight: f32, scale: f32) -> i32 {
+    // SAFETY: a delivered weight is finite and within its bound, which the plan's `scale` takes to 2^30 at most.
+    unsafe { (weight * scale).round_ties_even().to_int_unchecked() }
+}
+
+#[inline(always)]
+pub fn sum_exactly(arrivals: &impl Summation, fits_one_word: bool, scales: &[Vector], received: &mut [Vector]) {
+    // A scale is a power of two, so its exponent alone gives its inverse.
+    let quanta = |vector: usize| {
+        let scales = scales[vector & (scales.len() - 1)];
+        Vector::from_fn(|lane| 2 * ONE - scales.0[lane])
+    };
+    if fits_one_word {
+        received.fill(Vector::ZERO);
+        arrivals.add_up::<i32>(vector::reals(scales), bytemuck::cast_slice_mut(received));
+        for (vector, sums) in received.iter_mut().enumerate() {
+            let (whole, quanta) = (*sums, quanta(vector));
+            *sums = Vector::from_fn(|lane| mul(whole.0[lane] as i32 as f32, quanta.real(lane)).to_bits());
+        }
+    } else {
+        let mut sums = vec![0i64; received.len() * WIDTH];
+        arrivals.add_up(vector::reals(scales), &mut sums);
+        for (vector, (received, sums)) in received.iter_mut().zip(sums.as_chunks::<WIDTH>().0).enumerate() {
+            let quanta = quanta(vector);
+            *received = Vector::from_fn(|lane| mul(sum_to_f32(sums[lane]), quanta.real(lane)).to_bits());
+        }
+    }
+}
