@@ -1,5 +1,6 @@
 //! A planned projection: its synapses, and what happens at them.
 
+use super::reward::Verdicts;
 use super::{Convolution, FieldId, GroupId, InitialWeights, Kernel, Mode, Quantum, Sparse, Wiring};
 use crate::equations::{Op, mul};
 use crate::model::Norm;
@@ -71,8 +72,8 @@ pub struct Rule {
     pub is_always_summed: bool,
     /// A trial's reward when an episode closes. The host writes it.
     pub verdict: FieldId,
-    /// The verdicts for a correct and a wrong answer, if the readout decides them.
-    pub verdicts: Option<[f32; 2]>,
+    /// Present if the readout decides it.
+    pub verdicts: Option<Verdicts>,
     /// No column has a change to apply where this field is zero.
     pub changed_where: Option<FieldId>,
     pub normalization: Option<Normalization>,

@@ -10,7 +10,7 @@ use super::build::Draft;
 use super::compiler::Compiler;
 use super::parameters::Parameters;
 use super::{Eligibility, FieldId, GroupId, Role, Slot};
-use crate::equations::{Arithmetic, Binary, Expr, Op, Unary, Value, math};
+use crate::equations::{Arithmetic, Binary, Expr, Op, Unary, Value, math, word};
 use crate::error::{Error, Result};
 
 pub(super) const TAU_REWARD: &str = "tau_reward";
@@ -19,6 +19,24 @@ pub(super) const TAU_ELIGIBILITY: &str = "tau_eligibility";
 const LEAST_DECAY: f64 = 1.0 / 64.0;
 /// In steps. Past this, `f32` would round the decay of a step by over 1%.
 const LONGEST_TAU: f64 = 131_072.0;
+
+/// The parameters that reward a correct and a wrong answer.
+pub(super) const VERDICTS: [&str; 2] = ["correct", "wrong"];
+
+/// The parameters of a rule that the readout rewards.
+pub struct Verdicts(pub(super) Arc<Parameters>);
+
+impl Verdicts {
+    /// Each trial's reward for its answer to an episode, which is counted over all phases.
+    pub fn words(&self, episode: u32, was_correct: &[bool]) -> Vec<u32> {
+        let tables = VERDICTS.map(|name| self.0.evaluate(&Expr::name(name), episode));
+        was_correct
+            .iter()
+            .enumerate()
+            .map(|(trial, is_correct)| word(tables[usize::from(!is_correct)].get(trial, 0)))
+            .collect()
+    }
+}
 
 /// The reward in this step, from the source at `signal`. With `per_ms`, what lasts counts for the length of a step.
 pub(super) fn level(compiler: &mut Compiler, owner: &str, signal: usize, per_ms: bool) -> Result<Value> {

@@ -1,5 +1,6 @@
 //! Plans a projection's learning: the factors of its two outer products, its bounds and its normalisation.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::build::{Draft, Given, expression};
@@ -8,7 +9,7 @@ use super::limits::{in_range, out_of_range, positive};
 use super::parameters::Parameters;
 use super::products::{SPIKES, Terms};
 use super::projections::Link;
-use super::reward::{self, TAU_ELIGIBILITY, TAU_REWARD};
+use super::reward::{self, TAU_ELIGIBILITY, TAU_REWARD, VERDICTS, Verdicts};
 use super::table::Table;
 use super::weights::Limits;
 use super::{Eligibility, Factors, FieldId, GroupId, GroupKind, Normalization, Role, Rule, TRIAL, Wiring};
@@ -54,16 +55,11 @@ pub(super) fn plan(
     let branches = draft.plan.sources[link.source].size * link.wired.delays.len();
     let branches = draft.group(branches, GroupKind::Arrivals(draft.plan.projections.len()));
     let arrived = draft.field(format!("{name}.arrived"), branches, Role::Scratch);
-    let (signal, verdicts) = match &plasticity.reward {
-        Some(Reward::Signal(source)) => (Some(reward::find_signal(draft, &format!("{key}.reward"), source)?), None),
-        Some(Reward::Answer { correct, wrong }) if in_range(*correct) && in_range(*wrong) => {
-            (None, Some([*correct, *wrong].map(|x| f32::from_bits(word(x)))))
-        }
-        Some(Reward::Answer { correct, wrong }) => {
-            return Err(Error::at(format!("{key}.reward"), out_of_range(correct.abs().max(wrong.abs()))));
-        }
-        None => (None, None),
+    let signal = match &plasticity.reward {
+        Some(Reward::Signal(source)) => Some(reward::find_signal(draft, &format!("{key}.reward"), source)?),
+        _ => None,
     };
+    let verdicts = matches!(plasticity.reward, Some(Reward::Answer { .. })).then(|| Verdicts(parameters.clone()));
     let index = draft.plan.projections.len();
     let is_ever_batched = draft.plan.phases.iter().any(|phase| phase.mode.is_batched && phase.mode.learns[index]);
     let (is_soft, has_eligibility) = (plasticity.bounds == Bounds::Soft, parameters.get(TAU_ELIGIBILITY).is_some());
@@ -163,6 +159,12 @@ fn parameters(
     let mut defaults = COMMON_RULE_PARAMS.to_vec();
     defaults.extend(matches!(plasticity.reward, Some(Reward::Signal(_))).then_some((TAU_REWARD, "0")));
     defaults.extend((plasticity.reward.is_some() && is_given(TAU_ELIGIBILITY)).then_some((TAU_ELIGIBILITY, "1")));
+    let mut values: BTreeMap<_, _> =
+        plasticity.params.iter().map(|(name, value)| (name.clone(), (*value).into())).collect();
+    if let Some(Reward::Answer { correct, wrong }) = plasticity.reward {
+        defaults.extend(VERDICTS.map(|name| (name, "0")));
+        values.extend(VERDICTS.into_iter().zip([correct, wrong]).map(|(name, value)| (name.into(), value.into())));
+    }
     let required = rule.required.iter().map(|parameter| (&**parameter, "1"));
     for (parameter, default) in
         required.chain(rule.params.iter().map(|(parameter, default)| (&**parameter, &**default)))
@@ -176,7 +178,6 @@ fn parameters(
         }
         defaults.push((parameter, default));
     }
-    let values = plasticity.params.iter().map(|(name, value)| (name.clone(), (*value).into())).collect();
     let (mut parameters, given) = (draft.no_parameters(&key), Given { owner: name, key, values: &values, size: 1 });
     given.check_names("rule parameter", defaults.iter().map(|(name, _)| *name)).map_err(|error| {
         match plasticity.reward {

@@ -307,10 +307,9 @@ impl Simulation {
     fn close_batch(&mut self, last: &Span) -> Result<()> {
         let plan = self.plan.clone();
         for (_, _, rule) in plan.learning(&plan.phases[last.phase].mode) {
-            let Some([correct, wrong]) = rule.verdicts else { continue };
-            let verdicts =
-                self.judge.was_correct.iter().map(|is_correct| if *is_correct { correct } else { wrong }.to_bits());
-            self.engine.write(Item::Field(rule.verdict), 0..plan.trials, &Vec::from_iter(verdicts))?;
+            let Some(verdicts) = &rule.verdicts else { continue };
+            let words = verdicts.words(plan.phases[last.phase].start + self.position.episode, &self.judge.was_correct);
+            self.engine.write(Item::Field(rule.verdict), 0..plan.trials, &words)?;
         }
         let (episodes, steps) = (&last.episodes[last.episodes.len() - 1..], last.steps.end..last.steps.end);
         let span = Span { episodes, steps, begin: false, end: false, close: true, side_by_side: false, ..*last };

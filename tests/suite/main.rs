@@ -3,6 +3,7 @@
 mod cases;
 mod closed_forms;
 mod command;
+mod convolution;
 mod equivalence;
 mod errors;
 mod examples;
@@ -15,6 +16,9 @@ mod papers;
 mod phases;
 mod random_model;
 mod recording;
+mod reuse;
+mod reward;
+mod rules;
 mod stepping;
 mod support;
 mod synapses;

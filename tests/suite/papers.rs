@@ -135,3 +135,56 @@ fn recurrent_workloads_agree_with_other_simulators_and_between_engines() {
         }
     }
 }
+
+#[test]
+fn songs_weights_split_into_two_groups() {
+    let results = run(&shipped("examples/song2000.toml", &[]), Engine::Cpu);
+    let mut fifths = [0; 5];
+    results
+        .floats("learn.weights")
+        .unwrap()
+        .values
+        .iter()
+        .for_each(|weight| fifths[((weight / 0.002) as usize).min(4)] += 1);
+    assert!(fifths[0].min(fifths[4]) > 2 * fifths[2], "{fifths:?}");
+}
+
+#[test]
+fn vogels_network_settles_near_its_target_rate() {
+    let rates = |target: &str| {
+        let model = shipped("examples/vogels2011.toml", &["duration=6000", target]);
+        run(&model, Engine::Cpu).floats("exc.rates").unwrap().values.clone()
+    };
+    let [low, high] =
+        ["projections.inh_exc.plasticity.target_rate=3", "projections.inh_exc.plasticity.target_rate=10"].map(rates);
+    assert!(low[0] > 10.0 && (low[5] - 3.0).abs() < 1.5 && (high[5] - 10.0).abs() < 2.5, "{low:?} and {high:?}");
+}
+
+#[test]
+fn izhikevichs_rewarded_stimulus_gets_the_strongest_response() {
+    let faster = ["projections.exc_exc.plasticity.lr=2", "projections.exc_inh.plasticity.lr=2"];
+    let model = shipped("examples/izhikevich2007.toml", &[&faster[..], &["duration=600000"]].concat());
+    let counts = run(&model, Engine::Cpu).integers("exc.counts").unwrap().values.clone();
+    let responses =
+        Vec::from_iter(counts.chunks(11 * 800).map(|episode| f64::from(episode[10 * 800..].iter().sum::<u32>())));
+    assert!(responses[0] > 2.0 * mean_and_variance(responses[1..].iter().copied()).0, "{responses:?}");
+}
+
+#[test]
+fn a_cue_replays_the_learned_order_and_not_the_reverse() {
+    let results = run_everywhere(&shipped("examples/sequence.toml", &[]));
+    let spikes = results.integers("cells.spikes").unwrap().values.chunks(4);
+    let groups =
+        |episode| Vec::from_iter(spikes.clone().filter(|spike| spike[1] == episode).map(|spike| spike[3] / 20));
+    assert_eq!(groups(0), Vec::from_iter((0..100).map(|spike| spike / 20)));
+    assert_eq!(groups(1), [4; 20]);
+}
+
+#[path = "../../examples/xor_agents.rs"]
+#[expect(dead_code, reason = "its `main` is the example's")]
+mod xor_agents;
+
+#[test]
+fn agents_learn_xor_from_a_programs_reward() {
+    assert!(xor_agents::train(0, &Engine::Cpu.into()).unwrap() * 100 >= xor_agents::AGENTS * 95);
+}
