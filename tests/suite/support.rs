@@ -110,7 +110,7 @@ pub fn shipped(path: &str, overrides: &[&str]) -> Model {
 /// A data set that is not part of the repository.
 pub fn data_folder(name: &str) -> Option<PathBuf> {
     let named = std::env::var_os("SPIKELET_DATA").map(|data| PathBuf::from(data).join(name));
-    let folder = named.or(Some(root().join("data").join(name)).filter(|folder| folder.exists()));
+    let folder = named.into_iter().chain([root().join("data").join(name)]).find(|folder| folder.exists());
     if folder.is_none() {
         skip(&format!("`{name}` is in neither data/ nor $SPIKELET_DATA"));
     }
