@@ -74,6 +74,12 @@ pub enum Synapse {
     Target(String),
 }
 
+impl Synapse {
+    pub(crate) fn is_conductance(&self) -> bool {
+        matches!(self, Self::Conductance { .. } | Self::Alpha { reversal: Some(_), .. })
+    }
+}
+
 /// Short-term depression and facilitation (Tsodyks, Pawelzik and Markram, 1998).
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

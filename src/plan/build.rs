@@ -96,11 +96,10 @@ impl Plan {
             recorded_weights: Vec::new(),
             fixed_point: model.fixed_point.as_ref().map(Format::new).transpose()?,
             time_constants: Vec::new(),
-            // `Compiler::episode_key` and `episode_number` read the first three.
+            // `Compiler::episode_key` reads the first two.
             timed: vec![
                 episode_key(0),
                 episode_key(1),
-                Box::new(|moment, _| moment.number),
                 Box::new({
                     let batches = batches.clone();
                     move |moment, _| if batches[moment.phase as usize].0.is_some() { TRUE } else { 0 }

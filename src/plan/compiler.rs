@@ -268,10 +268,6 @@ impl<'a, 'm> Compiler<'a, 'm> {
         [0, 1].map(|half| self.tape.load(Slot::Timed(half)))
     }
 
-    pub fn episode_number(&mut self) -> Value {
-        self.tape.load(Slot::Timed(2))
-    }
-
     pub fn table(&mut self, words: Table<u32>) -> Value {
         if let Some(bits) = words.as_uniform() {
             return self.tape.constant(bits);

@@ -71,8 +71,8 @@ pub const TRIAL: GroupId = 0;
 pub const NORM_BLOCK: usize = 32;
 
 /// Timed words: the mask of whether the episode is part of a mini-batch, and what its changes are multiplied by.
-const IN_BATCH: usize = 3;
-pub const BATCH_SHARE: usize = 4;
+const IN_BATCH: usize = 2;
+pub const BATCH_SHARE: usize = 3;
 
 pub struct Plan {
     pub dt: f64,
@@ -248,18 +248,10 @@ pub struct Population {
     pub total: FieldId,
     /// A sum over the phase, episode and step of every spike.
     pub spike_hash: FieldId,
-    pub watch: Option<Watch>,
+    /// The steps since each neuron left the range of sane values, counting that one.
+    pub watch: Option<FieldId>,
     /// How often fixed point has saturated.
     pub overflows: Option<FieldId>,
-}
-
-/// Where each neuron first left the range of sane values. Both are 0 while it has not.
-#[derive(Clone, Copy)]
-pub struct Watch {
-    /// Counted over all phases.
-    pub episode: FieldId,
-    /// Counted from 1.
-    pub step: FieldId,
 }
 
 impl Population {
@@ -327,6 +319,16 @@ impl Plan {
     /// The synapses of a trial, counting a shared kernel at each of its places.
     pub fn connections(&self) -> usize {
         self.projections.iter().map(|projection| projection.rows() * projection.targets).sum()
+    }
+
+    /// Whether a source is an input with a tape, each of whose channels drives only its own neurons, and at once.
+    pub fn is_private(&self, source: usize) -> bool {
+        let is_straight = |p: &Projection| {
+            matches!(p.wiring, Wiring::OneToOne) && p.delays == [0] && p.rule.is_none() && p.release.is_none()
+        };
+        self.inputs.get(source).is_some_and(|drive| drive.kernel().is_some())
+            && self.projections.iter().all(|projection| projection.source != source || is_straight(projection))
+            && self.rules().all(|(.., rule)| rule.signal != Some(source))
     }
 
     /// The plastic projections, with their rules.

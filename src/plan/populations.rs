@@ -13,7 +13,7 @@ use super::projections::Link;
 use super::system::{self, CURRENTS, Equations, initial};
 use super::table::Table;
 use super::winners::Contest;
-use super::{Dynamics, FieldId, GroupId, Kernel, Plan, Population, Role, Slot, Variable, Watch, batches};
+use super::{Dynamics, FieldId, GroupId, Kernel, Plan, Population, Role, Slot, Variable, batches};
 use crate::equations::{Arithmetic, Expr, Method, Op, Step, TIME, TRUE, TapeBuilder, Value, math, word};
 use crate::error::{Error, Result};
 use crate::model::builtin::NEURON_MODELS;
@@ -89,9 +89,11 @@ struct Neurons<'a> {
     method: Method,
     /// One for each equation.
     variables: Vec<Variable>,
+    /// How many of them are the model's.
+    own_variables: usize,
     /// Whether the threshold held in the last step, in a model with no reset.
     above: Option<FieldId>,
-    watch: Option<Watch>,
+    watch: Option<FieldId>,
     overflows: Option<FieldId>,
     /// The first step in which each neuron may fire again, if any has a refractory period.
     ready_at: Option<FieldId>,
@@ -132,10 +134,10 @@ impl<'a> Neurons<'a> {
             |name: &str| parameters.get(name).map_or(f64::INFINITY, |_| parameters.largest(&Expr::name(name)));
         draft.exciting_reversals.push(largest("v_th").min(largest(&initial("v")) + 30.0));
         let (method, step) = equations.method(&parameters, settings.method, draft.plan.dt)?;
-        // The leaky integrators cannot run away under a stable method, and they are spared the check.
+        // With no conductance, the leaky integrators cannot run away under a stable method, and they are spared the check.
         let is_leaky = ["lif", "alif"].iter().any(|name| std::ptr::eq(model, &NEURON_MODELS[*name]));
-        let is_watched =
-            (!is_leaky || equations.system.equations.len() > model.state.len()) && draft.plan.fixed_point.is_none();
+        let has_conductance = incoming.iter().any(|link| link.synapse.is_conductance());
+        let is_watched = (!is_leaky || has_conductance) && draft.plan.fixed_point.is_none();
 
         let group = draft.plan.sources[source].group;
         let overflows = draft.plan.fixed_point.map(|_| draft.field(format!("{name}.overflows"), group, Role::Tally));
@@ -161,10 +163,7 @@ impl<'a> Neurons<'a> {
         let fired = field("spike", Role::Internal);
         Ok(Self {
             above: equations.fires_on_edge.then(|| field("above", Role::Internal)),
-            watch: is_watched.then(|| Watch {
-                episode: field("diverged.episode", Role::Tally),
-                step: field("diverged.step", Role::Tally),
-            }),
+            watch: is_watched.then(|| field("diverged", Role::Tally)),
             ready_at: refractory.then(|| field("refractory", Role::Internal)),
             rivals: (settings.winner_take_all != WinnerTakeAll::Off || contest.is_some())
                 .then(|| field("crossed", Role::Scratch)),
@@ -173,6 +172,7 @@ impl<'a> Neurons<'a> {
             total: field("total", Role::Tally),
             spike_hash: field("spike_hash", Role::Tally),
             fired,
+            own_variables: model.state.len(),
             overflows,
             settings,
             incoming,
@@ -302,36 +302,40 @@ impl<'a> Neurons<'a> {
         let v_limit =
             if self.above.is_none() { compiler.tape.select(crossed, limits[1], limits[0]) } else { limits[0] };
         let limit = |variable: &Variable| if variable.name == "v" { v_limit } else { limits[0] };
-        let everywhere = compiler.tape.constant(TRUE);
-        self.watch(
-            &mut compiler,
-            self.variables.iter().zip(next).map(|(variable, [value, _])| (value, limit(variable))),
-            everywhere,
-        );
+        // A synapse's variables only decay, and add input that is bounded.
+        let own = self.variables.iter().zip(next).take(self.own_variables);
+        self.watch(&mut compiler, own.map(|(variable, [value, _])| (value, limit(variable))), None);
         Ok(compiler.finish())
     }
 
-    /// Notes the first step in which, `among` some neurons, a value passes its limit or an expression has none.
+    /// Notes where a value passes its limit or an expression has none: while integrating, or `among` those that reset.
     /// It compares bits, since devices disagree about NaN.
-    fn watch(&self, compiler: &mut Compiler, values_and_limits: impl Iterator<Item = (Value, Value)>, among: Value) {
-        let Some(watch) = self.watch else { return };
-        let (episode, first_episode, first_step) =
-            (compiler.episode_number(), compiler.load(watch.episode), compiler.load(watch.step));
-        let tape = &mut compiler.tape;
-        let mut faults = std::mem::take(&mut compiler.undefined);
+    fn watch(
+        &self,
+        compiler: &mut Compiler,
+        values_and_limits: impl Iterator<Item = (Value, Value)>,
+        among: Option<Value>,
+    ) {
+        let Some(field) = self.watch else { return };
+        let (age, tape) = (compiler.load(field), &mut compiler.tape);
+        let zero = tape.constant(0);
+        let mut wild =
+            std::mem::take(&mut compiler.undefined).into_iter().fold(zero, |wild, fault| tape.op(Op::Or, wild, fault));
         for (value, limit) in values_and_limits {
             let size = math::abs(tape, value);
-            faults.push(tape.op(Op::IntLess, limit, size));
+            let fault = tape.op(Op::IntLess, limit, size);
+            wild = tape.op(Op::Or, wild, fault);
         }
-        let (zero, step) = (tape.constant(0), tape.load(Slot::Step));
-        let wild = faults.into_iter().fold(zero, |wild, fault| tape.op(Op::Or, wild, fault));
-        let (unseen, step) = (tape.with_bits(Op::IntLess, first_step, 1), tape.with_bits(Op::IntAdd, step, 1));
-        let is_first = tape.select(among, unseen, zero);
-        let is_first = tape.op(Op::And, wild, is_first);
-        for (field, now, before) in [(watch.episode, episode, first_episode), (watch.step, step, first_step)] {
-            let value = compiler.tape.select(is_first, now, before);
-            compiler.store(field, value);
-        }
+        let was_wild = tape.op(Op::IntLess, zero, age);
+        let ages = match among {
+            None => tape.op(Op::Or, was_wild, wild),
+            Some(among) => {
+                let wild = tape.op(Op::And, wild, among);
+                tape.select(was_wild, zero, wild)
+            }
+        };
+        let age = tape.op(Op::IntSub, age, ages);
+        compiler.store(field, age);
     }
 
     fn fire(&self, draft: &mut Draft, frozen: bool) -> Result<Kernel> {
@@ -359,7 +363,7 @@ impl<'a> Neurons<'a> {
             }
         }
         let (step, limit) = (compiler.tape.load(Slot::Step), compiler.tape.number(MAX_MAGNITUDE));
-        self.watch(&mut compiler, written.into_iter().map(|value| (value, limit)), crossed);
+        self.watch(&mut compiler, written.into_iter().map(|value| (value, limit)), Some(crossed));
         if let Some(field) = self.ready_at {
             let (period, old) = (compiler.lower_steps("t_ref")?, compiler.load(field));
             let next = compiler.tape.with_bits(Op::IntAdd, step, 1);

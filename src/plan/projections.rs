@@ -99,9 +99,7 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
         let sign = projection.sign.unwrap_or(1.0);
         if sign.abs() != 1.0 {
             return Err(Error::at(format!("{key}.sign"), "must be 1 or -1"));
-        } else if sign < 0.0
-            && matches!(synapse, Synapse::Conductance { .. } | Synapse::Alpha { reversal: Some(_), .. })
-        {
+        } else if sign < 0.0 && synapse.is_conductance() {
             return Err(Error::at(format!("{key}.sign"), "a conductance cannot be negative")
                 .help("its `reversal` makes it inhibit"));
         }

@@ -11,7 +11,7 @@ use spikelet::model::*;
 use spikelet::{Engine, Error, Options, Results, Schedule, Simulation};
 
 use crate::random_model::{Dice, random_model};
-use crate::support::{difference, has_exact_gpu, run, run_everywhere, shipped, start};
+use crate::support::{difference, has_exact_gpu, parse, run, run_everywhere, shipped, start};
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
@@ -173,6 +173,40 @@ fn weights_split_over_buffers_and_potentiation_that_waits_long() {
         [Schedule::Neurons.into(), Schedule::Slices.into()].into_iter().chain(has_exact_gpu().then_some(split))
     {
         assert_eq!(difference(&expected, &run(&model, options.clone())), None, "{options:?}");
+    }
+}
+
+#[test]
+fn sparse_potentiation_that_waits_in_a_network_too_large_for_the_cache() {
+    for bounds in ["hard", "soft"] {
+        let model = parse(&format!(
+            "dt = 1.0
+            duration = 60.0
+            episodes = 2
+            inputs.x = {{ size = 700, poisson = 15.0 }}
+            populations.out = {{ size = 1600, params = {{ v_th = {{ uniform = [0.5, 3.0] }} }} }}
+            [projections.learn]
+            from = 'x'
+            to = 'out'
+            connect = {{ probability = 0.5 }}
+            delay = 2.0
+            weight = {{ uniform = [0.0, 0.1] }}
+            plasticity = {{ rule = 'stdp', a_plus = 0.01, w_max = 0.1, bounds = '{bounds}' }}"
+        ));
+        let outcome = |options: Options| {
+            let mut simulation = start(&model, options);
+            simulation.advance(37).unwrap();
+            (simulation.weights("learn").unwrap(), simulation.run().unwrap())
+        };
+        let (early, expected) = outcome(Engine::Reference.into());
+        assert!(expected.summary.rates_hz["out"] > 50.0, "{:?}", expected.summary.rates_hz);
+        for (schedule, threads) in [(Schedule::Neurons, 1), (Schedule::Slices, 2)] {
+            let mut options = Options::from(schedule);
+            options.threads = Some(threads);
+            let (found_early, found) = outcome(options);
+            assert!(early == found_early, "{bounds} with {schedule}");
+            assert_eq!(difference(&expected, &found), None, "{bounds} with {schedule}");
+        }
     }
 }
 

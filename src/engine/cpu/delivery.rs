@@ -6,6 +6,7 @@ use fearless_simd::{dispatch, f32x16, i32x16};
 use super::Shared;
 use super::matrix::Matrix;
 use super::spikes::Spikes;
+use super::sums::quantum;
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
 use crate::plan::{Projection, sum_to_f32};
@@ -30,6 +31,27 @@ pub fn deliver(
         (true, false) if fits_one_word => delivery.narrow::<_, false>(simd, received),
         (true, false) => delivery.wide(simd, received),
     });
+}
+
+/// One to one, from a word for each channel.
+pub fn deliver_dense(
+    shared: &Shared,
+    analog: bool,
+    sent: &[Vector],
+    weights: &Matrix,
+    scales: &[Vector],
+    received: &mut [Vector],
+) {
+    dispatch!(shared.level, _simd => for (vector, ((received, x), weights)) in received.iter_mut().zip(sent).zip(weights.row(0)).enumerate() {
+        let (x, weights, scales) = (*x, *weights, scales[vector & (scales.len() - 1)]);
+        *received = Vector::from_fn(#[inline(always)] |lane| one_synapse(analog, x.real(lane), weights.real(lane), scales.real(lane)).to_bits());
+    });
+}
+
+#[inline(always)]
+fn one_synapse(analog: bool, x: f32, weight: f32, scale: f32) -> f32 {
+    // One product of two whole numbers rounds as their exact sum would.
+    if analog { mul(x, weight) } else { mul((weight * scale).round_ties_even() * x, quantum(scale)) }
 }
 
 struct Delivery<'a> {
@@ -65,7 +87,7 @@ impl Delivery<'_> {
     #[inline(always)]
     fn finish(&self, vector: usize, sum: impl Fn(usize) -> f32) -> Vector {
         let scale = self.scale(vector);
-        Vector::from_fn(|lane| mul(sum(lane), 1.0 / scale.real(lane)).to_bits())
+        Vector::from_fn(|lane| mul(sum(lane), quantum(scale.real(lane))).to_bits())
     }
 
     #[inline(always)]
@@ -138,10 +160,7 @@ impl Delivery<'_> {
             let first = (spikes.rows[position] as usize - self.weights.targets.start) * lanes;
             for (lane, &scale) in scales[..lanes].iter().enumerate() {
                 let x = f32::from_bits(spikes.values[position * spikes.lanes + (lane & (spikes.lanes - 1))]);
-                let weight = weights[first + lane];
-                // One product of two whole numbers rounds as their exact sum would.
-                received[first + lane] =
-                    if analog { mul(x, weight) } else { mul((weight * scale).round_ties_even() * x, 1.0 / scale) };
+                received[first + lane] = one_synapse(analog, x, weights[first + lane], scale);
             }
         }
     }

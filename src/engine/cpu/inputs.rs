@@ -20,6 +20,8 @@ pub struct Player {
     shown: Option<usize>,
     frame: Vec<u32>,
     pub generator: Generator,
+    /// What each channel sends, before it is listed or in place of that.
+    pub dense: Vec<Vector>,
 }
 
 /// Writes words to one of `copies` equal parts of each row of `lanes` words.
@@ -87,7 +89,10 @@ impl Slice {
                     }
                 }
                 (Drive::Poisson(poisson), Some(draw)) => {
-                    player.generator.send(shared, (poisson, draw), &mut self.arena, step, sent);
+                    player.generator.draw(shared, (poisson, draw), &mut self.arena, step, &mut player.dense);
+                    if !layout.is_dense[input] {
+                        sent.collect(shared.level, &player.dense, &self.arena[indices], u32::MAX);
+                    }
                 }
                 (Drive::Computed(_), Some(program)) => {
                     if let Some(frames) = source.stimulus.frames.get(phase)
@@ -102,6 +107,10 @@ impl Slice {
                         }
                     }
                     program.run(shared.level, &mut self.arena);
+                    if layout.is_dense[input] {
+                        self.arena[results].clone_into(&mut player.dense);
+                        continue;
+                    }
                     vector::words_mut(&mut self.arena[results.clone()])[source.size * lanes..].fill(0);
                     sent.collect(shared.level, &self.arena[results], &self.arena[indices], u32::MAX);
                 }

@@ -16,7 +16,7 @@ const MAX_LANES: usize = 256;
 /// Slices start at a whole word of recorded spikes.
 const SLICE_ALIGN: usize = 32;
 /// Threads take about as long to meet as to do this much work.
-pub const WORTH_A_MEETING: usize = 200_000;
+const WORTH_A_MEETING: usize = 40_000;
 
 /// Tapes run on this many vectors at a time, so every buffer has room for a multiple of it.
 pub const STRIDE: usize = 4;
@@ -93,6 +93,8 @@ pub struct Layout {
     pub slices: usize,
     /// Steps that a slice can run without the spikes of the others.
     pub window: u32,
+    /// For each source, whether it keeps what it sends as a word for each channel, and not as a list.
+    pub is_dense: Vec<bool>,
     pub shapes: Vec<Shape>,
     pub fields: Vec<Buffer>,
     /// For each group.
@@ -141,6 +143,7 @@ impl Layout {
             lanes,
             slices,
             window: if slices > 1 { window } else { u32::MAX },
+            is_dense: (0..plan.sources.len()).map(|source| plan.is_private(source)).collect(),
             fields: plan.fields.iter().map(|field| place(field.group)).collect(),
             indices: (0..shapes.len()).map(&mut place).collect(),
             results: (0..shapes.len()).map(|group| [place(group), place(group)]).collect(),
@@ -197,7 +200,17 @@ fn choose(plan: &Plan, threads: usize, window: u32) -> Schedule {
 
 fn shape(plan: &Plan, group: GroupId, lanes: usize, slices: usize) -> Shape {
     let size = plan.groups[group].size;
-    let sliced = slices > 1 && plan.groups[group].kind == GroupKind::Population;
+    let sliced = slices > 1
+        && match plan.groups[group].kind {
+            GroupKind::Population => true,
+            GroupKind::Input(input) => {
+                let stimulus = &plan.sources[input].stimulus;
+                plan.is_private(input)
+                    && stimulus.images.is_empty()
+                    && stimulus.frames.iter().all(|frames| frames.width == 1)
+            }
+            _ => false,
+        };
     let rows = if sliced { size.div_ceil(slices).next_multiple_of(SLICE_ALIGN) } else { size };
     let lanes = if same_in_every_trial(plan, group) { 1 } else { lanes };
     Shape { size, sliced, rows, lanes, vectors: (rows * lanes).div_ceil(WIDTH) }
@@ -206,7 +219,7 @@ fn shape(plan: &Plan, group: GroupId, lanes: usize, slices: usize) -> Shape {
 fn same_in_every_trial(plan: &Plan, group: GroupId) -> bool {
     match plan.groups[group].kind {
         GroupKind::Trial | GroupKind::Population | GroupKind::Maps => false,
-        GroupKind::Input(input) if plan.sources[input].stimulus.per_trial => false,
+        GroupKind::Input(input) if plan.sources[input].stimulus.per_trial || plan.is_private(input) => false,
         GroupKind::Input(input) => match &plan.inputs[input] {
             Drive::Spikes => true,
             Drive::Computed(kernel) => !kernel.tape.loads().any(|slot| matches!(slot, Slot::Field(_))),

@@ -9,6 +9,7 @@ mod inputs;
 mod layout;
 mod learning;
 mod matrix;
+mod pending;
 mod poisson;
 mod program;
 mod slice;
@@ -16,6 +17,7 @@ mod sparse;
 mod spikes;
 mod store;
 mod sums;
+mod team;
 mod transmission;
 mod vector;
 
@@ -26,14 +28,16 @@ use fearless_simd::Level;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use self::layout::{Layout, WORTH_A_MEETING};
+use self::layout::Layout;
 use self::program::{Program, Workspace};
 use self::slice::Slice;
-use self::spikes::Spikes;
 use self::store::{Store, Weights};
 use super::{Engine, Item, Observations, Schedule, Span};
 use crate::error::{Error, Result};
 use crate::plan::{InitialWeights, Plan, Projection, Role};
+
+/// Threads take about as long to wake as to do this much work.
+const WORTH_WAKING: usize = 200_000;
 
 pub struct Cpu {
     shared: Shared,
@@ -172,10 +176,20 @@ impl Engine for Cpu {
             }
             return Ok(());
         }
-        if work >= WORTH_A_MEETING && self.packs.len() * shared.layout.slices > 1 {
-            self.pool.install(|| self.packs.par_iter_mut().for_each(|pack| pack.run(shared, common, span, true)));
+        let is_parallel = work >= WORTH_WAKING && threads > 1 && self.packs.len() * shared.layout.slices > 1;
+        let run = |pack: &mut Pack| {
+            pack.members(shared, common, span).for_each(|(slice, mut weights)| {
+                slice.run(shared, span, &mut weights);
+                slice.settle(&weights);
+            })
+        };
+        if shared.layout.slices > 1 {
+            let members = self.packs.iter_mut().flat_map(|pack| pack.members(shared, common, span)).collect();
+            team::run(shared, span, members, is_parallel.then_some(&self.pool));
+        } else if is_parallel {
+            self.pool.install(|| self.packs.par_iter_mut().for_each(run));
         } else {
-            self.packs.iter_mut().for_each(|pack| pack.run(shared, common, span, false));
+            self.packs.iter_mut().for_each(run);
         }
         self.packs.iter_mut().for_each(|pack| report(shared, &pack.trials, &mut pack.slices, span, seen));
         Ok(())
@@ -211,13 +225,18 @@ impl Pack {
         }
     }
 
-    fn run(&mut self, shared: &Shared, common: &Store, span: &Span, parallel: bool) {
+    /// Its slices, ready for a span.
+    fn members<'a>(
+        &'a mut self,
+        shared: &Shared,
+        common: &'a Store,
+        span: &Span,
+    ) -> impl Iterator<Item = (&'a mut Slice, Weights<'a>)> + use<'a> {
         let mode = &shared.plan.phases[span.phase].mode;
         if mode.is_batched || !mode.learns.contains(&true) {
             self.weights.settle(shared);
         }
-        let weights = self.weights.exclusive(common);
-        run_slices(shared, span, &mut self.slices, weights, parallel);
+        self.slices.iter_mut().zip(self.weights.exclusive(common))
     }
 
     /// Each thread runs some of the episodes on a copy of the state, and all read the one set of weights.
@@ -241,7 +260,7 @@ impl Pack {
             for (slice, tally) in (0..slices.len()).flat_map(|slice| tallies.iter().map(move |tally| (slice, tally))) {
                 slices[slice].arena[tally.clone()].fill(vector::Vector::ZERO);
             }
-            run_slices(shared, part, &mut slices, self.weights.shared(common), false);
+            team::run(shared, part, slices.iter_mut().zip(self.weights.shared(common)).collect(), None);
             slices
         };
         let copies: Vec<Vec<Slice>> = parts.par_iter().map(run_copy).collect();
@@ -252,31 +271,6 @@ impl Pack {
                     let sums = vector::words_mut(&mut slice.arena[tally.clone()]).iter_mut();
                     sums.zip(vector::words(&copy.arena[tally.clone()]))
                         .for_each(|(sum, more)| *sum = sum.wrapping_add(*more));
-                }
-            }
-        }
-    }
-}
-
-/// Runs the slices of a pack, which meet once a window to exchange their spikes.
-fn run_slices(shared: &Shared, span: &Span, slices: &mut [Slice], mut weights: Vec<Weights>, parallel: bool) {
-    let (plan, layout) = (&shared.plan, &shared.layout);
-    let mut all = Spikes::new(layout.lanes);
-    for window in span.pieces(layout.window, 1) {
-        let run = |(slice, weights): (&mut Slice, &mut Weights)| slice.run(shared, &window, weights);
-        if parallel && slices.len() > 1 {
-            slices.par_iter_mut().zip(&mut weights).for_each(run);
-        } else {
-            slices.iter_mut().zip(&mut weights).for_each(run);
-        }
-        let senders = plan.populations.iter().map(|population| population.source);
-        for source in senders.filter(|&source| layout.slices > 1 && plan.sources[source].max_delay > 0) {
-            for step in window.steps.clone() {
-                all.clear();
-                slices.iter().for_each(|slice| all.append(slice.sent[source].at(step, 0)));
-                for sent in slices.iter_mut().map(|slice| slice.sent[source].at_mut(step)) {
-                    sent.clear();
-                    sent.append(&all);
                 }
             }
         }

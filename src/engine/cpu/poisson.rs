@@ -1,12 +1,11 @@
 //! Draws Poisson counts, for the channels whose rate is above zero only.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, u32x16};
+use fearless_simd::{dispatch, f32x16, u32x16};
 
 use super::Shared;
 use super::layout::STRIDE;
 use super::program::Program;
-use super::spikes::Spikes;
 use super::vector::{self, Vector, WIDTH};
 use crate::plan::{Poisson, Threshold};
 
@@ -19,16 +18,15 @@ pub struct Generator {
     live: usize,
     /// The pair of steps whose random words are at hand.
     drawn: Option<u32>,
-    counts: Vec<Vector>,
 }
 
 impl Generator {
     /// After a reset, moves the thresholds of the channels that can fire to the front.
-    pub fn gather(&mut self, shared: &Shared, poisson: &Poisson, arena: &mut [Vector]) {
+    pub fn gather(&mut self, shared: &Shared, poisson: &Poisson, is_dense: bool, arena: &mut [Vector]) {
         let (layout, group) = (&shared.layout, poisson.draw.group);
         let (rows, lanes) = (layout.shapes[group].rows, layout.shapes[group].lanes);
         (self.live, self.drawn) = (rows * lanes, None);
-        let Threshold::Field(first) = poisson.thresholds[0] else { return };
+        let (Threshold::Field(first), false) = (poisson.thresholds[0], is_dense) else { return };
         let can_fire = vector::words(&arena[layout.range(first)]).chunks(lanes).take(rows).map(vector::any_set);
         let live: Vec<usize> = can_fire.enumerate().filter_map(|(row, can_fire)| can_fire.then_some(row)).collect();
         self.live = live.len() * lanes;
@@ -43,23 +41,23 @@ impl Generator {
         }
     }
 
-    pub fn send(
+    /// Leaves the counts in the order of the group's indices.
+    pub fn draw(
         &mut self,
         shared: &Shared,
         (poisson, draw): (&Poisson, &Program),
         arena: &mut [Vector],
         step: u32,
-        sent: &mut Spikes,
+        counts: &mut Vec<Vector>,
     ) {
         let (layout, group, vectors) = (&shared.layout, poisson.draw.group, self.live.div_ceil(WIDTH));
         if self.drawn.replace(step / 2) != Some(step / 2) {
             draw.run_on(shared.level, arena, std::slice::from_ref(&(0..vectors.div_ceil(STRIDE))));
         }
-        self.counts.resize(vectors, Vector::ZERO);
+        counts.resize(vectors, Vector::ZERO);
         let words = &arena[layout.results[group][step as usize % 2].range()][..vectors];
-        dispatch!(shared.level, simd => count(simd, shared, poisson, arena, words, &mut self.counts));
-        vector::words_mut(&mut self.counts)[self.live..].fill(0);
-        sent.collect(shared.level, &self.counts, &arena[layout.indices[group].range()], u32::MAX);
+        dispatch!(shared.level, simd => count(simd, shared, poisson, arena, words, counts));
+        vector::words_mut(counts)[self.live..].fill(0);
     }
 }
 
@@ -72,9 +70,24 @@ fn count<S: Simd>(
     words: &[Vector],
     counts: &mut [Vector],
 ) {
+    // Thresholds that all channels share, and that most blocks reach, are counted in registers.
+    const COMMON: u32 = u32::MAX / (BLOCK * WIDTH) as u32;
+    let mut common = [0; 32];
+    let shared_ones = poisson.thresholds.iter().map_while(|threshold| match *threshold {
+        Threshold::Constant(bits @ COMMON..) => Some(bits),
+        _ => None,
+    });
+    let skipped = common.iter_mut().zip(shared_ones).map(|(place, bits)| *place = bits).count();
     for (block, (words, counts)) in words.chunks(BLOCK).zip(counts.chunks_mut(BLOCK)).enumerate() {
         let zero = u32x16::splat(simd, 0);
-        for (rank, threshold) in poisson.thresholds.iter().enumerate() {
+        for (word, counts) in words.iter().zip(counts.iter_mut()).filter(|_| skipped > 0) {
+            let (word, mut count) = (word.words(simd), zero);
+            for threshold in &common[..skipped] {
+                count = word.simd_lt(*threshold).select(count + 1, count);
+            }
+            count.to_float::<f32x16<S>>().bitcast::<u32x16<S>>().store_array(&mut counts.0);
+        }
+        for (rank, threshold) in poisson.thresholds.iter().enumerate().skip(skipped) {
             let count = u32x16::splat(simd, ((rank + 1) as f32).to_bits());
             let constant;
             let (thresholds, mask) = match *threshold {

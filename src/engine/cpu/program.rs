@@ -13,19 +13,30 @@ use crate::plan::Kernel;
 /// In vectors.
 const BLOCK: usize = 32;
 
+/// Calls a macro with the operations that share a pass through memory. Each is rounded by itself.
+macro_rules! with_pairs {
+    ($then:ident) => {
+        $then! {
+            Mul Add, Add Add, Sub Mul, Add Mul, Mul Mul, Sub Add, Mul Sub, Add Sub, Sub Sub, Max Min, Min Mul, Add LessEqual,
+            RotateLeft Xor, IntAdd IntAdd, And IntLess, IntLess Or, IntLess IntSub, Or IntSub, And IntAdd, And Add,
+            ShiftRight Xor, ShiftRight Or, Less Select, LessEqual Select, IntLess Select
+        }
+    };
+}
+
 #[derive(Clone, Copy)]
 enum Code {
     Single(Op),
-    /// `a * b + c`, each rounded by itself.
-    MulAdd,
-    /// `rotate_left(a, b) ^ c`.
-    RotateXor,
+    /// The second takes the result of the first, on `a` and `b`, as its first operand, and `c` and `d` as its others.
+    Pair(Op, Op),
+    /// The same, with the result of the first as the second operand.
+    Swapped(Op, Op),
 }
 
 struct Instruction {
     code: Code,
     result: Buffer,
-    operands: [Buffer; 3],
+    operands: [Buffer; 4],
 }
 
 pub struct Program {
@@ -47,7 +58,7 @@ pub struct Workspace {
 }
 
 /// A node after pairing; `None` for a leaf, and for the first of a pair.
-type Step = Option<(Code, [Value; 3])>;
+type Step = Option<(Code, [Value; 4])>;
 
 impl Program {
     pub fn new(kernel: &Kernel, layout: &Layout, space: &mut Workspace) -> Self {
@@ -69,7 +80,7 @@ impl Program {
                 space.temporaries[space.temporaries.len() - 1]
             })
         };
-        let copy = |result, from| Instruction { code: Code::Single(Op::Or), result, operands: [from; 3] };
+        let copy = |result, from| Instruction { code: Code::Single(Op::Or), result, operands: [from; 4] };
         let mut is_temporary = vec![false; steps.len()];
         for (index, step) in steps.iter().enumerate() {
             if let (Node::Load(slot), Some(place), usize::MAX) = (tape.nodes[index], places[index], last_use[index])
@@ -161,6 +172,18 @@ fn place_invariants(kernel: &Kernel, layout: &Layout, space: &mut Workspace) -> 
     places
 }
 
+#[inline(always)]
+fn is_symmetric(op: Op) -> bool {
+    matches!(op, Op::Add | Op::Mul | Op::IntAdd | Op::And | Op::Or | Op::Xor)
+}
+
+fn is_pair(first: Op, second: Op) -> bool {
+    macro_rules! is_listed {
+        ($($first:ident $second:ident),*) => { matches!((first, second), $((Op::$first, Op::$second))|*) };
+    }
+    with_pairs!(is_listed)
+}
+
 /// Joins an operation to the one that alone uses it, which saves a pass through memory.
 fn pair(kernel: &Kernel, is_invariant: &[bool]) -> Vec<Step> {
     let nodes = &kernel.tape.nodes;
@@ -173,22 +196,23 @@ fn pair(kernel: &Kernel, is_invariant: &[bool]) -> Vec<Step> {
     kernel.tape.stores.iter().for_each(|(_, value)| uses[value.0] += 1);
     let mut steps: Vec<Step> = Vec::new();
     for node in nodes {
-        let Node::Apply(op, operands @ [x, y, _]) = *node else {
+        let Node::Apply(op, [x, y, z]) = *node else {
             steps.push(None);
             continue;
         };
-        let paired = [(x, y), (y, x)].into_iter().find_map(|(inner, other)| {
-            let (code, [a, b, _]) = match (op, nodes[inner.0]) {
-                (Op::Add, Node::Apply(Op::Mul, operands)) => (Code::MulAdd, operands),
-                (Op::Xor, Node::Apply(Op::RotateLeft, operands)) => (Code::RotateXor, operands),
-                _ => return None,
+        let joined = [(x, y, false), (y, x, true)].into_iter().find_map(|(inner, other, is_second)| {
+            let Some((Code::Single(first), [a, b, ..])) = steps[inner.0] else { return None };
+            let code = match op {
+                _ if !is_second || is_symmetric(op) => Code::Pair(first, op),
+                Op::Select => return None,
+                _ => Code::Swapped(first, op),
             };
-            (uses[inner.0] == 1 && !is_invariant[inner.0]).then(|| {
+            (uses[inner.0] == 1 && !is_invariant[inner.0] && is_pair(first, op)).then(|| {
                 steps[inner.0] = None;
-                (code, [a, b, other])
+                (code, [a, b, other, if op == Op::Select { z } else { other }])
             })
         });
-        steps.push(paired.or(Some((Code::Single(op), operands))));
+        steps.push(joined.or(Some((Code::Single(op), [x, y, z, z]))));
     }
     steps
 }
@@ -198,23 +222,28 @@ impl Instruction {
     /// Each of the instruction's buffers lies within `arena` in all strides that these positions start.
     #[inline(always)]
     unsafe fn sweep(&self, arena: *mut Vector, positions: Range<usize>) {
-        let [a, b, c] = self.operands;
         // Byte offsets spare the loop its shifts.
-        let pointer = |buffer: Buffer| (arena.wrapping_add(buffer.start), buffer.mask << 6);
-        let [result, a, b, c] = [pointer(self.result), pointer(a), pointer(b), pointer(c)];
+        let pointer = |buffer: &Buffer| (arena.wrapping_add(buffer.start), buffer.mask << 6);
+        let [result, a, b, c, d] = [
+            pointer(&self.result),
+            pointer(&self.operands[0]),
+            pointer(&self.operands[1]),
+            pointer(&self.operands[2]),
+            pointer(&self.operands[3]),
+        ];
         macro_rules! sweep {
-            (|$a:ident, $b:ident, $c:ident| $word:expr) => {{
+            (|$a:ident, $b:ident, $c:ident, $d:ident| $word:expr) => {{
                 let (mut offset, end) = (positions.start << 6, positions.end << 6);
                 while offset < end {
                     let at = |(start, mask): (*mut Vector, usize)| start.wrapping_byte_add(offset & mask);
-                    let [result, a, b, c] = [at(result), at(a), at(b), at(c)];
+                    let [result, a, b, c, d] = [at(result), at(a), at(b), at(c), at(d)];
                     for k in 0..STRIDE {
                         // SAFETY: the caller vouches for the bounds, and vectors are copied, so they may overlap.
-                        let (x, y, z) = unsafe { (*a.add(k), *b.add(k), *c.add(k)) };
+                        let (x, y, z, w) = unsafe { (*a.add(k), *b.add(k), *c.add(k), *d.add(k)) };
                         let vector = Vector::from_fn(
                             #[inline(always)]
                             |lane| {
-                                let ($a, $b, $c) = (x.0[lane], y.0[lane], z.0[lane]);
+                                let ($a, $b, $c, $d) = (x.0[lane], y.0[lane], z.0[lane], w.0[lane]);
                                 $word
                             },
                         );
@@ -225,18 +254,30 @@ impl Instruction {
                 }
             }};
         }
-        macro_rules! each_op {
-            ($($op:ident)*) => {
-                match self.code {
-                    $(Code::Single(Op::$op) => sweep!(|a, b, c| Op::$op.apply(a, b, c)),)*
-                    Code::MulAdd => sweep!(|a, b, c| Op::Add.apply(Op::Mul.apply(a, b, 0), c, 0)),
-                    Code::RotateXor => sweep!(|a, b, c| Op::RotateLeft.apply(a, b, 0) ^ c),
+        macro_rules! singles {
+            ($op:ident: $($name:ident)*) => {
+                match $op {
+                    $(Op::$name => sweep!(|a, b, c, _d| Op::$name.apply(a, b, c)),)*
                 }
             };
         }
-        each_op!(
-            Add Sub Mul Min Max Less LessEqual Select
-            IntAdd IntSub IntMul IntLess And Or Xor ShiftLeft ShiftRight RotateLeft
-        );
+        macro_rules! all {
+            ($($first:ident $second:ident),*) => {
+                match self.code {
+                    Code::Single(op) => singles!(op:
+                        Add Sub Mul Min Max Less LessEqual Select
+                        IntAdd IntSub IntMul IntLess And Or Xor ShiftLeft ShiftRight RotateLeft
+                    ),
+                    $(Code::Pair(Op::$first, Op::$second) => {
+                        sweep!(|a, b, c, d| Op::$second.apply(Op::$first.apply(a, b, 0), c, d))
+                    })*
+                    $(Code::Swapped(Op::$first, Op::$second) if !is_symmetric(Op::$second) && Op::$second != Op::Select => {
+                        sweep!(|a, b, c, _d| Op::$second.apply(c, Op::$first.apply(a, b, 0), 0))
+                    })*
+                    Code::Pair(..) | Code::Swapped(..) => unreachable!("only listed pairs are joined"),
+                }
+            };
+        }
+        with_pairs!(all);
     }
 }

@@ -120,9 +120,10 @@ impl Slice {
 
     fn reset(&mut self, shared: &Shared) {
         shared.programs.resets.iter().for_each(|program| program.run(shared.level, &mut self.arena));
-        for (drive, player) in shared.plan.inputs.iter().zip(&mut self.players) {
+        for ((drive, player), is_dense) in shared.plan.inputs.iter().zip(&mut self.players).zip(&shared.layout.is_dense)
+        {
             if let Drive::Poisson(poisson) = drive {
-                player.generator.gather(shared, poisson, &mut self.arena);
+                player.generator.gather(shared, poisson, *is_dense, &mut self.arena);
             }
         }
     }

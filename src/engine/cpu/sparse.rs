@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::Shared;
 use super::layout::Shape;
 use super::learning::{Factors, clamp, potentiated};
+use super::pending::Pending;
 use super::spikes::Spikes;
 use super::sums::{Sum, Summation, rounded, sum_exactly};
 use super::vector::{self, Vector};
@@ -56,6 +57,13 @@ impl Strengths {
     #[inline(always)]
     pub fn set(&self, place: usize, lane: usize, weight: u32) {
         self.cell(place, lane).store(weight, Relaxed);
+    }
+
+    /// Changes a weight where there is one lane.
+    #[inline(always)]
+    pub fn update(&self, place: usize, change: impl FnOnce(f32) -> u32) {
+        let cell = &self.words[place];
+        cell.store(change(f32::from_bits(cell.load(Relaxed))), Relaxed);
     }
 
     /// Takes the weights from `first` on out of `rows`, which have `lanes` words each.
@@ -135,7 +143,19 @@ impl<'a> Part<'a> {
     }
 
     /// `spikes` lists branches.
-    pub fn deliver(&self, spikes: &Spikes, fits_one_word: bool, scales: &[Vector], received: &mut [Vector]) {
+    pub fn deliver(
+        &self,
+        pending: Option<&mut Pending>,
+        spikes: &Spikes,
+        fits_one_word: bool,
+        scales: &[Vector],
+        received: &mut [Vector],
+    ) {
+        if let Some(pending) = pending {
+            dispatch!(self.shared.level, _simd => for branch in &spikes.rows {
+                pending.apply(self.weights, *branch as usize);
+            });
+        }
         dispatch!(self.shared.level, simd => with_targets!(&self.sparse.targets, list => {
             self.deliver_to(simd, list, spikes, fits_one_word, scales, received)
         }));
@@ -198,42 +218,64 @@ impl<'a> Part<'a> {
 
     /// Applies the whole rule to the synapses of some branches.
     pub fn learn_branches(&self, factors: &Factors, branches: &[u32]) {
-        let (source, target, bounds) = factors.words();
-        let lanes = self.weights.lanes;
-        with_targets!(&self.sparse.targets, list => for branch in branches.iter().map(|branch| *branch as usize) {
-            let places = self.places(list, branch);
-            for lane in 0..lanes {
-                let from = branch * factors.source_lanes + (lane & (factors.source_lanes - 1));
-                let (source, bounds) = (source.map(|factor| factor[from]), bounds.map(|bound| bound[lane]));
-                let cells = self.weights.words[places.start * lanes..places.end * lanes].chunks_exact(lanes);
-                for (neuron, cells) in list[places.clone()].iter().zip(cells) {
-                    let to = (neuron.index() - self.targets.start) * lanes + lane;
-                    let (weight, target) = (f32::from_bits(cells[lane].load(Relaxed)), target.map(|factor| factor[to]));
-                    cells[lane].store(Factors::updated::<true>(factors.is_soft, weight, source, target, bounds), Relaxed);
-                }
+        dispatch!(self.shared.level, _simd => with_targets!(&self.sparse.targets, list => for branch in branches {
+            let (branch, places) = (*branch as usize, self.places(list, *branch as usize));
+            match self.weights.lanes {
+                1 => self.learn_branch(factors, branch, &list[places.clone()], places.start, 0, 1),
+                lanes => (0..lanes).for_each(|lane| self.learn_branch(factors, branch, &list[places.clone()], places.start, lane, lanes)),
             }
-        });
+        }));
     }
 
-    /// Adds the `up` product to the synapses onto the targets that fired.
-    pub fn potentiate(&self, factors: &Factors, fired: &[u32]) {
+    /// The synapses onto `targets` start at the place `first`. They go in blocks, so that the rule itself is SIMD.
+    #[inline(always)]
+    fn learn_branch<T: Target>(
+        &self,
+        factors: &Factors,
+        branch: usize,
+        targets: &[T],
+        first: usize,
+        lane: usize,
+        lanes: usize,
+    ) {
+        const BLOCK: usize = 64;
+        let (source, [up, down], bounds) = factors.words();
+        let from = branch * factors.source_lanes + (lane & (factors.source_lanes - 1));
+        let (source, bounds, offset) =
+            ([source[0][from], source[1][from]], [bounds[0][lane], bounds[1][lane]], self.targets.start);
+        let (mut weights, mut ups, mut downs, down) = ([0.0; BLOCK], [0.0; BLOCK], [0.0; BLOCK], &down[..up.len()]);
+        for (targets, cells) in targets.chunks(BLOCK).zip(self.weights.words[first * lanes..].chunks(BLOCK * lanes)) {
+            let cells = &cells[..targets.len() * lanes];
+            for (k, (target, cells)) in targets.iter().zip(cells.chunks_exact(lanes)).enumerate().take(BLOCK) {
+                let to = (target.index() - offset) * lanes + lane;
+                (weights[k], ups[k], downs[k]) = (f32::from_bits(cells[lane].load(Relaxed)), up[to], down[to]);
+            }
+            let mut updated = [0; BLOCK];
+            for k in 0..BLOCK {
+                updated[k] = Factors::updated::<true>(factors.is_soft, weights[k], source, [ups[k], downs[k]], bounds);
+            }
+            cells.chunks_exact(lanes).zip(updated).for_each(|(cells, weight)| cells[lane].store(weight, Relaxed));
+        }
+    }
+
+    /// Adds the `up` product to the synapses onto the targets that fired, at once or through `pending`.
+    pub fn potentiate(&self, factors: &Factors, fired: &[u32], mut pending: Option<&mut Pending>) {
         let ([source, _], [target, _], bounds) = factors.words();
         let (columns, lanes) = (self.sparse.columns(), self.weights.lanes);
-        for neuron in fired.iter().map(|neuron| *neuron as usize) {
-            for lane in 0..lanes {
-                let (target, [low, high]) =
-                    (target[(neuron - self.targets.start) * lanes + lane], bounds.map(|bound| bound[lane]));
-                let source = &source[lane & (factors.source_lanes - 1)..];
-                for &[branch, place] in if target == 0.0 { &[] } else { columns.of(neuron) } {
-                    let (cell, up) = (
-                        self.weights.cell(place as usize, lane),
-                        mul(source[branch as usize * factors.source_lanes], target),
-                    );
-                    let weight = f32::from_bits(cell.load(Relaxed));
-                    cell.store(potentiated(factors.is_soft, weight, up, [low, high]), Relaxed);
-                }
+        dispatch!(self.shared.level, _simd => for (neuron, lane) in fired.iter().flat_map(|neuron| (0..lanes).map(|lane| (*neuron as usize, lane))) {
+            let (target, bounds) = (target[(neuron - self.targets.start) * lanes + lane], bounds.map(|bound| bound[lane]));
+            let column = if target == 0.0 { &[] } else { columns.of(neuron) };
+            if let Some(pending) = &mut pending {
+                pending.bounds = bounds;
+                pending.push(self.weights, column, |branch| mul(source[branch], target));
+                continue;
             }
-        }
+            for &[branch, place] in column {
+                let up = mul(source[branch as usize * factors.source_lanes + (lane & (factors.source_lanes - 1))], target);
+                let cell = self.weights.cell(place as usize, lane);
+                cell.store(potentiated(factors.is_soft, f32::from_bits(cell.load(Relaxed)), up, bounds), Relaxed);
+            }
+        });
     }
 
     /// Each word of the slice's targets, with its lane and the synapses onto it.

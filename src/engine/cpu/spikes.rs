@@ -30,11 +30,6 @@ impl Spikes {
         self.rows.is_empty()
     }
 
-    pub fn append(&mut self, other: &Self) {
-        self.rows.extend(&other.rows);
-        self.values.extend(&other.values);
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (usize, &[u32])> {
         self.rows.iter().map(|row| *row as usize).zip(self.values.chunks_exact(self.lanes))
     }

@@ -20,26 +20,28 @@ pub fn rounded(weight: f32, scale: f32) -> i32 {
     unsafe { (weight * scale).round_ties_even().to_int_unchecked() }
 }
 
+/// A scale is a power of two, so its exponent alone gives its inverse.
+#[inline(always)]
+pub fn quantum(scale: f32) -> f32 {
+    f32::from_bits(2 * ONE - scale.to_bits())
+}
+
 #[inline(always)]
 pub fn sum_exactly(arrivals: &impl Summation, fits_one_word: bool, scales: &[Vector], received: &mut [Vector]) {
-    // A scale is a power of two, so its exponent alone gives its inverse.
-    let quanta = |vector: usize| {
-        let scales = scales[vector & (scales.len() - 1)];
-        Vector::from_fn(|lane| 2 * ONE - scales.0[lane])
-    };
+    let scales_of = |vector: usize| scales[vector & (scales.len() - 1)];
     if fits_one_word {
         received.fill(Vector::ZERO);
         arrivals.add_up::<i32>(vector::reals(scales), bytemuck::cast_slice_mut(received));
         for (vector, sums) in received.iter_mut().enumerate() {
-            let (whole, quanta) = (*sums, quanta(vector));
-            *sums = Vector::from_fn(|lane| mul(whole.0[lane] as i32 as f32, quanta.real(lane)).to_bits());
+            let (whole, scales) = (*sums, scales_of(vector));
+            *sums = Vector::from_fn(|lane| mul(whole.0[lane] as i32 as f32, quantum(scales.real(lane))).to_bits());
         }
     } else {
         let mut sums = vec![0i64; received.len() * WIDTH];
         arrivals.add_up(vector::reals(scales), &mut sums);
         for (vector, (received, sums)) in received.iter_mut().zip(sums.as_chunks::<WIDTH>().0).enumerate() {
-            let quanta = quanta(vector);
-            *received = Vector::from_fn(|lane| mul(sum_to_f32(sums[lane]), quanta.real(lane)).to_bits());
+            let scales = scales_of(vector);
+            *received = Vector::from_fn(|lane| mul(sum_to_f32(sums[lane]), quantum(scales.real(lane))).to_bits());
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use super::Shared;
 use super::convolution::Kernel;
-use super::delivery::deliver;
+use super::delivery::{deliver, deliver_dense};
 use super::general::Learner;
 use super::learning::Factors;
+use super::pending::Pending;
 use super::slice::Slice;
 use super::sparse::Part;
 use super::spikes::{Ring, Spikes};
@@ -21,6 +22,7 @@ pub struct Inbox {
     released: Spikes,
     /// The branches whose eligibility is brought up to date.
     due: Spikes,
+    pending: Option<Pending>,
     /// Whether `received` is known to be all zero.
     silent: bool,
 }
@@ -32,6 +34,9 @@ impl Inbox {
             branches: Spikes::new(lanes(shared.plan.sources[projection.source].group)),
             released: Spikes::new(projection.release.as_ref().map_or(1, |release| lanes(release.kernel.group))),
             due: Spikes::new(projection.rule.as_ref().map_or(1, |rule| lanes(rule.source.kernel.group))),
+            pending: (projection.sparse().zip(projection.rule.as_ref()))
+                .filter(|_| shared.layout.lanes == 1)
+                .and_then(|(sparse, rule)| Pending::new(sparse, shared.layout.slices, rule.is_soft)),
             silent: true,
         }
     }
@@ -78,7 +83,15 @@ impl Slice {
             arrived = &inbox.released;
         }
         let received = layout.range(projection.received);
-        if !arrived.is_empty() {
+        if layout.is_dense[projection.source] {
+            let [received, scales] = self
+                .arena
+                .get_disjoint_mut([received.clone(), layout.range(projection.quantum.scale)])
+                .expect("fields do not overlap");
+            let (analog, sent) =
+                (shared.plan.sources[projection.source].analog, &self.players[projection.source].dense);
+            deliver_dense(shared, analog, sent, weights.matrix(index), scales, received);
+        } else if !arrived.is_empty() {
             let largest =
                 vector::words(&self.arena[layout.range(projection.quantum.largest)]).iter().fold(0, |a, b| a.max(*b));
             let per_pair = projection.sparse().map_or(1, |sparse| sparse.most_duplicates);
@@ -90,7 +103,13 @@ impl Slice {
                 (self.arena.get_disjoint_mut([received.clone(), layout.range(projection.quantum.scale)]))
                     .expect("fields do not overlap");
             if let Some(strengths) = weights.sparse(index) {
-                Part::new(shared, index, strengths, self.number).deliver(arrived, fits_one_word, scales, received);
+                Part::new(shared, index, strengths, self.number).deliver(
+                    inbox.pending.as_mut(),
+                    arrived,
+                    fits_one_word,
+                    scales,
+                    received,
+                );
             } else if let Some(convolution) = projection.convolution() {
                 let (kernel, source) = (
                     Kernel { convolution, weights: weights.matrix(index), spikes: arrived },
@@ -115,7 +134,8 @@ impl Slice {
     pub fn learn(&mut self, shared: &Shared, phase: &Phase, step: u32, weights: &mut Weights) {
         let (plan, layout) = (&shared.plan, &shared.layout);
         for (index, projection, rule) in plan.learning(&phase.mode) {
-            let arrived = arrivals(projection, &self.sent, &self.inboxes[index].branches, step);
+            let Inbox { branches, pending, .. } = &mut self.inboxes[index];
+            let arrived = arrivals(projection, &self.sent, branches, step);
             let fired = self.sent[plan.populations[projection.target].source].at(step, 0);
             let (lanes, update) = (layout.shapes[rule.source.kernel.group].lanes, rule.update(&phase.mode));
             if let Some(signal) = rule.signal {
@@ -142,7 +162,7 @@ impl Slice {
                     // Those branches have had this step's potentiation.
                     arrived.erase(vector::words_mut(&mut self.arena[layout.range(rule.source.up)]), lanes);
                 }
-                part.potentiate(&Factors::new(shared, rule, &self.arena), &fired.rows);
+                part.potentiate(&Factors::new(shared, rule, &self.arena), &fired.rows, pending.as_mut());
             } else if let Some(synapses) = weights.changing(index) {
                 synapses.learn(shared, (projection, rule), &self.arena, arrived, fired);
             }
@@ -150,8 +170,20 @@ impl Slice {
         }
     }
 
+    /// Applies the sparse potentiation that waits. A span ends with this, so that none of it outlives one.
+    pub fn settle(&mut self, weights: &Weights) {
+        for (index, inbox) in self.inboxes.iter_mut().enumerate() {
+            inbox
+                .pending
+                .iter_mut()
+                .zip(weights.sparse(index))
+                .for_each(|(pending, strengths)| pending.settle(strengths));
+        }
+    }
+
     pub fn close(&mut self, shared: &Shared, phase: &Phase, episode: &Episode, weights: &mut Weights) {
         let layout = &shared.layout;
+        self.settle(weights);
         for (index, _, rule) in shared.plan.learning(&phase.mode) {
             if rule.update(&phase.mode) != Update::Direct {
                 Learner::new(shared, index, rule, &self.arena, weights)
