@@ -56,9 +56,20 @@ impl<'a> Sheet<'a> {
             cells.truncate(cells.len() - cells.iter().rev().take_while(|cell| cell.is_empty()).count());
             if cells.is_empty() { gaps.push(line) } else { rows.push(Row { line, cells }) }
         }
-        let mut cells = rows.iter().flat_map(|row| &row.cells);
-        let has_points = cells.any(|cell| cell.contains('.') && cell.parse::<f64>().is_ok());
-        Ok(Self { path, rows, gaps, decimal_commas: !has_points && matches!(delimiter, Some(';' | '\t')) })
+        let cells = rows.iter().flat_map(|row| row.cells.iter().map(move |cell| (row.line, cell)));
+        let mut with_points = cells.filter(|(_, cell)| cell.contains('.') && cell.parse::<f64>().is_ok());
+        let first = with_points.clone().next();
+        if let Some((line, cell)) = first.filter(|_| delimiter == Some(';'))
+            && with_points.all(|(_, cell)| may_group_thousands(cell))
+        {
+            let message = format!(
+                "the point in {cell:?} could mark decimals or thousands; \
+                 save the file with no thousands separators, or with commas between the cells"
+            );
+            return Err(Error::data(format!("{}:{line}", path.display()), message));
+        }
+        let decimal_commas = first.is_none() && matches!(delimiter, Some(';' | '\t'));
+        Ok(Self { path, rows, gaps, decimal_commas })
     }
 
     fn fault(&self, row: &Row, message: impl Into<String>) -> Error {
@@ -84,6 +95,15 @@ impl<'a> Sheet<'a> {
         }
         Err(self.fault(row, format!("there are {found} cells here, but {expected} on line {}", first.line)))
     }
+}
+
+/// As in `12.500`, which is 12500 where spreadsheets end their cells at semicolons.
+fn may_group_thousands(cell: &str) -> bool {
+    let has_length = |digits: &str, lengths: std::ops::RangeInclusive<usize>| {
+        lengths.contains(&digits.len()) && digits.bytes().all(|digit| digit.is_ascii_digit())
+    };
+    (cell.trim_start_matches('-').split_once('.'))
+        .is_some_and(|(high, low)| has_length(high, 1..=3) && !high.starts_with('0') && has_length(low, 3..=3))
 }
 
 /// Rows of text above the numbers are titles and headings.

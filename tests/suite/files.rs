@@ -89,6 +89,7 @@ fn a_bad_row_is_named_with_its_cause() {
         ("time,neuron\n1,5,0\n", WEIGHTS, "spikes:2: there are 3 cells here, but 2 on line 1"),
         ("time,neuron,samples\n1,0,0\n", WEIGHTS, "is the column \"samples\" the `sample`?"),
         ("time,neuron,Time\n1,0,0\n", WEIGHTS, "spikes:1: there are two columns \"Time\""),
+        ("time;neuron\n1.000;0\n2.500;1\n", WEIGHTS, "spikes:2: the point in \"1.000\" could mark decimals or"),
         ("1,0\n", WEIGHTS, "spikes: no header names the columns"),
         (SPIKES, "0.5,0.25\n1,x\n3,1\n", "weights:2: \"x\" in column 2 is not a number"),
         (SPIKES, "0.5,0.25\n1\n3,1\n", "weights:2: column 2 is empty"),
