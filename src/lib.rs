@@ -26,8 +26,8 @@ pub mod model;
 mod plan;
 mod simulation;
 
-pub use engine::Schedule;
 pub use engine::gpu::{Adapter, adapters};
+pub use engine::{KernelTime, Schedule};
 pub use error::{Error, ModelError, Result};
 pub use io::OutputFolder;
 pub use model::Model;

@@ -1,14 +1,16 @@
 //! The commands and their arguments.
 
+mod bench;
 mod progress;
 
 use std::io::{Write, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser};
 use spikelet::{Engine, FixedPointSummary, Model, Options, OutputFolder, Schedule, Simulation};
 
+use self::bench::Bench;
 use self::progress::Bar;
 
 /// Simulates spiking neural networks on any GPU or on the CPU, with the same bits on both
@@ -31,6 +33,8 @@ pub enum Command {
         #[command(flatten)]
         job: Job,
     },
+    /// Time the standard workloads
+    Bench(Bench),
     /// List the adapters, their limits, and whether each passes the self-test
     Devices,
 }
@@ -40,6 +44,12 @@ pub struct Job {
     /// The model file
     #[arg(value_name = "MODEL.toml")]
     model: PathBuf,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Args)]
+struct Settings {
     /// Replace a key of the file, as in populations.out.size=1600
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -54,11 +64,11 @@ pub struct Job {
     schedule: Option<Schedule>,
 }
 
-impl Job {
-    fn load(&self, engine: Engine) -> Result<(Model, Options)> {
+impl Settings {
+    fn load(&self, model: &Path, engine: Engine) -> Result<(Model, Options)> {
         let mut options = Options::from(engine);
         (options.threads, options.adapter, options.schedule) = (self.threads, self.adapter.clone(), self.schedule);
-        Ok((Model::load_with(&self.model, &self.set)?, options))
+        Ok((Model::load_with(model, &self.set)?, options))
     }
 }
 
@@ -67,13 +77,14 @@ impl Command {
         match self {
             Self::Run { job, engine, out } => run(&job, engine, out),
             Self::Verify { job } => verify(&job),
+            Self::Bench(bench) => bench.execute(),
             Self::Devices => devices(),
         }
     }
 }
 
 fn run(job: &Job, engine: Engine, out: Option<PathBuf>) -> Result<()> {
-    let (model, options) = job.load(engine)?;
+    let (model, options) = job.settings.load(&job.model, engine)?;
     let mut simulation = Simulation::new(&model, &options)?;
     let name = job.model.file_stem().unwrap_or_default().to_string_lossy();
     let folder = out.map_or_else(|| OutputFolder::numbered("runs", &name), OutputFolder::claim)?;
@@ -119,7 +130,7 @@ fn show_fixed_point(report: &FixedPointSummary, out: &mut impl Write) -> std::io
 }
 
 fn verify(job: &Job) -> Result<()> {
-    let (model, options) = job.load(Engine::Auto)?;
+    let (model, options) = job.settings.load(&job.model, Engine::Auto)?;
     let checks = Bar::during(|bar| spikelet::verify(&model, &options, |progress| bar.show(progress)))?;
     for check in &checks {
         writeln!(stdout(), "{}: {}", check.backend, check.outcome)?;

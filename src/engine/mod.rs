@@ -2,12 +2,14 @@
 
 pub mod cpu;
 pub mod gpu;
+mod profile;
 pub mod reference;
 mod schedule;
 mod span;
 
 use std::ops::Range;
 
+pub use profile::{KernelTime, Profile};
 pub use schedule::Schedule;
 pub use span::{Observations, Span};
 
@@ -61,6 +63,9 @@ pub trait Engine: Send {
 
     /// How it walks the work, if it has a choice.
     fn schedule(&self) -> Option<Schedule>;
+
+    /// From now on, adds the time of each kernel to `profile`.
+    fn time_kernels(&mut self, profile: Profile) -> Result<()>;
 }
 
 /// Cuts an item's trials into runs whose words are few enough to hold at once.

@@ -23,7 +23,7 @@ pub use verify::{Check, Difference, Outcome, verify};
 
 use self::readout::Judge;
 use self::recorder::Recorder;
-use crate::engine::{self, Item, Observations, Span};
+use crate::engine::{self, Item, KernelTime, Observations, Profile, Span};
 use crate::error::{Error, Result};
 use crate::io::{self, Files, OutputFolder};
 use crate::model::{Model, ModelFile};
@@ -221,6 +221,14 @@ impl Simulation {
             }
         }
         self.into_results()
+    }
+
+    /// Takes all remaining steps with a clock on each kernel, which slows them. The slowest kernel comes first.
+    pub fn profile(mut self) -> Result<Vec<KernelTime>> {
+        let profile = Profile::default();
+        self.engine.time_kernels(profile.clone())?;
+        self.advance(self.remaining_steps())?;
+        Ok(profile.slowest_first())
     }
 
     /// Takes up to `budget` of the `wanted` steps, within one phase. Returns how many.

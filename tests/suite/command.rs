@@ -4,7 +4,9 @@
 
 use std::process::Command;
 
-use crate::support::{Project, has_gpu};
+use spikelet::Engine;
+
+use crate::support::{Project, has_gpu, run, shipped};
 
 const MODEL: &str = "dt = 1\nduration = 50\ninputs.x = { size = 8, poisson = 200 }\npopulations.out.size = 8
 projections.learn = { from = 'x', to = 'out', connect = 'others', weight = 0.1, plasticity.rule = 'stdp' }";
@@ -72,5 +74,41 @@ fn verify_and_devices_report_on_the_adapter() {
     ] {
         let (succeeded, printed) = spikelet(&project, arguments, None);
         assert!(succeeded == succeeds && printed.contains(&expected), "{arguments}: {printed}");
+    }
+}
+
+/// The one line that `bench --json` prints for a shortened workload.
+fn bench(arguments: &str) -> serde_json::Value {
+    let (succeeded, output) = spikelet(&Project::new(""), &format!("bench --json {arguments}"), None);
+    assert!(succeeded, "{output}");
+    serde_json::from_str(output.lines().find(|line| line.starts_with('{')).unwrap()).unwrap()
+}
+
+fn calls(line: &serde_json::Value, kernel: &str) -> Option<u64> {
+    line["kernels"].as_array()?.iter().find(|found| found["name"] == kernel)?["calls"].as_u64()
+}
+
+#[test]
+fn bench_needs_no_files_and_reports_the_median_and_the_digest() {
+    let line = bench("trials --runs 3 --engine cpu --profile --set trials=1");
+    assert_eq!(line["digest"], run(&shipped("workloads/trials.toml", &["trials=1"]), Engine::Cpu).summary.digest);
+    let mut times: Vec<f64> = serde_json::from_value(line["each_loop_seconds"].clone()).unwrap();
+    times.sort_by(f64::total_cmp);
+    assert_eq!((times.len(), line["loop_seconds"].as_f64()), (3, Some(times[1])));
+    assert!(line["peak_bytes"].as_u64() > Some(1 << 20));
+    assert_eq!(calls(&line, "learn"), Some(20_000));
+
+    let (succeeded, table) = spikelet(&Project::new(""), "bench mnist coba --runs 1 --set duration=5", None);
+    assert!(succeeded, "{table}");
+    assert_eq!(Vec::from_iter(table.lines().flat_map(|line| line.split(' ').next())), ["workload", "mnist", "coba"]);
+    assert!(!spikelet(&Project::new(""), "bench coba --set duration=-1", None).0);
+}
+
+#[test]
+fn a_gpu_runs_many_trials_in_at_most_a_dispatch_for_each_episode() {
+    if has_gpu() {
+        let line = bench("trials --runs 1 --engine gpu --profile --set episodes=20");
+        assert_eq!(line["kernels"].as_array().map(Vec::len), Some(1));
+        assert!((1..=20).contains(&calls(&line, "episodes").unwrap()), "{line}");
     }
 }

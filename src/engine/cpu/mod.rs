@@ -15,6 +15,7 @@ mod program;
 mod slice;
 mod sparse;
 mod spikes;
+mod stopwatch;
 mod store;
 mod sums;
 mod team;
@@ -32,7 +33,7 @@ use self::layout::Layout;
 use self::program::{Program, Workspace};
 use self::slice::Slice;
 use self::store::{Store, Weights};
-use super::{Engine, Item, Observations, Schedule, Span};
+use super::{Engine, Item, Observations, Profile, Schedule, Span};
 use crate::error::{Error, Result};
 use crate::plan::{InitialWeights, Plan, Projection, Role};
 
@@ -56,6 +57,7 @@ struct Shared {
     programs: Programs,
     /// For each projection.
     slice_starts: Vec<Vec<u32>>,
+    profile: Option<Profile>,
 }
 
 /// The plan's tapes, ready to run.
@@ -128,7 +130,7 @@ impl Cpu {
             projection.sparse().map_or(Vec::new(), |sparse| sparse::slice_starts(sparse, shape, layout.slices))
         };
         let slice_starts = pool.install(|| plan.projections.iter().map(starts).collect());
-        let shared = Shared { plan, level, layout, workspace, programs, slice_starts };
+        let shared = Shared { plan, level, layout, workspace, programs, slice_starts, profile: None };
         let state = shared.workspace.arena.vectors * size_of::<vector::Vector>() * shared.layout.slices;
         let packs = shared.plan.trials.div_ceil(shared.layout.lanes) as f64;
         let [own, common] = [false, true].map(|is_common| Store::bytes(&shared, is_common));
@@ -156,6 +158,11 @@ impl Cpu {
 }
 
 impl Engine for Cpu {
+    fn time_kernels(&mut self, profile: Profile) -> Result<()> {
+        self.shared.profile = Some(profile);
+        Ok(())
+    }
+
     fn draw_weights(&mut self) -> Result<()> {
         let draw = |slices: &mut [Slice], Store { matrices, sparse, .. }: &mut Store| {
             slices.par_iter_mut().zip(matrices).for_each(|(slice, own)| slice.draw_weights(&self.shared, own, sparse));

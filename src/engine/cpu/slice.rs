@@ -8,6 +8,7 @@ use super::layout::STRIDE;
 use super::learning::Synapses;
 use super::sparse::Strengths;
 use super::spikes::{Ring, Spikes};
+use super::stopwatch::Stopwatch;
 use super::store::Weights;
 use super::transmission::Inbox;
 use super::vector::{self, Vector, WIDTH};
@@ -83,7 +84,7 @@ impl Slice {
     }
 
     pub fn run(&mut self, shared: &Shared, span: &Span, weights: &mut Weights) {
-        let phase = &shared.plan.phases[span.phase];
+        let (phase, mut watch) = (&shared.plan.phases[span.phase], Stopwatch::start(shared.profile.as_ref()));
         for episode in span.episodes {
             for (buffer, word) in shared.layout.timed.iter().zip(&episode.timed) {
                 buffer.fill(&mut self.arena, *word);
@@ -92,17 +93,23 @@ impl Slice {
             if span.begin {
                 self.reset(shared);
             }
+            watch.lap("begin");
             for step in span.steps.clone() {
                 shared.layout.step.fill(&mut self.arena, step);
                 self.send_inputs(shared, span.phase, step);
+                watch.lap("inputs");
                 for &population in shared.plan.levels.iter().flatten() {
                     for &projection in &shared.plan.populations[population].incoming {
                         self.receive(shared, projection, step, phase.mode.learns[projection], weights);
                     }
+                    watch.lap("deliver");
                     self.integrate_and_fire(shared, population, step, phase.mode.is_frozen[population]);
+                    watch.lap("integrate");
                 }
                 self.learn(shared, phase, step, weights);
+                watch.lap("learn");
                 self.observe(shared, span.phase, Some(step));
+                watch.lap("record");
             }
             let carryovers = || {
                 shared.plan.carryovers(&phase.mode).filter_map(|(index, _)| shared.programs.carryovers[index].as_ref())
@@ -114,6 +121,7 @@ impl Slice {
             if span.close {
                 self.close(shared, phase, episode, weights);
                 carryovers().for_each(|[_, closing]| closing.run(shared.level, &mut self.arena));
+                watch.lap("close");
             }
         }
     }

@@ -8,6 +8,7 @@ use rayon::ThreadPool;
 use super::Shared;
 use super::slice::Slice;
 use super::spikes::Spikes;
+use super::stopwatch::Stopwatch;
 use super::store::Weights;
 use crate::engine::Span;
 
@@ -72,7 +73,9 @@ pub fn run(shared: &Shared, span: &Span, members: Vec<(&mut Slice, Weights)>, po
             if senders.is_empty() {
                 continue;
             }
+            let mut watch = Stopwatch::start(shared.profile.as_ref());
             barrier.wait((turn + 1) * threads);
+            watch.lap("wait for other slices");
             for (number, (slice, _)) in share.iter_mut() {
                 for outbox in &outboxes[*number - slice.number..][..layout.slices] {
                     let outbox = outbox[turn % 2].0.read().unwrap_or_else(PoisonError::into_inner);

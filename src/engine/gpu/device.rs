@@ -102,7 +102,9 @@ impl Device {
     }
 
     fn request(found: &Found) -> std::result::Result<Self, wgpu::RequestDeviceError> {
-        let descriptor = wgpu::DeviceDescriptor { required_limits: found.handle.limits(), ..Default::default() };
+        let required_features = found.handle.features() & wgpu::Features::TIMESTAMP_QUERY;
+        let descriptor =
+            wgpu::DeviceDescriptor { required_features, required_limits: found.handle.limits(), ..Default::default() };
         let (device, queue) = pollster::block_on(found.handle.request_device(&descriptor))?;
         let fault = Arc::new(Mutex::new(None));
         let note = |fault: Arc<Mutex<Option<String>>>| {

@@ -16,6 +16,7 @@ mod stages;
 mod synaptic_tasks;
 mod tape;
 mod teams;
+mod timer;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,8 +30,9 @@ use self::layout::Layout;
 use self::pace::Pace;
 use self::program::Program;
 use self::script::{LOOPS_CUT, STEPS_DONE, Script};
-use self::shader::{Shader, When};
-use super::{Engine, Item, Observations, Schedule, Span};
+use self::shader::{Entry, Shader, When};
+use self::timer::Timer;
+use super::{Engine, Item, Observations, Profile, Schedule, Span};
 use crate::error::{Error, Result};
 use crate::plan::{Mode, Phase, Plan};
 
@@ -48,6 +50,7 @@ pub struct Gpu {
     episodes: Vec<Program>,
     /// For each phase.
     paces: Vec<Pace>,
+    profile: Option<Profile>,
 }
 
 /// A way to run a plan on a device, before anything is made on it.
@@ -128,42 +131,53 @@ impl Gpu {
         let buffers = device.checked(|| Ok(Buffers::new(&device, &plan, &layout, &paces)))?;
         let compile = |shader| Program::compile(&device, &buffers.pipeline_layout, shader);
         let (setup, episodes) = device.checked(|| Ok((compile(setup), episodes.into_iter().map(compile).collect())))?;
-        Ok(Self { device, plan, layout, buffers, setup, episodes, paces })
+        Ok(Self { device, plan, layout, buffers, setup, episodes, paces, profile: None })
     }
 
-    /// Encodes one pass, in which each of `dispatches` launches the entry points that are `due` for it.
+    /// Each of `dispatches` launches the entry points that are `due` for it: all in one pass, unless they are timed.
     fn encode(
         &self,
         wave: &Wave,
         program: &Program,
         dispatches: &[Dispatch],
         due: impl Fn(&Dispatch, When) -> bool,
+        timer: Option<&mut Timer>,
     ) -> wgpu::CommandEncoder {
         let mut uniforms = vec![0; dispatches.len() * Dispatch::STRIDE];
-        let mut encoder = self.device.device.create_command_encoder(&Default::default());
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        for (index, dispatch) in dispatches.iter().enumerate() {
+        for (dispatch, room) in dispatches.iter().zip(uniforms.chunks_mut(Dispatch::STRIDE)) {
             let uniform = [Dispatch { two: 2, trials: wave.trials.len() as u32, ..*dispatch }];
             let words: &[u32] = bytemuck::cast_slice(&uniform);
-            uniforms[index * Dispatch::STRIDE..][..words.len()].copy_from_slice(words);
-            for (entry, pipeline) in program.launches.iter().filter(|(entry, _)| due(dispatch, entry.when)) {
-                let workgroups =
-                    (self.layout.trials * dispatch.replicas as usize * entry.invocations).div_ceil(entry.workgroup);
-                let rows = workgroups.div_ceil(MAX_WORKGROUPS_IN_A_ROW);
-                pass.set_pipeline(pipeline);
-                pass.set_bind_group(0, &wave.bindings[entry.bank], &[(4 * index * Dispatch::STRIDE) as u32]);
-                pass.dispatch_workgroups(workgroups.div_ceil(rows) as u32, rows as u32, 1);
-            }
+            room[..words.len()].copy_from_slice(words);
         }
-        drop(pass);
         self.device.upload(&self.buffers.dispatches, 0, &uniforms);
+        let launches =
+            (0..dispatches.len()).flat_map(|index| program.launches.iter().map(move |launch| (index, launch)));
+        let launches = launches.filter(|(index, (entry, _))| due(&dispatches[*index], entry.when));
+        let launch = |pass: &mut wgpu::ComputePass, index: usize, (entry, pipeline): &(Entry, _)| {
+            let invocations = self.layout.trials * dispatches[index].replicas as usize * entry.invocations;
+            let workgroups = invocations.div_ceil(entry.workgroup);
+            let rows = workgroups.div_ceil(MAX_WORKGROUPS_IN_A_ROW);
+            pass.set_pipeline(pipeline);
+            pass.set_bind_group(0, &wave.bindings[entry.bank], &[(4 * index * Dispatch::STRIDE) as u32]);
+            pass.dispatch_workgroups(workgroups.div_ceil(rows) as u32, rows as u32, 1);
+        };
+        let mut encoder = self.device.device.create_command_encoder(&Default::default());
+        if let Some(timer) = timer {
+            launches
+                .for_each(|(index, one)| launch(&mut timer.pass(&self.device, &mut encoder, one.0.kernel), index, one));
+        } else {
+            let mut pass = encoder.begin_compute_pass(&Default::default());
+            launches.for_each(|(index, one)| launch(&mut pass, index, one));
+        }
         encoder
     }
 
     fn set_up(&self, when: When, replicas: usize) {
         let dispatch = Dispatch { replicas: replicas as u32, end_episode: u32::MAX, ..Dispatch::default() };
         for wave in &self.buffers.waves {
-            self.device.queue.submit([self.encode(wave, &self.setup, &[dispatch], |_, entry| entry == when).finish()]);
+            self.device
+                .queue
+                .submit([self.encode(wave, &self.setup, &[dispatch], |_, entry| entry == when, None).finish()]);
         }
     }
 
@@ -193,10 +207,14 @@ impl Gpu {
                 });
                 let (staging, bytes) =
                     (in_flight.as_ref().map_or(0, |last| 1 - last.staging), 4 * script.output_words as u64);
-                let mut encoder = self.encode(wave, program, dispatches, Dispatch::is_due);
+                let mut timer = self.profile.as_ref().map(|_| Timer::default());
+                let mut encoder = self.encode(wave, program, dispatches, Dispatch::is_due, timer.as_mut());
                 encoder.copy_buffer_to_buffer(&buffers.output, 0, &buffers.staging[staging], 0, bytes);
                 encoder.clear_buffer(&buffers.output, 0, Some(bytes));
                 let submission = self.device.queue.submit([encoder.finish()]);
+                if let Some((timer, profile)) = timer.zip(self.profile.as_ref()) {
+                    timer.report(&self.device, profile)?;
+                }
                 let next = InFlight {
                     submission,
                     staging,
@@ -261,5 +279,13 @@ impl Engine for Gpu {
 
     fn schedule(&self) -> Option<Schedule> {
         Some(self.layout.schedule)
+    }
+
+    fn time_kernels(&mut self, profile: Profile) -> Result<()> {
+        if !self.device.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+            return Err(self.device.error("it has no timestamp queries, so its kernels cannot be timed"));
+        }
+        self.profile = Some(profile);
+        Ok(())
     }
 }

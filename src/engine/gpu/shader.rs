@@ -25,6 +25,8 @@ pub enum When {
 
 pub struct Entry {
     pub name: String,
+    /// Its name in a profile.
+    pub kernel: &'static str,
     pub when: When,
     pub bank: usize,
     /// For each lane.
@@ -44,7 +46,8 @@ impl Shader {
     pub fn setup(plan: &Plan, layout: &Layout) -> Self {
         let mut library = Library::new(plan, layout, &plan.phases[0].mode, false);
         let stages = library.setup();
-        separate(library, [When::Draw, When::Fork, When::Join].into_iter().zip(stages))
+        let stages = [When::Draw, When::Fork, When::Join].into_iter().zip(stages);
+        separate(library, stages.map(|(when, stage)| (when, "set up", stage)))
     }
 
     pub fn episodes(plan: &Plan, layout: &Layout, mode: &Mode) -> Self {
@@ -54,14 +57,14 @@ impl Shader {
             Schedule::Thread => one_thread(library, &stages),
             Schedule::Workgroup => one_workgroup(library, &stages),
             _ => {
-                let steps = stages.step.into_iter().map(|stage| (When::Step, stage));
+                let steps = stages.step.into_iter().map(|(kernel, stage)| (When::Step, kernel, stage));
                 separate(
                     library,
-                    [(When::Begin, stages.begin)]
+                    [(When::Begin, "begin", stages.begin)]
                         .into_iter()
                         .chain(steps)
-                        .chain([(When::End, stages.end)])
-                        .chain(stages.close.into_iter().map(|stage| (When::Close, stage))),
+                        .chain([(When::End, "end", stages.end)])
+                        .chain(stages.close.into_iter().map(|stage| (When::Close, "close", stage))),
                 )
             }
         }
@@ -84,9 +87,9 @@ fn entry_point(name: &str, workgroup: usize, body: &str) -> String {
 }
 
 /// An entry point for each stage and bank, with an invocation for each element of each task.
-fn separate(library: Library, stages: impl Iterator<Item = (When, Stage)>) -> Shader {
+fn separate(library: Library, stages: impl Iterator<Item = (When, &'static str, Stage)>) -> Shader {
     let (mut source, mut entries) = (library.text, Vec::new());
-    for (when, mut stage) in stages {
+    for (when, kernel, mut stage) in stages {
         stage.retain(|task| task.elements > 0);
         stage.sort_by_key(|task| task.bank);
         for tasks in stage.chunk_by(|a, b| a.bank == b.bank) {
@@ -103,7 +106,7 @@ fn separate(library: Library, stages: impl Iterator<Item = (When, Stage)>) -> Sh
             );
             let name = format!("stage_{}", entries.len());
             source += &entry_point(&name, SMALL_WORKGROUP, &body);
-            entries.push(Entry { name, when, bank: tasks[0].bank, invocations, workgroup: SMALL_WORKGROUP });
+            entries.push(Entry { name, kernel, when, bank: tasks[0].bank, invocations, workgroup: SMALL_WORKGROUP });
         }
     }
     Shader { source, entries, loops: [0; 2] }
@@ -112,7 +115,7 @@ fn separate(library: Library, stages: impl Iterator<Item = (When, Stage)>) -> Sh
 /// The loops over episodes and steps. `write` gives the code of a stage and its most loop iterations.
 fn episode_loop(stages: &Stages, lane: &str, write: impl Fn(&Stage) -> (String, usize)) -> (String, [usize; 2]) {
     let ((begin, begin_loops), (end, end_loops)) = (write(&stages.begin), write(&stages.end));
-    let (step, step_loops): (String, Vec<usize>) = stages.step.iter().map(&write).unzip();
+    let (step, step_loops): (String, Vec<usize>) = stages.step.iter().map(|(_, stage)| write(stage)).unzip();
     let (close, close_loops): (String, Vec<usize>) = stages.close.iter().map(&write).unzip();
     let code = format!(
         "for (var first = dispatch.first_episode; enter({lane}, first); first += dispatch.replicas) {{
@@ -128,13 +131,14 @@ fn episode_loop(stages: &Stages, lane: &str, write: impl Fn(&Stage) -> (String, 
 }
 
 fn looping(library: Library, body: &str, loops: [usize; 2], invocations: usize, workgroup: usize) -> Shader {
-    let entry = Entry { name: "episodes".into(), when: When::Always, bank: 0, invocations, workgroup };
+    let entry =
+        Entry { name: "episodes".into(), kernel: "episodes", when: When::Always, bank: 0, invocations, workgroup };
     Shader { source: library.text + &entry_point(&entry.name, workgroup, body), entries: vec![entry], loops }
 }
 
 /// A workgroup for each lane, whose members meet after each stage.
 fn one_workgroup(library: Library, stages: &Stages) -> Shader {
-    let widest = stages.step.iter().flatten().map(|task| task.elements).fold(0, usize::max);
+    let widest = stages.step.iter().flat_map(|(_, stage)| stage).map(|task| task.elements).fold(0, usize::max);
     let size = if widest <= SMALL_WORKGROUP { SMALL_WORKGROUP } else { LARGE_WORKGROUP };
     let (body, loops) = episode_loop(stages, "group", |stage| {
         let call = |Task { function, elements, .. }: &Task| match *elements <= size {

@@ -20,7 +20,8 @@ pub type Stage = Vec<Task>;
 
 pub struct Stages {
     pub begin: Stage,
-    pub step: Vec<Stage>,
+    /// Each with its name in a profile.
+    pub step: Vec<(&'static str, Stage)>,
     pub end: Stage,
     pub close: Vec<Stage>,
 }
@@ -50,11 +51,11 @@ impl Library<'_> {
             plan.resets.iter().map(|k| self.task(plan.groups[k.group].size, &self.tape(k))).collect();
         begin.push(self.task(1, &self.empty_lists("0u")));
 
-        let mut step = vec![(0..plan.inputs.len()).map(|input| self.input(input)).collect()];
+        let mut step = vec![("inputs", Stage::from_iter((0..plan.inputs.len()).map(|input| self.input(input))))];
         for level in &plan.levels {
             let mut stages: [Stage; 6] = Default::default();
             level.iter().for_each(|&population| self.population(population, &mut stages));
-            step.extend(stages);
+            step.extend(["release", "refresh", "deliver", "integrate", "claim", "fire"].into_iter().zip(stages));
         }
         let contests = plan.populations.iter().enumerate().filter(|(_, p)| p.competes());
         let contests: String = contests.map(|(index, _)| format!("end_contest(population_{index}); ")).collect();
@@ -93,8 +94,8 @@ impl Library<'_> {
             };
             stage.push(self.task(field.size, &body));
         }
-        step.extend([traces, learning]);
-        step.retain(|stage: &Stage| !stage.is_empty());
+        step.extend([("traces and recording", traces), ("learn", learning)]);
+        step.retain(|(_, stage)| !stage.is_empty());
         let close = [weights_close, neurons_close].into_iter().filter(|stage| !stage.is_empty()).collect();
         Stages { begin, step, end, close }
     }

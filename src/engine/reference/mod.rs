@@ -83,6 +83,10 @@ impl Trial {
 }
 
 impl Engine for Reference {
+    fn time_kernels(&mut self, _: super::Profile) -> Result<()> {
+        Err(crate::Error::Usage("the `reference` engine has no kernels to time; profile `cpu` or `gpu`".into()))
+    }
+
     fn draw_weights(&mut self) -> Result<()> {
         let (plan, episode) = (&*self.plan, self.plan.episode(0, 0));
         for (number, trial) in self.trials.iter_mut().enumerate() {
