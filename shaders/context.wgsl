@@ -17,8 +17,8 @@
 // For each trial, the changes of its weights that wait.
 @group(0) @binding(7) var<storage, read_write> changes: array<atomic<u32>>;
 
-// `size` words for each lane.
-struct Region { start: u32, size: u32 }
+// `size` words for each lane. The steps take turns with it and with `spares` more that follow it.
+struct Region { start: u32, size: u32, spares: u32 }
 
 var<private> lane: u32;
 var<private> trial: u32;
@@ -43,7 +43,7 @@ fn enter(my_lane: u32, first_replica_episode: u32) -> bool {
 // Neighbouring invocations get neighbouring words, whether they are a trial's neurons or many trials.
 fn address(region: Region, lanes: u32, own_lane: u32, element: u32) -> u32 {
     let within = select(own_lane * region.size + element, element * lanes + own_lane, TRIALS_ADJACENT);
-    return region.start * lanes + within;
+    return (region.start + step_number % (region.spares + 1u) * region.size) * lanes + within;
 }
 
 fn state_at(region: Region, element: u32) -> u32 { return address(region, LANES, lane, element); }

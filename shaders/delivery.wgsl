@@ -104,7 +104,7 @@ fn deliver_values_one_to_one(synapses: Synapses, column: u32) {
 
 // Keeps what a target received in a ring of consecutive fields, and hands it what was there before.
 fn echo(synapses: Synapses, first: Region, turn: u32, heard: Region, neuron: u32) {
-    let slot = Region(first.start + turn * first.size, first.size);
+    let slot = Region(first.start + turn * first.size, first.size, 0u);
     store(heard, neuron, load(slot, neuron));
     store(slot, neuron, load(synapses.received, neuron));
 }

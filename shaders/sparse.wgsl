@@ -18,6 +18,9 @@ struct Wires {
     // The synapses by target: where each target's start, and a branch and a synapse for each.
     columns_at: u32,
     entries_at: u32,
+    // Where each branch's part for each slice of targets starts.
+    parts_at: u32,
+    slices: u32,
 }
 
 fn target_of(wires: Wires, synapse: u32) -> u32 {
@@ -67,15 +70,20 @@ fn learn_branches(synapses: Synapses, rule: Rule, element: u32) {
     }
 }
 
-// Some synapses of a share of the targets that fired. It leaves the branches that arrived to `learn_branches`.
+// Every `width`th synapse onto a target that fired. It leaves out the branches that arrived, which have their own pass.
+fn learn_column(synapses: Synapses, rule: Rule, neuron: u32, first: u32, width: u32) {
+    let count = fan_in(synapses, neuron);
+    for (var index = first; index < count; index += width) {
+        let entry = column_entry(synapses, neuron, index);
+        if awaits_potentiation(rule, entry.branch) { learn(synapses, rule, entry.synapse, entry.branch, neuron); }
+    }
+}
+
+// Some synapses of a share of the targets that fired.
 fn learn_sparse_columns(synapses: Synapses, rule: Rule, shares: u32, element: u32) {
     let spikes = listed_count(rule.targets, 0u);
-    for (var position = element / synapses.wires.width; position < spikes; position += shares) {
-        let neuron = listed_neuron(rule.targets, 0u, position);
-        let count = fan_in(synapses, neuron);
-        for (var index = element % synapses.wires.width; index < count; index += synapses.wires.width) {
-            let entry = column_entry(synapses, neuron, index);
-            if awaits_potentiation(rule, entry.branch) { learn(synapses, rule, entry.synapse, entry.branch, neuron); }
-        }
+    let width = synapses.wires.width;
+    for (var position = element / width; position < spikes; position += shares) {
+        learn_column(synapses, rule, listed_neuron(rule.targets, 0u, position), element % width, width);
     }
 }

@@ -36,7 +36,7 @@ fn listed_neuron(source: Source, delay: u32, position: u32) -> u32 {
     return load(source.lists, (step_number - delay) % source.lengths.size * source.size + position);
 }
 
-// The ring has one slot more than the longest delay needs, so nothing still reads the one that is emptied.
+// The ring has a window more than the longest delay needs, so nothing still reads a slot that is emptied.
 fn empty_list(source: Source, for_step: u32) {
     clear_tally(source.lengths, for_step % source.lengths.size);
 }

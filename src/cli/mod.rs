@@ -59,7 +59,7 @@ struct Settings {
     /// Part of the name of the adapter to use
     #[arg(long, value_name = "NAME")]
     adapter: Option<String>,
-    /// plain, workgroup or thread for gpu; neurons, slices or trials for cpu [default: the likely fastest]
+    /// plain, window, workgroup or thread for gpu; neurons, slices or trials for cpu [default: the likely fastest]
     #[arg(long, value_name = "NAME")]
     schedule: Option<Schedule>,
 }

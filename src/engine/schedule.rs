@@ -14,6 +14,8 @@ use crate::error::Error;
 pub enum Schedule {
     /// GPU: one dispatch for each stage of each step.
     Plain,
+    /// GPU: two dispatches for all the steps of the shortest delay.
+    Window,
     /// GPU: a workgroup runs many steps of one trial.
     Workgroup,
     /// GPU: a thread runs many steps of one small trial.
@@ -28,11 +30,12 @@ pub enum Schedule {
 
 impl Schedule {
     /// Every schedule.
-    pub const ALL: [Self; 6] = [Self::Plain, Self::Workgroup, Self::Thread, Self::Neurons, Self::Slices, Self::Trials];
+    pub const ALL: [Self; 7] =
+        [Self::Plain, Self::Window, Self::Workgroup, Self::Thread, Self::Neurons, Self::Slices, Self::Trials];
 
     /// Whether it belongs to the `gpu` engine, and not to `cpu`.
     pub fn is_for_gpu(self) -> bool {
-        matches!(self, Self::Plain | Self::Workgroup | Self::Thread)
+        matches!(self, Self::Plain | Self::Window | Self::Workgroup | Self::Thread)
     }
 
     pub(crate) fn refuse(self, reason: &str) -> Error {

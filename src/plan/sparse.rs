@@ -107,6 +107,20 @@ impl Sparse {
         with_targets!(&self.targets, list => list[place].index())
     }
 
+    /// Where each slice's part of each branch starts, and then the end of the last.
+    pub fn part_starts(&self, slices: usize, first_target: impl Fn(usize) -> usize + Sync) -> Vec<u32> {
+        let mut starts = vec![self.len() as u32; slices * self.branches() + 1];
+        starts.par_chunks_exact_mut(slices).take(self.branches()).enumerate().for_each(|(branch, starts)| {
+            let mut places = self.branch(branch);
+            for (slice, start) in starts.iter_mut().enumerate() {
+                let first = first_target(slice);
+                places.start = places.clone().find(|place| self.target(*place) >= first).unwrap_or(places.end);
+                *start = places.start as u32;
+            }
+        });
+        starts
+    }
+
     /// Each synapse's branch and place, in the order that users see: by source, then target, then delay.
     pub fn in_order(&self) -> impl Iterator<Item = (usize, usize)> + '_ {
         (0..self.branches()).step_by(self.delays).flat_map(|first| {

@@ -144,7 +144,7 @@ fn random_models(small: bool) {
     println!("{tally:?}");
     let schedules = Schedule::ALL.into_iter().filter(|s| (gpu || !s.is_for_gpu()) && (small || *s != Schedule::Thread));
     for what in schedules.map(|schedule| schedule.to_string()).chain(["fired".into(), "translated".into()]) {
-        let share = if what == "slices" { 6 } else { 2 };
+        let share = if what == "slices" || what == "window" { 6 } else { 2 };
         assert!(tally.get(&what).is_some_and(|count| *count >= cases / share), "too few of {what}: {tally:?}");
     }
 }

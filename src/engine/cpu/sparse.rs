@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use fearless_simd::{Simd, dispatch};
-use rayon::prelude::*;
 
 use super::Shared;
 use super::layout::Shape;
@@ -87,13 +86,7 @@ pub fn slice_starts(sparse: &Sparse, shape: Shape, slices: usize) -> Vec<u32> {
     if slices == 1 || 8 * slices * sparse.branches() > sparse.len() {
         return Vec::new();
     }
-    let start = |index: usize| match index / slices {
-        branch if branch == sparse.branches() => sparse.len() as u32,
-        branch => with_targets!(&sparse.targets, list => {
-            first_at(list, sparse.branch(branch), shape.elements(index % slices).start) as u32
-        }),
-    };
-    (0..=slices * sparse.branches()).into_par_iter().map(start).collect()
+    sparse.part_starts(slices, |slice| shape.elements(slice).start)
 }
 
 #[inline(always)]

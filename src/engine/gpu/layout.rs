@@ -5,6 +5,7 @@ use std::fmt;
 use super::pieces::{self, Bank, Piece};
 use super::script::ScriptLayout;
 use super::teams::{BUSY_INVOCATIONS, Budget, Team};
+use super::window;
 use crate::engine::Schedule;
 use crate::error::Result;
 use crate::plan::{Phase, Plan, Projection, Role, Wiring};
@@ -21,11 +22,13 @@ const REPLICA_WORDS: usize = 1 << 26;
 pub struct Region {
     pub start: usize,
     pub size: usize,
+    /// Further copies, so that each step of a window has its own.
+    pub spares: usize,
 }
 
 impl fmt::Display for Region {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Region({}u, {}u)", self.start, self.size)
+        write!(f, "Region({}u, {}u, {}u)", self.start, self.size, self.spares)
     }
 }
 
@@ -37,8 +40,12 @@ pub struct Arena {
 
 impl Arena {
     pub fn take(&mut self, size: usize) -> Region {
-        self.words += size;
-        Region { start: self.words - size, size }
+        self.take_for_steps(size, 1)
+    }
+
+    fn take_for_steps(&mut self, size: usize, steps: usize) -> Region {
+        self.words += size * steps;
+        Region { start: self.words - size * steps, size, spares: steps - 1 }
     }
 }
 
@@ -52,6 +59,8 @@ pub struct SourceRegions {
 
 pub struct Layout {
     pub schedule: Schedule,
+    /// The steps that may be under way at once.
+    pub window: usize,
     /// The trials in a wave, which is a set of buffers.
     pub trials: usize,
     /// The copies of each trial's state.
@@ -79,28 +88,44 @@ impl Layout {
     /// `limit` is the most words in a buffer.
     pub fn new(plan: &Plan, schedule: Schedule, limit: usize, loop_budget: Option<usize>) -> Result<Self> {
         let (mut state, mut tallies) = (Arena::default(), Arena::default());
-        let fields: Vec<Region> = (0..plan.fields.len()).map(|field| state.take(plan.size_of(field))).collect();
-        let latest: Vec<Region> = plan.sources.iter().map(|source| state.take(source.size)).collect();
+        let window = if schedule == Schedule::Window { window::length(plan)? } else { 1 };
+        // What the inputs and the rules' sources give is worked out for a whole window before the neurons read it.
+        let mut take = |size, is_ahead| state.take_for_steps(size, if is_ahead { window } else { 1 });
+        let ahead =
+            Vec::from_iter(plan.rules().flat_map(|(.., rule)| [rule.arrived, rule.source.up, rule.source.down]));
+        let fields = Vec::from_iter((0..plan.fields.len()).map(|id| take(plan.size_of(id), ahead.contains(&id))));
+        let latest =
+            plan.sources.iter().enumerate().map(|(index, source)| take(source.size, index < plan.inputs.len()));
+        let latest: Vec<Region> = latest.collect();
         let own_state = state.words;
         let sources = plan.sources.iter().zip(latest).enumerate().map(|(index, (source, latest))| {
             let delays = source.max_delay as usize;
-            let slots = if schedule != Schedule::Thread && is_listed(plan, index) { delays + 2 } else { 0 };
-            let history = state.take(if delays > 0 { (delays + 1) * source.size } else { 0 });
+            let slots = if schedule != Schedule::Thread && is_listed(plan, index) { delays + 2 * window } else { 0 };
+            let history = state.take(if delays > 0 { (delays + window) * source.size } else { 0 });
             SourceRegions { latest, history, lists: state.take(slots * source.size), lengths: tallies.take(slots) }
         });
         let sources = sources.collect();
         let contests = plan.populations.iter().map(|p| tallies.take(2 * usize::from(p.competes())));
         let contests = contests.collect();
-        let sums =
-            plan.projections.iter().map(|p| tallies.take(2 * p.targets * usize::from(walks_spikes(plan, p)))).collect();
+        let sums = plan
+            .projections
+            .iter()
+            .map(|p| tallies.take_for_steps(2 * p.targets * usize::from(walks_spikes(plan, p)), window))
+            .collect();
 
         let script = ScriptLayout::new(plan);
         let lane_words = state.words.max(tallies.words).max(script.words_of_a_lane());
         let needed = lane_words.max(script.input_of_a_replica()) + script.header_words();
-        if needed > limit {
+        if needed > limit && window > 1 {
+            return Err(schedule.refuse("a window of its state does not fit one buffer"));
+        } else if needed > limit {
             return Err(pieces::too_large(needed, limit));
         }
-        let (banks, pieces) = pieces::split(plan, limit)?;
+        let (banks, pieces) = match pieces::split(plan, limit, window > 1) {
+            Ok((banks, pieces)) if banks.len() == 1 => (banks, pieces),
+            split if schedule == Schedule::Plain => split?,
+            _ => return Err(schedule.refuse("a trial's weights do not fit one buffer")),
+        };
         let room = limit - script.header_words();
         let most = (room / lane_words)
             .min(limit / banks.iter().map(|bank| bank.own.words.max(bank.changes.words)).fold(1, usize::max));
@@ -108,11 +133,12 @@ impl Layout {
         let busy = if schedule == Schedule::Thread { BUSY_INVOCATIONS / 2 } else { BUSY_WORKGROUPS };
         let lanes = busy.min(room.min(REPLICA_WORDS) / lane_words.max(script.input_of_a_replica()));
         let replicas = (lanes / trials).clamp(1, plan.independent_episodes());
-        let budget = Budget::new(plan, schedule, trials, loop_budget);
+        let budget = Budget::new(plan, schedule, trials * window, loop_budget);
         let layout = Self {
             teams: plan.projections.iter().map(|projection| budget.team(projection)).collect(),
             budget,
             schedule,
+            window,
             trials,
             replicas,
             state,
@@ -126,9 +152,6 @@ impl Layout {
             pieces,
             script,
         };
-        if schedule != Schedule::Plain && layout.banks.len() > 1 {
-            return Err(schedule.refuse("a trial's weights do not fit one buffer"));
-        }
         if schedule == Schedule::Thread && layout.own_state + plan.connections() > THREAD_WORDS[1] {
             return Err(schedule.refuse("a trial is too large for one thread"));
         }
@@ -153,13 +176,22 @@ impl Layout {
 pub fn candidates(plan: &Plan) -> Vec<Schedule> {
     /// One workgroup does a step of this much work sooner than several dispatches start.
     const WORKGROUP_WORK: usize = 40_000;
+    /// Past this much work in a step, launches cost too little to be worth a window's memory.
+    const WINDOW_WORK: usize = 1 << 23;
     let lasting = (0..plan.fields.len()).filter(|&field| plan.fields[field].role != Role::Scratch);
     let words = lasting.map(|field| plan.size_of(field)).sum::<usize>() + plan.connections();
     let lanes = plan.trials * plan.independent_episodes();
     let thread = words <= THREAD_WORDS[0] && lanes >= BUSY_WORKGROUPS / 4;
     let workgroup = plan.work_per_step() <= WORKGROUP_WORK
         || (plan.trials >= BUSY_WORKGROUPS / 4 && plan.work_per_step() <= 25 * WORKGROUP_WORK);
-    let choices = [(Schedule::Thread, thread), (Schedule::Workgroup, workgroup), (Schedule::Plain, true)];
+    // A matrix that learns has work for more invocations than its slices have members.
+    let window = plan.trials * plan.work_per_step() <= WINDOW_WORK && plan.rules().all(|(_, p, _)| !p.is_dense());
+    let choices = [
+        (Schedule::Thread, thread),
+        (Schedule::Workgroup, workgroup),
+        (Schedule::Window, window),
+        (Schedule::Plain, true),
+    ];
     choices.into_iter().filter_map(|(schedule, suits)| suits.then_some(schedule)).collect()
 }
 

@@ -4,6 +4,7 @@ use super::dispatch::Dispatch;
 use super::layout::{Layout, Region};
 use super::script::{LOOPS_CUT, STEPS_DONE};
 use super::tape;
+use super::window::{SLICE, SLICE_TEAM};
 use crate::model::WinnerTakeAll;
 use crate::plan::{BATCH_SHARE, Kernel, Mode, NORM_BLOCK, Plan, Slot, TRIAL, Targets, Update, Wiring};
 
@@ -22,6 +23,7 @@ const KERNELS: &str = shader!(
     "changes",
     "competition",
     "stdp",
+    "slices",
     "normalise",
     "recording",
     "setup"
@@ -71,6 +73,8 @@ impl<'a> Library<'a> {
             ("SUMMED", Update::Summed as usize),
             ("ELIGIBLE", Update::Eligible as usize),
             ("NORM_BLOCK", NORM_BLOCK),
+            ("SLICE", SLICE),
+            ("SLICE_TEAM", SLICE_TEAM),
         ] {
             self.constant(name, format!("{value}u"));
         }
@@ -122,7 +126,9 @@ impl<'a> Library<'a> {
                         delays.size,
                         delays.start
                     );
-                    (wires.synapses.start, format!("{by_source}, {}u, {}u", wires.columns.start, wires.entries.start))
+                    let by_target =
+                        [wires.columns.start, wires.entries.start, wires.parts.start, columns.div_ceil(SLICE)];
+                    (wires.synapses.start, by_source + &by_target.map(|word| format!(", {word}u")).concat())
                 });
                 let value = format!(
                     "Synapses(source_{source}, {delay}u, {first}u, {columns}u, {first_synapse}u, {lateral}, {is_diagonal}, \

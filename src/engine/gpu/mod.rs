@@ -17,6 +17,7 @@ mod synaptic_tasks;
 mod tape;
 mod teams;
 mod timer;
+mod window;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -193,7 +194,7 @@ impl Gpu {
         let program = &self.episodes[mode_number(&self.plan, &self.plan.phases[span.phase])];
         let mut in_flight: Option<InFlight> = None;
         let mut cutter = span.cutter(replicas);
-        while let Some(piece) = cutter.cut(pace.submission) {
+        while let Some(piece) = cutter.cut(pace.whole_launches()) {
             let mut written: Option<(Arc<Script>, Vec<Dispatch>)> = None;
             for wave in &buffers.waves {
                 written.take_if(|_| self.layout.script.per_trial);

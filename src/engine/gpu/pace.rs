@@ -37,8 +37,8 @@ impl Pace {
     ) -> Option<Self> {
         let replicas = layout.replicas_in(phase);
         let (lanes, words) = (layout.trials * replicas, WORDS_PER_SUBMISSION.min(limit - layout.script.header_words()));
-        let is_plain = layout.schedule == Schedule::Plain;
-        let longest = (if is_plain { PLAIN_STEPS } else { LOOPED_STEPS })
+        let loops_episodes = matches!(layout.schedule, Schedule::Workgroup | Schedule::Thread);
+        let longest = (if !loops_episodes { PLAIN_STEPS * layout.window } else { LOOPED_STEPS })
             .min(
                 layout.script.input.steps_within(words / (replicas * layout.script.copies(layout.trials)), phase.steps),
             )
@@ -46,15 +46,21 @@ impl Pace {
             .max(1);
         let iterations = Traffic { step: loops[0], episode: loops[1] };
         let launch = match loop_budget {
-            _ if is_plain => 1,
             Some(budget) if iterations.words(1, 1) > budget => return None,
             Some(budget) => iterations.steps_within(budget, phase.steps).clamp(1, longest),
             None => longest,
         };
+        let launch = if loops_episodes { launch } else { launch.min(layout.window).min(phase.steps as usize) };
         let first = (FIRST_SYNAPSES / ((plan.work_per_step() + plan.connections()) * lanes))
             .min(iterations.steps_within(FIRST_LOOPS, phase.steps))
-            .clamp(1, longest);
+            .clamp(1, longest)
+            .max(launch.min(layout.window));
         Some(Self { launch: launch as u32, longest_submission: longest as u32, submission: first as u32 })
+    }
+
+    /// The steps of the next submission, so that it does not end in a short launch.
+    pub fn whole_launches(&self) -> u32 {
+        self.submission - if self.submission > self.launch { self.submission % self.launch } else { 0 }
     }
 
     /// Aims at the `target`, now that a submission of `steps` is known to have taken `time`.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::layout::{Arena, Region, walks_spikes};
+use super::window::{self, SLICE};
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Projection, Sparse, Targets};
 
@@ -38,6 +39,7 @@ pub struct Wires {
     pub targets: Region,
     pub columns: Region,
     pub entries: Region,
+    pub parts: Region,
 }
 
 /// Whether the synapses are also walked by target.
@@ -46,8 +48,8 @@ fn has_columns(plan: &Plan, projection: &Projection) -> bool {
 }
 
 /// `limit` is the most words in a buffer. Returns the pieces of each projection too.
-pub fn split(plan: &Plan, limit: usize) -> Result<(Vec<Bank>, Vec<Vec<Piece>>)> {
-    let mut banks = Banks { banks: vec![Bank::default()], limit };
+pub fn split(plan: &Plan, limit: usize, has_slices: bool) -> Result<(Vec<Bank>, Vec<Vec<Piece>>)> {
+    let mut banks = Banks { banks: vec![Bank::default()], limit, has_slices };
     let pieces = plan.projections.iter().map(|projection| match projection.sparse() {
         Some(sparse) => banks.add_sparse(plan, projection, sparse),
         None => banks.add_matrix(projection),
@@ -59,6 +61,7 @@ pub fn split(plan: &Plan, limit: usize) -> Result<(Vec<Bank>, Vec<Vec<Piece>>)> 
 struct Banks {
     banks: Vec<Bank>,
     limit: usize,
+    has_slices: bool,
 }
 
 impl Banks {
@@ -96,6 +99,7 @@ impl Banks {
 
     fn add_sparse(&mut self, plan: &Plan, projection: &Projection, sparse: &Sparse) -> Result<Vec<Piece>> {
         let by_target = usize::from(has_columns(plan, projection));
+        let parts = if self.has_slices && projection.rule.is_some() { window::parts(projection) + 1 } else { 0 };
         let synapses =
             |branches: &Range<usize>| sparse.starts[branches.start] as usize..sparse.starts[branches.end] as usize;
         let tables = |branches: &Range<usize>| {
@@ -107,6 +111,7 @@ impl Banks {
                 targets,
                 by_target * (projection.targets + 1),
                 by_target * 2 * count,
+                parts,
             ]
         };
         let words = |branches: &Range<usize>| synapses(branches).len() + tables(branches).iter().sum::<usize>();
@@ -124,9 +129,10 @@ impl Banks {
             }
             let (sizes, synapses) = (tables(&branches), synapses(&branches));
             let piece = self.place(projection, synapses.len(), sizes.iter().sum());
-            let [delays, starts, targets, columns, entries] =
+            let [delays, starts, targets, columns, entries, parts] =
                 sizes.map(|size| self.banks[piece.bank].common.take(size));
-            let wires = Wires { branches: branches.clone(), synapses, delays, starts, targets, columns, entries };
+            let wires =
+                Wires { branches: branches.clone(), synapses, delays, starts, targets, columns, entries, parts };
             pieces.push(Piece { wires: Some(wires), ..piece });
         }
         Ok(pieces)
@@ -152,6 +158,9 @@ impl Wires {
         match &sparse.targets {
             Targets::Wide(list) => write(self.targets.start, &list[synapses]),
             Targets::Narrow(list) => write(self.targets.start, &bytemuck::pod_collect_to_vec(&list[synapses])),
+        }
+        if self.parts.size > 0 {
+            write(self.parts.start, &sparse.part_starts(projection.targets.div_ceil(SLICE), |slice| slice * SLICE));
         }
         if self.columns.size > 0 {
             let mut columns = sparse.columns_of(self.branches.clone());

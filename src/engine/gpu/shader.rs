@@ -3,6 +3,7 @@
 use super::layout::Layout;
 use super::library::Library;
 use super::stages::{Stage, Stages, Task};
+use super::window::{self, SLICE_TEAM};
 use crate::engine::Schedule;
 use crate::plan::{Mode, Plan, Role};
 
@@ -56,19 +57,33 @@ impl Shader {
         match layout.schedule {
             Schedule::Thread => one_thread(library, &stages),
             Schedule::Workgroup => one_workgroup(library, &stages),
-            _ => {
-                let steps = stages.step.into_iter().map(|(kernel, stage)| (When::Step, kernel, stage));
-                separate(
-                    library,
-                    [(When::Begin, "begin", stages.begin)]
-                        .into_iter()
-                        .chain(steps)
-                        .chain([(When::End, "end", stages.end)])
-                        .chain(stages.close.into_iter().map(|stage| (When::Close, "close", stage))),
-                )
-            }
+            Schedule::Window => windows(library, stages),
+            _ => each_stage(library, stages),
         }
     }
+}
+
+fn each_stage(library: Library, Stages { begin, step, end, close }: Stages) -> Shader {
+    let step = step.into_iter().map(|(kernel, stage)| (When::Step, kernel, stage));
+    let close = close.into_iter().map(|stage| (When::Close, "close", stage));
+    separate(
+        library,
+        [(When::Begin, "begin", begin)].into_iter().chain(step).chain([(When::End, "end", end)]).chain(close),
+    )
+}
+
+fn windows(mut library: Library, stages: Stages) -> Shader {
+    let tasks = Vec::from_iter(stages.step.iter().flat_map(|(_, stage)| stage));
+    let (body, workgroups, loops) = window::neurons(library.plan, &tasks);
+    let step = window::lead_up(&mut library, &tasks);
+    let mut shader = each_stage(library, Stages { step, ..stages });
+    let (name, invocations) = ("neurons", workgroups * SLICE_TEAM);
+    shader.source += &entry_point(name, SLICE_TEAM, &body);
+    let entry =
+        Entry { name: name.into(), kernel: name, when: When::Step, bank: 0, invocations, workgroup: SLICE_TEAM };
+    let place = shader.entries.partition_point(|entry| matches!(entry.when, When::Begin | When::Step));
+    shader.entries.insert(place, entry);
+    Shader { loops: [loops, 0], ..shader }
 }
 
 fn entry_point(name: &str, workgroup: usize, body: &str) -> String {

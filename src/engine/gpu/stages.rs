@@ -14,6 +14,24 @@ pub struct Task {
     pub loops: usize,
     /// The buffer of weights that it uses.
     pub bank: usize,
+    pub scope: Scope,
+}
+
+/// What a task of a step depends on, which places it in a window. Each number is a population's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// Its own earlier steps.
+    Input,
+    /// Those and the arrivals.
+    Sources,
+    /// The arrivals alone.
+    Arrivals,
+    /// The weights onto a slice, before its neurons' step.
+    IntoSlice(usize),
+    /// One neuron.
+    Neurons(usize),
+    /// The weights onto a slice, after its neurons' step.
+    OfSlice(usize),
 }
 
 pub type Stage = Vec<Task>;
@@ -28,7 +46,11 @@ pub struct Stages {
 
 impl Task {
     pub fn named(function: String, elements: usize) -> Self {
-        Self { function, elements, loops: 0, bank: 0 }
+        Self { function, elements, loops: 0, bank: 0, scope: Scope::Sources }
+    }
+
+    pub fn within(self, scope: Scope) -> Self {
+        Self { scope, ..self }
     }
 
     pub fn looping(self, loops: usize) -> Self {
@@ -49,7 +71,8 @@ impl Library<'_> {
         let plan = self.plan;
         let mut begin: Stage =
             plan.resets.iter().map(|k| self.task(plan.groups[k.group].size, &self.tape(k))).collect();
-        begin.push(self.task(1, &self.empty_lists("0u")));
+        let window = self.layout.window;
+        begin.push(self.task(window, &self.empty_lists("element")));
 
         let mut step = vec![("inputs", Stage::from_iter((0..plan.inputs.len()).map(|input| self.input(input))))];
         for level in &plan.levels {
@@ -60,7 +83,10 @@ impl Library<'_> {
         let contests = plan.populations.iter().enumerate().filter(|(_, p)| p.competes());
         let contests: String = contests.map(|(index, _)| format!("end_contest(population_{index}); ")).collect();
         let mut traces =
-            vec![self.task(1, &format!("count_step(); {contests}{}", self.empty_lists("step_number + 1u")))];
+            vec![self.task(
+                1,
+                &format!("count_step(); {contests}{}", self.empty_lists(&format!("step_number + {window}u"))),
+            )];
         let [mut learning, mut end, mut weights_close, mut neurons_close]: [Stage; 4] = Default::default();
         for (_, carryover) in plan.carryovers(self.mode) {
             end.push(self.task(plan.size_of(carryover.recent), &self.tape(&carryover.ending)));
@@ -92,7 +118,7 @@ impl Library<'_> {
                     format!("record_word({index}u, episode, {}u, element, load({field}, element));", field.size),
                 ),
             };
-            stage.push(self.task(field.size, &body));
+            stage.push(self.task(field.size, &body).within(Scope::Neurons(probe.population)));
         }
         step.extend([("traces and recording", traces), ("learn", learning)]);
         step.retain(|(_, stage)| !stage.is_empty());
@@ -124,7 +150,7 @@ impl Library<'_> {
                 (self.tape(&poisson.draw) + &count + &send("f32(count)"), 0)
             }
         };
-        self.task(source.size, &body).looping(loops)
+        self.task(source.size, &body).looping(loops).within(Scope::Input)
     }
 
     /// Adds to the stages that release, refresh, deliver, integrate, find the winner and let it fire.
@@ -145,7 +171,8 @@ impl Library<'_> {
         self.function(&format!("reset_{index}"), &self.tape(&dynamics.fire));
         self.instantiate(INTEGRATE_FIRE_RESET, index);
         if dynamics.competition == WinnerTakeAll::Off {
-            return integrate.push(Task::named(format!("integrate_fire_reset_{index}"), size).looping(loops));
+            let task = Task::named(format!("integrate_fire_reset_{index}"), size);
+            return integrate.push(task.looping(loops).within(Scope::Neurons(index)));
         }
         integrate.push(Task::named(format!("integrate_and_bid_{index}"), size).looping(loops));
         claim.push(self.task(size, &format!("claim(population_{index}, element);")));

@@ -3,7 +3,9 @@
 use super::layout::walks_spikes;
 use super::library::{Library, TRACE_DECAY};
 use super::pieces::Piece;
-use super::stages::{Stage, Task};
+use super::stages::{Scope, Stage, Task};
+use super::teams::Team;
+use super::window::{SLICE, SLICE_TEAM};
 use crate::engine::Schedule;
 use crate::model::Norm;
 use crate::plan::{NORM_BLOCK, Projection, Update, Wiring};
@@ -29,6 +31,16 @@ impl<'a> Library<'a> {
     /// Whether one thread has a statement for each synapse of the projection.
     fn is_unrolled(&self, projection: &Projection) -> bool {
         self.layout.schedule == Schedule::Thread && walks_spikes(self.plan, projection)
+    }
+
+    /// The task that delivers, or else learns at, the arrivals of each slice, if the projection needs slices.
+    fn slice_walk(&mut self, index: usize, learns: bool) -> Option<Task> {
+        let projection = &self.plan.projections[index];
+        let is_sliced = self.layout.window > 1 && projection.rule.is_some() && self.mode.learns[index];
+        let team = (is_sliced && walks_spikes(self.plan, projection)).then(|| Team::of_slice(projection))?;
+        let body = format!("walk_slice(synapses_{index}_0, rule_{index}, {learns}, {}u, element);", team.width);
+        let scope = if learns { Scope::OfSlice } else { Scope::IntoSlice };
+        Some(self.task(SLICE_TEAM, &body).looping(team.loops).within(scope(projection.target)))
     }
 
     pub fn release(&mut self, index: usize) -> Option<Task> {
@@ -79,7 +91,10 @@ impl<'a> Library<'a> {
         let (projection, first) = (&self.plan.projections[index], format!("synapses_{index}_0"));
         let (walks, team) = (walks_spikes(self.plan, projection), self.layout.teams[index]);
         let collect = (format!("collect({first}, element); "), 0);
-        if self.is_unrolled(projection) {
+        if let Some(task) = self.slice_walk(index, false) {
+            stage.push(task);
+            return collect;
+        } else if self.is_unrolled(projection) {
             let branch = |(branch, synapses): (usize, Vec<(usize, usize)>)| {
                 let calls = synapses.iter().map(|(at, to)| format!("deliver_synapse({first}, {at}u, {to}u, x); "));
                 format!(
@@ -123,7 +138,8 @@ impl<'a> Library<'a> {
         }
         for (name, piece) in self.pieces(index) {
             let elements = if walks { team.invocations(projection, piece) } else { targets_of(projection, piece) };
-            stage.push(self.task(elements, &format!("{function}({name}, element);")).looping(loops).on(piece));
+            let task = self.task(elements, &format!("{function}({name}, element);"));
+            stage.push(task.looping(loops).on(piece).within(Scope::Arrivals));
         }
         if is_split { collect } else { Default::default() }
     }
@@ -137,13 +153,21 @@ impl<'a> Library<'a> {
         let sources = Task::named(format!("decay_source_traces_{index}"), projection.branches());
         // One thread decays each source just before it updates that row, so that the factors need few registers.
         let sources = (!self.is_unrolled(projection)).then(|| sources.on(&self.layout.pieces[index][0]));
-        sources.into_iter().chain([Task::named(format!("decay_target_traces_{index}"), projection.targets)]).collect()
+        let targets = Task::named(format!("decay_target_traces_{index}"), projection.targets);
+        sources.into_iter().chain([targets.within(Scope::Neurons(projection.target))]).collect()
     }
 
     pub fn learning(&mut self, index: usize) -> Stage {
         let (projection, team) = (&self.plan.projections[index], self.layout.teams[index]);
         let (sources, targets) = (projection.sources, projection.targets);
         let acts_on_arrival = projection.rule.as_ref().is_some_and(|rule| rule.acts_on_arrival);
+        if let Some(rows) = self.slice_walk(index, true) {
+            let columns =
+                self.task(SLICE_TEAM, &format!("learn_slice_columns(synapses_{index}_0, rule_{index}, element);"));
+            let loops = SLICE * (projection.largest_fan_in().div_ceil(SLICE_TEAM) + 2) + 1;
+            let columns = columns.looping(loops).within(rows.scope);
+            return acts_on_arrival.then_some(rows).into_iter().chain([columns]).collect();
+        }
         let mut stage = Vec::new();
         for (name, piece) in self.pieces(index) {
             let call = |function: &str, rest: &str| format!("{function}({name}, rule_{index}, {rest}); ");
@@ -152,7 +176,8 @@ impl<'a> Library<'a> {
                 stage.push(
                     self.task(targets_of(projection, piece), &call(function, "element"))
                         .looping(projection.rows() + 2)
-                        .on(piece),
+                        .on(piece)
+                        .within(Scope::Neurons(projection.target)),
                 );
                 continue;
             }

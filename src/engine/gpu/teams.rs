@@ -1,6 +1,7 @@
 //! How many invocations share the walk through a list of spikes.
 
 use super::pieces::Piece;
+use super::window::{SLICE, SLICE_TEAM};
 use crate::engine::Schedule;
 use crate::plan::{Plan, Projection};
 
@@ -29,10 +30,13 @@ pub struct Team {
 }
 
 impl Budget {
-    pub fn new(plan: &Plan, schedule: Schedule, trials: usize, loop_budget: Option<usize>) -> Self {
+    /// `sharers` are the trials and steps that have the device at once.
+    pub fn new(plan: &Plan, schedule: Schedule, sharers: usize, loop_budget: Option<usize>) -> Self {
         let sparse = plan.projections.iter().filter(|projection| projection.sparse().is_some()).count().max(1);
         let (invocations, widest_team) = match schedule {
-            Schedule::Plain => ([BUSY_INVOCATIONS / trials, 4 * BUSY_INVOCATIONS / (trials * sparse)], 128),
+            Schedule::Plain | Schedule::Window => {
+                ([BUSY_INVOCATIONS / sharers, 4 * BUSY_INVOCATIONS / (sharers * sparse)], 128)
+            }
             _ => ([0, 256], 32),
         };
         Self { invocations, longest_walk: loop_budget.map_or(1 << 16, |budget| budget / 7), widest_team }
@@ -62,6 +66,20 @@ impl Budget {
 }
 
 impl Team {
+    /// The members of one slice's workgroup.
+    pub fn of_slice(projection: &Projection) -> Self {
+        let slices = projection.targets.div_ceil(SLICE);
+        let (usual, longest) = projection.sparse().map_or((SLICE, SLICE), |sparse| {
+            let starts = sparse.part_starts(slices, |slice| slice * SLICE);
+            let longest = starts.windows(2).map(|part| part[1] - part[0]).fold(0, u32::max);
+            (sparse.len() / starts.len(), longest as usize)
+        });
+        let width = (usual + 1).next_power_of_two().min(SLICE);
+        let shares = SLICE_TEAM / width;
+        let walk = projection.sources.div_ceil(shares) * (longest.div_ceil(width) + 1) + 2;
+        Self { shares, width, loops: projection.delays.len() * walk + 1 }
+    }
+
     pub fn invocations(&self, projection: &Projection, piece: &Piece) -> usize {
         self.shares * if piece.wires.is_some() { self.width * projection.delays.len() } else { piece.columns }
     }

@@ -76,6 +76,9 @@ pub fn random_model(dice: &mut Dice, small: bool) -> Model {
     } else if dice.chance(0.33) {
         model = add_maps(dice, model, small);
     }
+    if dice.chance(0.4) {
+        make_windows(dice, &mut model);
+    }
     let has_batch = !is_sliceable && dice.chance(0.4);
     vary(dice, model.rule("own", toml::from_str(OWN_RULE).unwrap()), has_batch)
 }
@@ -124,6 +127,24 @@ fn make_sliceable(model: &mut Model) {
         projection.plasticity.iter_mut().filter(|rule| rule.rule == "own").for_each(|rule| rule.rule = "stdp".into());
         if projection.from.starts_with("pop") && matches!(projection.delay, Some(Value::Number(0.0) | Value::Draw(_))) {
             projection.delay = Some(Value::uniform(model.dt, 4.0 * model.dt));
+        }
+    }
+}
+
+/// Takes away what the `window` schedule refuses.
+fn make_windows(dice: &mut Dice, model: &mut Model) {
+    unreward(model, |rule| {
+        matches!(rule.reward, Some(Reward::Signal(_))) || rule.params.contains_key("tau_eligibility")
+    });
+    for population in model.populations.values_mut() {
+        (population.winner_take_all, population.winners) = (WinnerTakeAll::Off, None);
+    }
+    for projection in model.projections.values_mut() {
+        projection.short_term = None;
+        if projection.from.starts_with("pop") || projection.from == "maps" {
+            let shortest = model.dt * dice.pick(&[2.0, 3.0, 5.0]);
+            let is_drawn = matches!(projection.delay, Some(Value::Draw(_)));
+            projection.delay = Some(if is_drawn { Value::uniform(shortest, 2.0 * shortest) } else { shortest.into() });
         }
     }
 }
