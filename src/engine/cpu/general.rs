@@ -88,6 +88,7 @@ impl<'a, 'w> Learner<'a, 'w> {
         let (source, target, bounds) = Factors::new(self.shared, rule, self.arena).words();
         let (counts, scales) = (self.reals(rule.arrived), self.reals(rule.change_scale.unwrap_or(rule.low)));
         let owed = self.reals(rule.eligibility.as_ref().map_or(rule.arrived, |eligibility| eligibility.old_owed));
+        let (changes, scattered) = (self.changes, projection.sparse().zip(self.weights.sparse(self.index)));
         let mut visit = |branch: usize, place: usize, neuron: usize, lane: usize, by_arrival: bool| {
             let (from, to) = (self.at(branch, lane), neuron * lanes + lane);
             let source = [source[0][from], source[1][from]];
@@ -117,6 +118,12 @@ impl<'a, 'w> Learner<'a, 'w> {
         }
         for (neuron, spikes) in fired.iter() {
             for lane in (0..lanes).filter(|lane| spikes[*lane] != 0) {
+                if let Some((sparse, strengths)) = scattered.filter(|_| update == Update::Eligible) {
+                    // A column has two cache misses for each synapse, and only a loop this short overlaps many of them.
+                    let places = sparse.columns().of(neuron).iter().map(|[_, place]| *place as usize);
+                    let touch = |place| strengths.get(place, lane) ^ changes[place * lanes + lane].load(Relaxed) as u32;
+                    std::hint::black_box(places.map(touch).fold(0, |all, word| all ^ word));
+                }
                 projection.each_onto(neuron, |branch, place| visit(branch, place, neuron, lane, false));
             }
         }
