@@ -138,7 +138,8 @@ fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], load
             Frames::rows(key, loader.array(key, data)?, size, dt / interval, steps)
         })?;
     } else if let Some(wave) = &input.wave {
-        stimulus.frames = vec![Arc::new(Frames::wave(&format!("{key}.wave"), wave, dt)?); outlines.len()];
+        let frames = Arc::new(Frames::wave(&format!("{key}.wave"), wave, dt)?);
+        stimulus.frames = vec![frames; outlines.len()];
     } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
         let scaling = Scaling::new(&key, input, &*loader.array(&format!("{key}.{kind}"), data)?)?;
         stimulus.images = each_phase(name, kind, data, outlines, |key, data, steps| match window.unwrap_or(steps) {

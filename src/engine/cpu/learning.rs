@@ -30,6 +30,9 @@ pub fn potentiated(is_soft: bool, weight: f32, up: f32, [low, high]: [u32; 2]) -
     clamp(weight + if is_soft { mul(up, f32::from_bits(high) - weight) } else { up }, low, high)
 }
 
+/// `up` and `down`, or the lower and the upper bound.
+type Pair<'a, T> = [&'a [T]; 2];
+
 /// One step's factors and bounds.
 pub struct Factors<'a> {
     source: [&'a [Vector]; 2],
@@ -122,7 +125,7 @@ impl<'a> Factors<'a> {
 
     /// Those of the sources, those of the targets, and the bounds.
     #[inline(always)]
-    pub fn words(&self) -> ([&'a [f32]; 2], [&'a [f32]; 2], [&'a [u32]; 2]) {
+    pub fn words(&self) -> (Pair<'a, f32>, Pair<'a, f32>, Pair<'a, u32>) {
         (self.source.map(vector::reals), self.target.map(vector::reals), self.bounds.map(vector::words))
     }
 

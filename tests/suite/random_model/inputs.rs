@@ -22,7 +22,7 @@ pub fn input(dice: &mut Dice, size: u32, dt: f64, steps: u32) -> Input {
             if dice.chance(0.5) { wave.amplitude(level) } else { wave.rate(Value::uniform(0.0, per_step)) }
         }
         11 | 12 => {
-            let curves = if size % 3 == 0 { 3 } else { 1 };
+            let curves = if size.is_multiple_of(3) { 3 } else { 1 };
             let numbers = Array::new(&[SAMPLES, count / curves], dice.list(SAMPLES * count / curves, -1.0, 3.0));
             let mut input = Input::features(size, numbers).range(Range::Same([0.0, 2.0]));
             input.tuning = (curves > 1).then_some(Tuning { curves: 3, width: None });
