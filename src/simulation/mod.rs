@@ -345,3 +345,36 @@ impl Simulation {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Input, Population, Projection, Wave};
+
+    /// It starts at a late episode, since the steps before that would take minutes.
+    #[test]
+    fn the_same_input_gives_the_same_answer_across_step_two_to_the_32() {
+        const STEPS: u32 = 100_000;
+        let (late, before) = (u32::MAX / STEPS, u64::from(u32::MAX % STEPS) - 50);
+        let pulses = Wave::Pulses { start: 0.0, width: 0.7, period: Some(1.3), count: None };
+        let model = Model::new(0.1, f64::from(STEPS) * 0.1)
+            .episodes(late + 1)
+            .input("x", Input::wave(1, pulses))
+            .population("out", Population::new("lif", 1).param("t_ref", 0.9))
+            .projection("p", Projection::new("x", "out", 30.0).delay(0.4));
+        let gpu = (!engine::gpu::adapters().is_empty()).then_some(Engine::Gpu);
+        for engine in [Engine::Reference, Engine::Cpu].into_iter().chain(gpu) {
+            let [first, last] = [0, late].map(|episode| {
+                let mut simulation = Simulation::new(&model, &engine.into()).unwrap();
+                simulation.position.episode = episode;
+                simulation.advance(before).unwrap();
+                Vec::from_iter((0..100).map(|_| {
+                    simulation.step().unwrap();
+                    (simulation.state("out.v").unwrap()[0].to_bits(), simulation.spikes("out").unwrap()[0])
+                }))
+            });
+            assert!(first.iter().filter(|(_, spike)| f32::from(*spike) > 0.0).count() > 3, "{engine}");
+            assert_eq!(first, last, "{engine}");
+        }
+    }
+}

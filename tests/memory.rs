@@ -1,0 +1,58 @@
+//! Memory is flat over a run, and is freed with its network. This has a process to itself, to count the heap.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
+use spikelet::model::{Connect, Density, Input, Plasticity, Population, Projection};
+use spikelet::{Engine, Model, OutputFolder, Simulation};
+
+static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+struct Counting;
+
+// SAFETY: the system's allocator does the work, with the same arguments.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LIVE_BYTES.fetch_add(layout.size() as isize, Relaxed);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE_BYTES.fetch_sub(layout.size() as isize, Relaxed);
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// The live bytes after each quarter of a run that records `megabytes` of potentials to disk.
+fn run_in_quarters(engine: Engine, megabytes: u64) -> [isize; 4] {
+    let sparse = Connect::Random { density: Density::InDegree(2), to_self: false, duplicates: false };
+    let model = Model::new(1.0, 25.0 * megabytes as f64 + 1.0)
+        .input("x", Input::poisson(100, 50.0))
+        .population("out", Population::new("lif", 10_000))
+        .projection("p", Projection::new("x", "out", 0.3).connect(sparse).delay(3.0).plasticity(Plasticity::stdp()))
+        .record_spikes("out")
+        .record_state("out.v");
+    let folder = tempfile::tempdir().unwrap();
+    let mut simulation = Simulation::new(&model, &engine.into()).unwrap();
+    simulation.record_to(&OutputFolder::claim(folder.path()).unwrap()).unwrap();
+    [(); 4].map(|()| {
+        simulation.advance(25 * megabytes / 4).unwrap();
+        LIVE_BYTES.load(Relaxed)
+    })
+}
+
+#[test]
+fn memory_grows_neither_with_steps_nor_with_networks() {
+    let [_, half, _, whole] = run_in_quarters(Engine::Cpu, 400);
+    assert!(whole - half < 20 << 20, "from {half} to {whole} bytes, while 200 MB were recorded");
+
+    let gpu = (!spikelet::adapters().is_empty()).then_some(Engine::Gpu);
+    for engine in [Engine::Reference, Engine::Cpu].into_iter().chain(gpu) {
+        let after_one_more = || (run_in_quarters(engine, 1)[3], LIVE_BYTES.load(Relaxed));
+        let [_, (alive, freed), .., (_, last)] = [(); 8].map(|()| after_one_more());
+        assert!(last - freed < (alive - freed) / 4, "{engine}: {alive} bytes with a network, {freed} and then {last}");
+    }
+}
