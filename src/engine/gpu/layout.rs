@@ -14,6 +14,8 @@ use crate::plan::{Phase, Plan, Projection, Role, Wiring};
 const BUSY_WORKGROUPS: usize = 1 << 10;
 /// A trial of this many words fits one thread's registers, and of the second number still compiles in seconds.
 const THREAD_WORDS: [usize; 2] = [200, 2048];
+/// Past this many operations in a row, a driver may take minutes to compile one thread's step.
+const THREAD_OPERATIONS: usize = 8192;
 /// Replicas are worth at most this many words.
 const REPLICA_WORDS: usize = 1 << 26;
 
@@ -152,7 +154,9 @@ impl Layout {
             pieces,
             script,
         };
-        if schedule == Schedule::Thread && layout.own_state + plan.connections() > THREAD_WORDS[1] {
+        if schedule == Schedule::Thread
+            && (layout.own_state + plan.connections() > THREAD_WORDS[1] || operations(plan) > THREAD_OPERATIONS)
+        {
             return Err(schedule.refuse("a trial is too large for one thread"));
         }
         Ok(layout)
@@ -193,6 +197,14 @@ pub fn candidates(plan: &Plan) -> Vec<Schedule> {
         (Schedule::Plain, true),
     ];
     choices.into_iter().filter_map(|(schedule, suits)| suits.then_some(schedule)).collect()
+}
+
+/// Those of the tapes that run in every step, for all their elements.
+fn operations(plan: &Plan) -> usize {
+    let neurons = plan.populations.iter().flat_map(|p| [&p.dynamics[0].integrate, &p.dynamics[0].fire]);
+    let rules = plan.rules().flat_map(|(.., rule)| [&rule.source.kernel, &rule.target.kernel]);
+    let kernels = plan.inputs.iter().filter_map(|drive| drive.kernel()).chain(neurons).chain(rules);
+    kernels.map(|kernel| kernel.tape.nodes.len() * plan.groups[kernel.group].size).sum()
 }
 
 /// Whether delivery goes through the rows that fired.
