@@ -8,7 +8,7 @@ pub const FALSE: u32 = 0;
 pub const ONE: u32 = 1f32.to_bits();
 
 /// 2^-103. With no value below it, no sum is subnormal, so devices that drop subnormals agree with those that do not.
-const SMALLEST: f32 = f32::from_bits((127 - 103) << 23);
+pub const SMALLEST: f32 = f32::from_bits((127 - 103) << 23);
 
 /// Turns what is too small to keep, and -0, into +0.
 #[inline(always)]

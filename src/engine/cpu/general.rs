@@ -1,12 +1,18 @@
 //! Learning synapse by synapse, over any wiring: crossed rules, sums of changes, and eligibility.
-//! A pack with such a rule has one slice.
+//! A pack with such a rule on a matrix has one slice.
 
+use std::convert::identity;
+use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use fearless_simd::dispatch;
+use prefetch_index::prefetch_index;
 
 use super::Shared;
 use super::learning::{Factors, clamp};
+use super::sparse::Part;
 use super::spikes::Spikes;
-use super::store::Weights;
+use super::store::{Held, Weights};
 use super::vector::{self, Vector};
 use crate::equations::mul;
 use crate::plan::{Eligibility, FieldId, Projection, Rule, Update, sum_to_f32};
@@ -15,159 +21,224 @@ use crate::plan::{Eligibility, FieldId, Projection, Rule, Update, sum_to_f32};
 /// Episodes that run side by side add to the same sums.
 pub type Changes = Vec<AtomicI64>;
 
-/// A projection at one moment.
-pub struct Learner<'a, 'w> {
+/// A slice's part of a projection at one moment.
+pub struct Learner<'a> {
     shared: &'a Shared,
-    index: usize,
     projection: &'a Projection,
+    part: Option<Part<'a>>,
+    columns: Range<usize>,
     rule: &'a Rule,
     arena: &'a [Vector],
-    weights: &'a mut Weights<'w>,
-    changes: &'w [AtomicI64],
-    lanes: usize,
-    /// Of the branches' fields.
-    source_lanes: usize,
-    bounds: [&'a [u32]; 2],
+    weights: Held<'a>,
+    changes: &'a [AtomicI64],
+    /// Of the branches' fields, and of the rest.
+    lanes: [usize; 2],
 }
 
-impl<'a, 'w> Learner<'a, 'w> {
+/// The synapses of one lane. Where the compiler knows its fields, it drops the arithmetic of lanes.
+struct Lane<'a, 'w> {
+    weights: &'a mut Held<'w>,
+    changes: &'a [AtomicI64],
+    number: usize,
+    lanes: [usize; 2],
+    bounds: [u32; 2],
+}
+
+impl Lane<'_, '_> {
+    /// The word of a branch's fields.
+    #[inline(always)]
+    fn of_branch(&self, branch: usize) -> usize {
+        branch * self.lanes[0] + (self.number & (self.lanes[0] - 1))
+    }
+
+    /// The word of a synapse, or of a target.
+    #[inline(always)]
+    fn word(&self, element: usize) -> usize {
+        element * self.lanes[1] + self.number
+    }
+
+    #[inline(always)]
+    fn weight(&self, place: usize) -> f32 {
+        self.weights.get(place, self.number, self.lanes[1])
+    }
+
+    #[inline(always)]
+    fn set_weight(&mut self, place: usize, weight: u32) {
+        self.weights.set(place, self.number, self.lanes[1], weight);
+    }
+
+    #[inline(always)]
+    fn add_bounded(&mut self, place: usize, change: f32) {
+        self.set_weight(place, clamp(self.weight(place) + change, self.bounds[0], self.bounds[1]));
+    }
+
+    #[inline(always)]
+    fn eligibility(&self, place: usize) -> f32 {
+        f32::from_bits(self.changes[self.word(place)].load(Relaxed) as u32)
+    }
+
+    #[inline(always)]
+    fn set_eligibility(&self, place: usize, eligibility: f32) {
+        self.changes[self.word(place)].store(eligibility.to_bits().into(), Relaxed);
+    }
+}
+
+/// Runs `$body` for each lane. A single lane of sparse weights gets a copy of its own, which is far faster.
+macro_rules! each_lane {
+    ($self:ident, $lane:ident => $body:expr) => {{
+        let (changes, [low, high]) = ($self.changes, [$self.rule.low, $self.rule.high].map(|field| $self.words(field)));
+        dispatch!($self.shared.level, _simd => if let (Held::Sparse(cells), 1) = (&$self.weights, $self.lanes[1]) {
+            let weights = &mut Held::Sparse(cells);
+            let mut $lane = Lane { weights, changes, number: 0, lanes: [1, 1], bounds: [low[0], high[0]] };
+            $body
+        } else {
+            for number in 0..$self.lanes[1] {
+                let (weights, bounds) = (&mut $self.weights, [low[number], high[number]]);
+                let mut $lane = Lane { weights, changes, number, lanes: $self.lanes, bounds };
+                $body
+            }
+        })
+    }};
+}
+
+impl<'a> Learner<'a> {
     pub fn new(
         shared: &'a Shared,
         index: usize,
         rule: &'a Rule,
-        arena: &'a [Vector],
-        weights: &'a mut Weights<'w>,
+        (slice, arena): (usize, &'a [Vector]),
+        weights: &'a mut Weights,
     ) -> Self {
-        let layout = &shared.layout;
-        let (lanes, source_lanes) = (layout.lanes, layout.shapes[rule.source.kernel.group].lanes);
-        let (changes, bounds) =
-            (weights.changes(index), [rule.low, rule.high].map(|field| vector::words(&arena[layout.range(field)])));
+        let (layout, projection) = (&shared.layout, &shared.plan.projections[index]);
         Self {
+            part: weights.sparse(index).map(|strengths| Part::new(shared, index, strengths, slice)),
+            columns: layout.shapes[projection.column_group].elements(slice),
+            changes: weights.changes(index),
+            weights: weights.held(index),
+            lanes: [layout.shapes[rule.source.kernel.group].lanes, layout.lanes],
             shared,
-            index,
-            projection: &shared.plan.projections[index],
+            projection,
             rule,
             arena,
-            weights,
-            changes,
-            lanes,
-            source_lanes,
-            bounds,
         }
     }
 
+    fn words(&self, field: FieldId) -> &'a [u32] {
+        vector::words(&self.arena[self.shared.layout.range(field)])
+    }
+
     fn reals(&self, field: FieldId) -> &'a [f32] {
-        vector::reals(&self.arena[self.shared.layout.range(field)])
-    }
-
-    /// The word of a branch's fields.
-    #[inline(always)]
-    fn at(&self, branch: usize, lane: usize) -> usize {
-        branch * self.source_lanes + (lane & (self.source_lanes - 1))
-    }
-
-    #[inline(always)]
-    fn add_bounded(&mut self, place: usize, lane: usize, change: f32) {
-        let weight = self.weights.get(self.index, place, lane) + change;
-        self.weights.set(self.index, place, lane, clamp(weight, self.bounds[0][lane], self.bounds[1][lane]));
-    }
-
-    #[inline(always)]
-    fn eligibility(&self, place: usize, lane: usize) -> f32 {
-        f32::from_bits(self.changes[place * self.lanes + lane].load(Relaxed) as u32)
-    }
-
-    #[inline(always)]
-    fn set_eligibility(&self, place: usize, lane: usize, eligibility: f32) {
-        self.changes[place * self.lanes + lane].store(eligibility.to_bits().into(), Relaxed);
+        bytemuck::cast_slice(self.words(field))
     }
 
     /// The arena still holds the counts of `arrived`.
     pub fn learn(&mut self, update: Update, arrived: &Spikes, fired: &Spikes) {
-        let (rule, projection, lanes) = (self.rule, self.projection, self.lanes);
-        let (source, target, bounds) = Factors::new(self.shared, rule, self.arena).words();
+        let (rule, projection, first, part) = (self.rule, self.projection, self.columns.start, self.part.take());
+        let (source, target, _) = Factors::new(self.shared, rule, self.arena).words();
         let (counts, scales) = (self.reals(rule.arrived), self.reals(rule.change_scale.unwrap_or(rule.low)));
         let owed = self.reals(rule.eligibility.as_ref().map_or(rule.arrived, |eligibility| eligibility.old_owed));
-        let (changes, scattered) = (self.changes, projection.sparse().zip(self.weights.sparse(self.index)));
-        let mut visit = |branch: usize, place: usize, neuron: usize, lane: usize, by_arrival: bool| {
-            let (from, to) = (self.at(branch, lane), neuron * lanes + lane);
-            let source = [source[0][from], source[1][from]];
-            if source == [0.0; 2] || by_arrival != (rule.acts_on_arrival && counts[from] != 0.0) {
-                return;
-            }
-            let weight = if rule.is_soft { self.weights.get(self.index, place, lane) } else { 0.0 };
-            let bounds = [bounds[0][lane], bounds[1][lane]];
-            let change = Factors::change::<true>(rule.is_soft, weight, source, [target[0][to], target[1][to]], bounds);
+        let (is_soft, acts_on_arrival) = (rule.is_soft, rule.acts_on_arrival);
+        let visit = identity(#[inline(always)] |lane: &mut Lane, from: usize, place: usize, to: usize| {
+            let weight = if is_soft { lane.weight(place) } else { 0.0 };
+            let (source, target) = ([source[0][from], source[1][from]], [target[0][to], target[1][to]]);
+            let change = Factors::change::<true>(is_soft, weight, source, target, lane.bounds);
             match update {
                 _ if change == 0.0 => {}
-                Update::Direct => self.add_bounded(place, lane, change),
+                Update::Direct => lane.add_bounded(place, change),
                 Update::Summed => {
-                    _ = self.changes[place * lanes + lane].fetch_add(Rule::summand(change, scales[lane]), Relaxed)
+                    lane.changes[lane.word(place)].fetch_add(Rule::summand(change, scales[lane.number]), Relaxed);
                 }
                 Update::Eligible => {
-                    self.set_eligibility(place, lane, self.eligibility(place, lane) + change);
-                    let weight = self.weights.get(self.index, place, lane) - mul(change, owed[from]);
-                    self.weights.set(self.index, place, lane, weight.to_bits());
+                    lane.set_eligibility(place, lane.eligibility(place) + change);
+                    lane.set_weight(place, (lane.weight(place) - mul(change, owed[from])).to_bits());
                 }
             }
-        };
-        for (branch, counts) in arrived.iter().filter(|_| rule.acts_on_arrival) {
-            for lane in (0..lanes).filter(|lane| counts[lane & (arrived.lanes - 1)] != 0) {
-                projection.each_from(branch, |place, neuron| visit(branch, place, neuron, lane, true));
+        });
+        let cells = if let Held::Sparse(cells) = self.weights { cells } else { &[] };
+        each_lane!(self, lane => {
+            let (number, lanes, changes) = (lane.number, lane.lanes[1], lane.changes);
+            for (branch, _) in arrived.iter().filter(|(_, x)| acts_on_arrival && x[number & (arrived.lanes - 1)] != 0) {
+                let from = lane.of_branch(branch);
+                each_from(projection, part.as_ref(), branch, #[inline(always)] |place, neuron| {
+                    visit(&mut lane, from, place, (neuron - first) * lanes + number);
+                });
             }
-        }
-        for (neuron, spikes) in fired.iter() {
-            for lane in (0..lanes).filter(|lane| spikes[*lane] != 0) {
-                if let Some((sparse, strengths)) = scattered.filter(|_| update == Update::Eligible) {
-                    // A column has two cache misses for each synapse, and only a loop this short overlaps many of them.
-                    let places = sparse.columns().of(neuron).iter().map(|[_, place]| *place as usize);
-                    let touch = |place| strengths.get(place, lane) ^ changes[place * lanes + lane].load(Relaxed) as u32;
-                    std::hint::black_box(places.map(touch).fold(0, |all, word| all ^ word));
+            for (neuron, _) in fired.iter().filter(|(_, spikes)| spikes[number] != 0) {
+                let to = lane.word(neuron - first);
+                let visit = identity(#[inline(always)] |branch, place| {
+                    let from = lane.of_branch(branch);
+                    if !acts_on_arrival || counts[from] == 0.0 {
+                        visit(&mut lane, from, place, to);
+                    }
+                });
+                let prefetch = |place| {
+                    prefetch_index(cells, place * lanes + number);
+                    prefetch_index(changes, place * lanes + number);
+                };
+                match &part {
+                    Some(part) => part.each_onto(neuron, prefetch, visit),
+                    None => projection.each_onto(neuron, visit),
                 }
-                projection.each_onto(neuron, |branch, place| visit(branch, place, neuron, lane, false));
             }
-        }
+        });
     }
 
     /// Brings the branches that are `due` up to date.
     pub fn refresh(&mut self, eligibility: &Eligibility, due: &Spikes) {
         let [owed, decay] = [eligibility.old_owed, eligibility.old_decay].map(|field| self.reals(field));
-        for (branch, masks) in due.iter() {
-            for lane in (0..self.lanes).filter(|lane| masks[lane & (due.lanes - 1)] != 0) {
-                let from = self.at(branch, lane);
-                self.projection.each_from(branch, |place, _| {
-                    let eligibility = self.eligibility(place, lane);
-                    self.add_bounded(place, lane, mul(eligibility, owed[from]));
-                    self.set_eligibility(place, lane, mul(eligibility, decay[from]));
+        let (projection, part) = (self.projection, self.part.take());
+        each_lane!(self, lane => for (branch, masks) in due.iter() {
+            let [owed, decay] = [owed, decay].map(|field| field[lane.of_branch(branch)]);
+            if masks[lane.number & (due.lanes - 1)] != 0 {
+                each_from(projection, part.as_ref(), branch, #[inline(always)] |place, _| {
+                    let eligibility = lane.eligibility(place);
+                    lane.add_bounded(place, mul(eligibility, owed));
+                    lane.set_eligibility(place, mul(eligibility, decay));
                 });
             }
-        }
+        });
     }
 
     /// Applies the sums, or what is still owed. `share` is the batch's.
     pub fn close(&mut self, share: f32) {
-        let (rule, lanes, verdicts) = (self.rule, self.lanes, self.reals(self.rule.verdict));
-        let changed = rule.changed_where.map(|field| vector::words(&self.arena[self.shared.layout.range(field)]));
+        let (rule, projection, columns, part) = (self.rule, self.projection, self.columns.clone(), self.part.take());
+        let (changed, verdicts) = (rule.changed_where.map(|field| self.words(field)), self.reals(rule.verdict));
         let scales = self.reals(rule.change_scale.unwrap_or(rule.low));
-        let pending = rule
-            .eligibility
-            .as_ref()
+        let pending = (rule.eligibility.as_ref())
             .map(|eligibility| [eligibility.owed, eligibility.decay].map(|field| self.reals(field)));
-        for at in (0..self.projection.columns() * lanes).filter(|at| changed.is_none_or(|spikes| spikes[*at] != 0)) {
-            let lane = at % lanes;
-            self.projection.each_in_column(at / lanes, |branch, place| {
-                let cell = &self.changes[place * lanes + lane];
+        each_lane!(self, lane => {
+            let (scale, verdict) = (scales[lane.number], verdicts[lane.number]);
+            let has_changed = |column: &usize| changed.is_none_or(|spikes| spikes[lane.word(column - columns.start)] != 0);
+            let chosen: Vec<usize> = columns.clone().filter(has_changed).collect();
+            let mut close = |branch, place| {
+                let cell = &lane.changes[lane.word(place)];
                 let change = match (cell.load(Relaxed), pending) {
                     (0, None) => return,
-                    (sum, None) => mul(mul(sum_to_f32(sum), 1.0 / scales[lane]), mul(share, verdicts[lane])),
+                    (sum, None) => mul(mul(sum_to_f32(sum), 1.0 / scale), mul(share, verdict)),
                     (_, Some([owed, decay])) => {
-                        let from = self.at(branch, lane);
-                        mul(self.eligibility(place, lane), owed[from] + mul(verdicts[lane], decay[from]))
+                        let from = lane.of_branch(branch);
+                        mul(lane.eligibility(place), owed[from] + mul(verdict, decay[from]))
                     }
                 };
                 cell.store(0, Relaxed);
-                self.add_bounded(place, lane, change);
-            });
-        }
+                lane.add_bounded(place, change);
+            };
+            if chosen.len() == columns.len() && projection.convolution().is_none() {
+                // Rows lie together in memory.
+                for branch in 0..projection.branches() {
+                    each_from(projection, part.as_ref(), branch, |place, _| close(branch, place));
+                }
+            } else {
+                chosen.into_iter().for_each(|column| projection.each_in_column(column, &mut close));
+            }
+        });
+    }
+}
+
+#[inline(always)]
+fn each_from(projection: &Projection, part: Option<&Part>, branch: usize, visit: impl FnMut(usize, usize)) {
+    match part {
+        Some(part) => part.each_from(branch, visit),
+        None => projection.each_from(branch, visit),
     }
 }

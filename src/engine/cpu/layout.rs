@@ -20,6 +20,8 @@ const WORTH_A_MEETING: usize = 40_000;
 
 /// Tapes run on this many vectors at a time, so every buffer has room for a multiple of it.
 pub const STRIDE: usize = 4;
+/// The most that they run on at a time. A buffer that repeats has this many, unless it is a single vector.
+pub const BLOCK: usize = MAX_LANES / WIDTH;
 
 /// Part of an arena. The vector for position `k` of a group is `start + (k & mask)`, so a short buffer repeats.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +38,11 @@ impl Buffer {
 
     /// With the padding, in which a short buffer's contents must repeat.
     pub fn room(self) -> Range<usize> {
-        self.start..self.start + self.vectors.next_multiple_of(STRIDE)
+        self.start..self.start + if self.repeats() { self.mask + 1 } else { self.vectors.next_multiple_of(STRIDE) }
+    }
+
+    pub fn repeats(self) -> bool {
+        self.mask != usize::MAX
     }
 
     pub fn fill(self, arena: &mut [Vector], word: u32) {
@@ -52,15 +58,19 @@ pub struct Allocator {
 
 impl Allocator {
     pub fn whole(&mut self, vectors: usize) -> Buffer {
-        let start = self.vectors;
-        // An odd pitch keeps equal positions of different buffers out of one cache set.
-        self.vectors += vectors.next_multiple_of(STRIDE) + 1;
-        Buffer { start, vectors, mask: usize::MAX }
+        self.take(vectors, usize::MAX)
     }
 
     /// `vectors` is a power of two.
     pub fn repeating(&mut self, vectors: usize) -> Buffer {
-        Buffer { mask: vectors.max(STRIDE) - 1, ..self.whole(vectors) }
+        self.take(vectors, if vectors == 1 { 0 } else { BLOCK - 1 })
+    }
+
+    fn take(&mut self, vectors: usize, mask: usize) -> Buffer {
+        let buffer = Buffer { start: self.vectors, vectors, mask };
+        // An odd pitch keeps equal positions of different buffers out of one cache set.
+        self.vectors += buffer.room().len() | 1;
+        buffer
     }
 }
 
@@ -115,9 +125,10 @@ impl Layout {
         let from_neurons = plan.projections.iter().filter(|projection| projection.source >= plan.inputs.len());
         let window = from_neurons.map(|projection| projection.delays[0]).min().unwrap_or(u32::MAX);
         let is_plain = |p: &Projection| {
+            let is_direct = p.stored_changes() == 0 && p.rule.iter().all(|rule| !rule.is_crossed);
             p.convolution().is_none()
-                && p.stored_changes() == 0
-                && p.rule.iter().all(|rule| !rule.is_crossed && rule.signal.is_none())
+                && (is_direct || p.sparse().is_some())
+                && p.rule.iter().flat_map(|rule| rule.signal).all(|signal| signal < plan.inputs.len())
         };
         let sliceable =
             window > 0 && !plan.populations.iter().any(Population::competes) && plan.projections.iter().all(is_plain);
@@ -127,7 +138,8 @@ impl Layout {
             Schedule::Slices if sliceable => (1, threads.div_ceil(plan.trials).max(2)),
             Schedule::Slices => {
                 return Err(schedule.refuse(
-                    "it has competition, a spike with no delay, a shared kernel, a batch, a reward or a crossed rule",
+                    "it has competition, a spike with no delay, a shared kernel, a reward from a neuron, or a matrix \
+                     with a batch, an eligibility or a crossed rule",
                 ));
             }
             _ => (1, 1),

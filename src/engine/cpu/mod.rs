@@ -8,8 +8,8 @@ mod general;
 mod inputs;
 mod layout;
 mod learning;
+mod machine;
 mod matrix;
-mod pending;
 mod poisson;
 mod program;
 mod slice;
@@ -185,10 +185,7 @@ impl Engine for Cpu {
         }
         let is_parallel = work >= WORTH_WAKING && threads > 1 && self.packs.len() * shared.layout.slices > 1;
         let run = |pack: &mut Pack| {
-            pack.members(shared, common, span).for_each(|(slice, mut weights)| {
-                slice.run(shared, span, &mut weights);
-                slice.settle(&weights);
-            })
+            pack.members(shared, common, span).for_each(|(slice, mut weights)| slice.run(shared, span, &mut weights))
         };
         if shared.layout.slices > 1 {
             let members = self.packs.iter_mut().flat_map(|pack| pack.members(shared, common, span)).collect();

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Shared;
 use super::inputs::Player;
-use super::layout::STRIDE;
+use super::layout::BLOCK;
 use super::learning::Synapses;
 use super::sparse::Strengths;
 use super::spikes::{Ring, Spikes};
@@ -169,17 +169,14 @@ impl Slice {
         if crossers.is_empty() {
             return;
         }
-        // Starting an instruction costs as much as a few strides, so picking out spikes pays only when they are rare.
-        let stride = STRIDE * WIDTH;
-        if dynamics.competition == WinnerTakeAll::ResetAll
-            || crossers.rows.len() * layout.lanes.max(3 * stride) >= fire.vectors * WIDTH
-        {
+        // One vector takes about half as long as a whole block, so picking out spikes pays only when they are rare.
+        if dynamics.competition == WinnerTakeAll::ResetAll || crossers.rows.len() * BLOCK / 2 >= fire.vectors {
             return fire.run(level, &mut self.arena);
         }
         let words = |row: &u32| (*row as usize - neurons.start) * layout.lanes;
         self.firing.clear();
         self.firing
-            .extend(crossers.rows.iter().map(|row| words(row) / stride..(words(row) + layout.lanes).div_ceil(stride)));
+            .extend(crossers.rows.iter().map(|row| words(row) / WIDTH..(words(row) + layout.lanes).div_ceil(WIDTH)));
         self.firing.dedup();
         fire.run_on(level, &mut self.arena, &self.firing);
     }

@@ -1,17 +1,18 @@
 //! Delivery and learning over sparse wiring. A slice touches only the synapses onto its own targets.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::dispatch;
+use prefetch_index::prefetch_index;
 
 use super::Shared;
 use super::layout::Shape;
 use super::learning::{Factors, clamp, potentiated};
-use super::pending::Pending;
 use super::spikes::Spikes;
 use super::sums::{Sum, Summation, rounded, sum_exactly};
-use super::vector::{self, Vector};
+use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
 use crate::model::Norm;
 use crate::plan::{NORM_BLOCK, Projection, Sparse, Target, with_targets};
@@ -58,11 +59,11 @@ impl Strengths {
         self.cell(place, lane).store(weight, Relaxed);
     }
 
-    /// Changes a weight where there is one lane.
+    /// Unlike atomics, these allow SIMD. The caller touches only the synapses of its own slice.
     #[inline(always)]
-    pub fn update(&self, place: usize, change: impl FnOnce(f32) -> u32) {
-        let cell = &self.words[place];
-        cell.store(change(f32::from_bits(cell.load(Relaxed))), Relaxed);
+    pub fn cells(&self) -> &[Cell<f32>] {
+        // SAFETY: the layouts are equal. Only one slice changes a synapse, and none does while episodes share them.
+        unsafe { std::slice::from_raw_parts(self.words.as_ptr().cast(), self.words.len()) }
     }
 
     /// Takes the weights from `first` on out of `rows`, which have `lanes` words each.
@@ -102,7 +103,7 @@ pub struct Part<'a> {
     starts: &'a [u32],
     weights: &'a Strengths,
     slice: usize,
-    targets: Range<usize>,
+    pub targets: Range<usize>,
 }
 
 /// The spikes that reach a part, with its list of targets.
@@ -138,32 +139,31 @@ impl<'a> Part<'a> {
     /// `spikes` lists branches.
     pub fn deliver(
         &self,
-        pending: Option<&mut Pending>,
         spikes: &Spikes,
         fits_one_word: bool,
         scales: &[Vector],
         received: &mut [Vector],
     ) {
-        if let Some(pending) = pending {
-            dispatch!(self.shared.level, _simd => for branch in &spikes.rows {
-                pending.apply(self.weights, *branch as usize);
-            });
-        }
-        dispatch!(self.shared.level, simd => with_targets!(&self.sparse.targets, list => {
-            self.deliver_to(simd, list, spikes, fits_one_word, scales, received)
+        dispatch!(self.shared.level, _simd => with_targets!(&self.sparse.targets, list => {
+            self.deliver_to(list, spikes, fits_one_word, scales, received)
         }));
     }
 
     #[inline(always)]
-    fn deliver_to<S: Simd, T: Target>(
+    fn deliver_to<T: Target>(
         &self,
-        _: S,
         list: &[T],
         spikes: &Spikes,
         fits_one_word: bool,
         scales: &[Vector],
         received: &mut [Vector],
     ) {
+        /// More branches would push the first ones out of the cache.
+        const FETCHED: usize = 64;
+        for places in spikes.rows.iter().take(FETCHED).map(|branch| self.places(list, *branch as usize)) {
+            self.weights.words.get(places.clone()).into_iter().for_each(vector::prefetch);
+            vector::prefetch(&list[places]);
+        }
         if self.shared.plan.sources[self.projection.source].analog {
             received.fill(Vector::ZERO);
             let sums = vector::reals_mut(received);
@@ -200,11 +200,21 @@ impl<'a> Part<'a> {
             let (places, count) = (self.places(list, branch), N::from(f32::from_bits(values[0]) as i32));
             if self.weights.is_uniform() {
                 let amount = N::from(rounded(f32::from_bits(self.weights.uniform), scale)) * count;
-                list[places].iter().for_each(|target| sums[target.index() - first] += amount);
+                let (fours, rest) = list[places].as_chunks::<4>();
+                fours.iter().for_each(|four| four.iter().for_each(|target| sums[target.index() - first] += amount));
+                rest.iter().for_each(|target| sums[target.index() - first] += amount);
                 continue;
             }
-            for (target, weight) in list[places.clone()].iter().zip(&self.weights.words[places]) {
-                sums[target.index() - first] += N::from(rounded(f32::from_bits(weight.load(Relaxed)), scale)) * count;
+            let ((targets, last_targets), (weights, last_weights)) =
+                (list[places.clone()].as_chunks::<WIDTH>(), self.weights.cells()[places].as_chunks::<WIDTH>());
+            for (targets, weights) in targets.iter().zip(weights) {
+                let amounts = Vector::from_fn(|lane| rounded(weights[lane].get(), scale) as u32);
+                for (target, amount) in targets.iter().zip(std::hint::black_box(&amounts.0)) {
+                    sums[target.index() - first] += N::from(*amount as i32) * count;
+                }
+            }
+            for (target, weight) in last_targets.iter().zip(last_weights) {
+                sums[target.index() - first] += N::from(rounded(weight.get(), scale)) * count;
             }
         }
     }
@@ -231,44 +241,78 @@ impl<'a> Part<'a> {
         lane: usize,
         lanes: usize,
     ) {
-        const BLOCK: usize = 64;
+        const BLOCK: usize = 128;
         let (source, [up, down], bounds) = factors.words();
         let from = branch * factors.source_lanes + (lane & (factors.source_lanes - 1));
         let (source, bounds, offset) =
             ([source[0][from], source[1][from]], [bounds[0][lane], bounds[1][lane]], self.targets.start);
-        let (mut weights, mut ups, mut downs, down) = ([0.0; BLOCK], [0.0; BLOCK], [0.0; BLOCK], &down[..up.len()]);
-        for (targets, cells) in targets.chunks(BLOCK).zip(self.weights.words[first * lanes..].chunks(BLOCK * lanes)) {
-            let cells = &cells[..targets.len() * lanes];
-            for (k, (target, cells)) in targets.iter().zip(cells.chunks_exact(lanes)).enumerate().take(BLOCK) {
+        let (mut ups, mut downs, down) = ([0.0; BLOCK], [0.0; BLOCK], &down[..up.len()]);
+        for (targets, cells) in targets.chunks(BLOCK).zip(self.weights.cells()[first * lanes..].chunks(BLOCK * lanes)) {
+            for (target, (own_up, own_down)) in targets.iter().zip(ups.iter_mut().zip(&mut downs)) {
                 let to = (target.index() - offset) * lanes + lane;
-                (weights[k], ups[k], downs[k]) = (f32::from_bits(cells[lane].load(Relaxed)), up[to], down[to]);
+                (*own_up, *own_down) = (up[to], down[to]);
             }
-            let mut updated = [0; BLOCK];
-            for k in 0..BLOCK {
-                updated[k] = Factors::updated::<true>(factors.is_soft, weights[k], source, [ups[k], downs[k]], bounds);
+            for (cells, (up, down)) in cells[..targets.len() * lanes].chunks_exact(lanes).zip(ups.iter().zip(&downs)) {
+                let updated = Factors::updated::<true>(factors.is_soft, cells[lane].get(), source, [*up, *down], bounds);
+                cells[lane].set(f32::from_bits(updated));
             }
-            cells.chunks_exact(lanes).zip(updated).for_each(|(cells, weight)| cells[lane].store(weight, Relaxed));
         }
     }
 
-    /// Adds the `up` product to the synapses onto the targets that fired, at once or through `pending`.
-    pub fn potentiate(&self, factors: &Factors, fired: &[u32], mut pending: Option<&mut Pending>) {
-        let ([source, _], [target, _], bounds) = factors.words();
-        let (columns, lanes) = (self.sparse.columns(), self.weights.lanes);
-        dispatch!(self.shared.level, _simd => for (neuron, lane) in fired.iter().flat_map(|neuron| (0..lanes).map(|lane| (*neuron as usize, lane))) {
-            let (target, bounds) = (target[(neuron - self.targets.start) * lanes + lane], bounds.map(|bound| bound[lane]));
-            let column = if target == 0.0 { &[] } else { columns.of(neuron) };
-            if let Some(pending) = &mut pending {
-                pending.bounds = bounds;
-                pending.push(self.weights, column, |branch| mul(source[branch], target));
-                continue;
-            }
-            for &[branch, place] in column {
-                let up = mul(source[branch as usize * factors.source_lanes + (lane & (factors.source_lanes - 1))], target);
-                let cell = self.weights.cell(place as usize, lane);
-                cell.store(potentiated(factors.is_soft, f32::from_bits(cell.load(Relaxed)), up, bounds), Relaxed);
+    /// Calls `visit` with the place and the target of each of the slice's synapses of a branch.
+    #[inline(always)]
+    pub fn each_from(&self, branch: usize, mut visit: impl FnMut(usize, usize)) {
+        with_targets!(&self.sparse.targets, list => for place in self.places(list, branch) {
+            visit(place, list[place].index());
+        });
+    }
+
+    /// Calls `visit` with the branch and the place of each synapse onto a target. Each lies in a cache line of its
+    /// own, so `prefetch` gets its place well before.
+    #[inline(always)]
+    pub fn each_onto(&self, target: usize, prefetch: impl Fn(usize), mut visit: impl FnMut(usize, usize)) {
+        const AHEAD: usize = 64;
+        let column = self.sparse.columns().of(target);
+        let (first, later) = column.split_at(AHEAD.min(column.len()));
+        vector::prefetch(column);
+        first.iter().for_each(|[_, place]| prefetch(*place as usize));
+        for (at, (&[branch, place], &[_, ahead])) in column.iter().zip(later).enumerate() {
+            prefetch_index(column, at + 4 * AHEAD);
+            prefetch(ahead as usize);
+            visit(branch as usize, place as usize);
+        }
+        column[later.len()..].iter().for_each(|&[branch, place]| visit(branch as usize, place as usize));
+    }
+
+    /// Adds the `up` product to the synapses onto the targets that fired.
+    pub fn potentiate(&self, factors: &Factors, fired: &[u32]) {
+        dispatch!(self.shared.level, _simd => for neuron in fired.iter().map(|neuron| *neuron as usize) {
+            match (self.weights.lanes, factors.is_soft) {
+                (1, false) => self.potentiate_column(factors, false, neuron, 0, [1, 1]),
+                (lanes, is_soft) => for lane in 0..lanes {
+                    self.potentiate_column(factors, is_soft, neuron, lane, [factors.source_lanes, lanes]);
+                },
             }
         });
+    }
+
+    #[inline(always)]
+    fn potentiate_column(&self, factors: &Factors, is_soft: bool, neuron: usize, lane: usize, lanes: [usize; 2]) {
+        let (([source, _], [target, _], bounds), [source_lanes, lanes]) = (factors.words(), lanes);
+        let (target, bounds) = (target[(neuron - self.targets.start) * lanes + lane], bounds.map(|bound| bound[lane]));
+        if target == 0.0 {
+            return;
+        }
+        let cells = self.weights.cells();
+        self.each_onto(
+            neuron,
+            |place| prefetch_index(cells, place * lanes + lane),
+            #[inline(always)]
+            |branch, place| {
+                let up = mul(source[branch * source_lanes + (lane & (source_lanes - 1))], target);
+                cells[place * lanes + lane].update(|weight| f32::from_bits(potentiated(is_soft, weight, up, bounds)));
+            },
+        );
     }
 
     /// Each word of the slice's targets, with its lane and the synapses onto it.

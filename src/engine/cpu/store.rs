@@ -1,5 +1,6 @@
 //! Where the weights lie: with a pack of trials, or once for all packs.
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicI64;
 
 use rayon::prelude::*;
@@ -37,6 +38,33 @@ pub struct Weights<'a> {
 enum Matrices<'a> {
     Own(&'a mut [Option<Synapses>]),
     Shared(&'a [Option<Synapses>]),
+}
+
+/// The weights of one plastic projection, by place and lane.
+pub enum Held<'a> {
+    Sparse(&'a [Cell<f32>]),
+    Own(&'a mut Matrix),
+    Shared(&'a Matrix),
+}
+
+impl Held<'_> {
+    #[inline(always)]
+    pub fn get(&self, place: usize, lane: usize, lanes: usize) -> f32 {
+        match self {
+            Self::Sparse(cells) => cells[place * lanes + lane].get(),
+            Self::Own(matrix) => f32::from_bits(matrix.get(place, lane)),
+            Self::Shared(matrix) => f32::from_bits(matrix.get(place, lane)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, place: usize, lane: usize, lanes: usize, weight: u32) {
+        match self {
+            Self::Sparse(cells) => cells[place * lanes + lane].set(f32::from_bits(weight)),
+            Self::Own(matrix) => matrix.set(place, lane, weight),
+            Self::Shared(_) => unreachable!("episodes that share weights only sum their changes"),
+        }
+    }
 }
 
 /// Such a sparse projection stores one number.
@@ -110,17 +138,11 @@ impl<'a> Weights<'a> {
         &self.changes[projection]
     }
 
-    #[inline(always)]
-    pub fn get(&self, projection: usize, place: usize, lane: usize) -> f32 {
-        let sparse = self.sparse(projection).map(|strengths| strengths.get(place, lane));
-        f32::from_bits(sparse.unwrap_or_else(|| self.matrix(projection).get(place, lane)))
-    }
-
-    #[inline(always)]
-    pub fn set(&mut self, projection: usize, place: usize, lane: usize, weight: u32) {
+    pub fn held(&mut self, projection: usize) -> Held<'_> {
         match self.sparse(projection) {
-            Some(strengths) => strengths.set(place, lane, weight),
-            None => self.changing(projection).expect("shared weights do not change").matrix.set(place, lane, weight),
+            Some(strengths) => Held::Sparse(strengths.cells()),
+            None if matches!(self.own, Matrices::Shared(_)) => Held::Shared(self.matrix(projection)),
+            None => Held::Own(&mut self.changing(projection).expect("plastic weights are a pack's own").matrix),
         }
     }
 

@@ -83,8 +83,8 @@ pub fn run(shared: &Shared, span: &Span, members: Vec<(&mut Slice, Weights)>, po
                         .fold(&outbox[..], |rest, (source, step)| slice.sent[source].at_mut(step).collect_posted(rest));
                 }
             }
+            watch.lap("exchange spikes");
         }
-        share.iter_mut().for_each(|(_, (slice, weights))| slice.settle(weights));
     };
     match pool {
         Some(pool) => _ = pool.broadcast(|thread| shares.get(thread.index()).map(work)),

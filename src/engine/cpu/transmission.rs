@@ -5,7 +5,6 @@ use super::convolution::Kernel;
 use super::delivery::{deliver, deliver_dense};
 use super::general::Learner;
 use super::learning::Factors;
-use super::pending::Pending;
 use super::slice::Slice;
 use super::sparse::Part;
 use super::spikes::{Ring, Spikes};
@@ -22,7 +21,6 @@ pub struct Inbox {
     released: Spikes,
     /// The branches whose eligibility is brought up to date.
     due: Spikes,
-    pending: Option<Pending>,
     /// Whether `received` is known to be all zero.
     silent: bool,
 }
@@ -34,9 +32,6 @@ impl Inbox {
             branches: Spikes::new(lanes(shared.plan.sources[projection.source].group)),
             released: Spikes::new(projection.release.as_ref().map_or(1, |release| lanes(release.kernel.group))),
             due: Spikes::new(projection.rule.as_ref().map_or(1, |rule| lanes(rule.source.kernel.group))),
-            pending: (projection.sparse().zip(projection.rule.as_ref()))
-                .filter(|_| shared.layout.lanes == 1)
-                .and_then(|(sparse, rule)| Pending::new(sparse, shared.layout.slices, rule.is_soft)),
             silent: true,
         }
     }
@@ -70,7 +65,7 @@ impl Slice {
             let (due, indices) = (layout.range(eligibility.due), layout.indices[eligibility.kernel.group].range());
             vector::words_mut(&mut self.arena[due.clone()])[projection.branches() * inbox.due.lanes..].fill(0);
             inbox.due.collect(shared.level, &self.arena[due], &self.arena[indices], u32::MAX);
-            Learner::new(shared, index, rule, &self.arena, weights).refresh(eligibility, &inbox.due);
+            Learner::new(shared, index, rule, (self.number, &self.arena), weights).refresh(eligibility, &inbox.due);
         }
         if let Some((release, program)) =
             projection.release.as_ref().zip(shared.programs.projections[index].release.as_ref())
@@ -104,7 +99,6 @@ impl Slice {
                     .expect("fields do not overlap");
             if let Some(strengths) = weights.sparse(index) {
                 Part::new(shared, index, strengths, self.number).deliver(
-                    inbox.pending.as_mut(),
                     arrived,
                     fits_one_word,
                     scales,
@@ -134,7 +128,7 @@ impl Slice {
     pub fn learn(&mut self, shared: &Shared, phase: &Phase, step: u32, weights: &mut Weights) {
         let (plan, layout) = (&shared.plan, &shared.layout);
         for (index, projection, rule) in plan.learning(&phase.mode) {
-            let Inbox { branches, pending, .. } = &mut self.inboxes[index];
+            let branches = &self.inboxes[index].branches;
             let arrived = arrivals(projection, &self.sent, branches, step);
             let fired = self.sent[plan.populations[projection.target].source].at(step, 0);
             let (lanes, update) = (layout.shapes[rule.source.kernel.group].lanes, rule.update(&phase.mode));
@@ -154,7 +148,7 @@ impl Slice {
                 continue;
             }
             if update != Update::Direct || rule.is_crossed {
-                Learner::new(shared, index, rule, &self.arena, weights).learn(update, arrived, fired);
+                Learner::new(shared, index, rule, (self.number, &self.arena), weights).learn(update, arrived, fired);
             } else if let Some(strengths) = weights.sparse(index) {
                 let part = Part::new(shared, index, strengths, self.number);
                 if rule.acts_on_arrival {
@@ -162,7 +156,7 @@ impl Slice {
                     // Those branches have had this step's potentiation.
                     arrived.erase(vector::words_mut(&mut self.arena[layout.range(rule.source.up)]), lanes);
                 }
-                part.potentiate(&Factors::new(shared, rule, &self.arena), &fired.rows, pending.as_mut());
+                part.potentiate(&Factors::new(shared, rule, &self.arena), &fired.rows);
             } else if let Some(synapses) = weights.changing(index) {
                 synapses.learn(shared, (projection, rule), &self.arena, arrived, fired);
             }
@@ -170,23 +164,11 @@ impl Slice {
         }
     }
 
-    /// Applies the sparse potentiation that waits. A span ends with this, so that none of it outlives one.
-    pub fn settle(&mut self, weights: &Weights) {
-        for (index, inbox) in self.inboxes.iter_mut().enumerate() {
-            inbox
-                .pending
-                .iter_mut()
-                .zip(weights.sparse(index))
-                .for_each(|(pending, strengths)| pending.settle(strengths));
-        }
-    }
-
     pub fn close(&mut self, shared: &Shared, phase: &Phase, episode: &Episode, weights: &mut Weights) {
         let layout = &shared.layout;
-        self.settle(weights);
         for (index, _, rule) in shared.plan.learning(&phase.mode) {
             if rule.update(&phase.mode) != Update::Direct {
-                Learner::new(shared, index, rule, &self.arena, weights)
+                Learner::new(shared, index, rule, (self.number, &self.arena), weights)
                     .close(f32::from_bits(episode.timed[BATCH_SHARE]));
             }
             let Some(how @ (normalization, program)) =

@@ -72,3 +72,13 @@ pub fn copy_lane(words: &mut [u32], rows: &[u32], lane: usize, lanes: usize) {
     }
     words.iter_mut().zip(rows.chunks(lanes)).for_each(|(word, row)| *word = row[lane]);
 }
+
+/// Starts to load the front of a list that is about to be read. The CPU fetches the rest of a long one by itself.
+#[inline(always)]
+pub fn prefetch<T>(list: &[T]) {
+    const LINES: usize = 32;
+    let in_line = size_of::<Vector>() / size_of::<T>();
+    for line in 0..LINES.min(list.len().div_ceil(in_line) + 1) {
+        prefetch_index::prefetch_index(list, line * in_line);
+    }
+}

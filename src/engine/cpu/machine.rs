@@ -1,0 +1,190 @@
+//! Runs instructions on an accumulator that fills the SIMD registers, so that a chain of operations stays in them.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16, mask32x16, u32x16};
+
+use super::layout::{BLOCK, Buffer, STRIDE};
+use super::vector::Vector;
+use crate::equations::{FALSE, Op, SMALLEST, TRUE};
+
+/// A buffer in bytes, which spares the loop its shifts.
+#[derive(Clone, Copy)]
+struct Place {
+    start: usize,
+    mask: usize,
+}
+
+/// `accumulator = op(operands)`, where the accumulator is one of the operands.
+pub struct Instruction {
+    op: Op,
+    /// Which operand the accumulator is.
+    position: u8,
+    /// What it takes first, unless it holds that operand already.
+    load: Option<Place>,
+    others: [Place; 2],
+    store: Option<Place>,
+}
+
+/// Instructions, and how far they reach.
+#[derive(Default)]
+pub struct Sequence {
+    instructions: Vec<Instruction>,
+    /// The last start of a buffer that has a vector for each position.
+    last_start: usize,
+    /// The last end of one that repeats.
+    last_end: usize,
+}
+
+impl Sequence {
+    /// `held` is the operand that the instruction before has left in the accumulator.
+    pub fn push(&mut self, op: Op, operands: [Buffer; 3], held: Option<usize>, store: Option<Buffer>) {
+        let mut place = |buffer: Buffer| {
+            match buffer.repeats() {
+                true => self.last_end = self.last_end.max(buffer.room().end),
+                false => self.last_start = self.last_start.max(buffer.start),
+            }
+            Place { start: buffer.start * size_of::<Vector>(), mask: buffer.mask.wrapping_mul(size_of::<Vector>()) }
+        };
+        // A splat is cheaper to keep in one register than to copy to all.
+        let position = held.unwrap_or(usize::from(operands[0].mask == 0));
+        let others = [[1, 2], [0, 2], [0, 1]][position].map(|other| place(operands[other]));
+        let (load, store) = (held.is_none().then(|| place(operands[position])), store.map(place));
+        self.instructions.push(Instruction { op, position: position as u8, load, others, store });
+    }
+
+    /// The ranges count vectors.
+    pub fn run(&self, level: Level, arena: &mut [Vector], ranges: &[Range<usize>]) {
+        if self.instructions.is_empty() {
+            return;
+        }
+        assert!(self.last_end <= arena.len() && ranges.iter().all(|range| self.last_start + range.end <= arena.len()));
+        // SAFETY: that covers every buffer at every position.
+        dispatch!(level, simd => unsafe { self.sweep(simd, arena.as_mut_ptr(), ranges) });
+    }
+
+    /// # Safety
+    /// Every buffer lies within `arena` at all of these positions.
+    #[inline(always)]
+    unsafe fn sweep<S: Simd>(&self, simd: S, arena: *mut Vector, ranges: &[Range<usize>]) {
+        // Only AVX-512 has the registers for a whole block.
+        let is_wide = size_of::<S::u32s>() == size_of::<Vector>();
+        for range in ranges {
+            let mut at = range.start;
+            while at < range.end {
+                // SAFETY: the caller vouches for the range, and no pass crosses the end of a repeating buffer.
+                at += unsafe {
+                    match (range.end - at).min(BLOCK - at % BLOCK) {
+                        BLOCK.. if is_wide => self.pass::<S, BLOCK>(simd, arena, at),
+                        12.. if is_wide => self.pass::<S, 12>(simd, arena, at),
+                        8.. if is_wide => self.pass::<S, 8>(simd, arena, at),
+                        STRIDE.. => self.pass::<S, STRIDE>(simd, arena, at),
+                        _ => self.pass::<S, 1>(simd, arena, at),
+                    }
+                };
+            }
+        }
+    }
+
+    /// Runs on `N` vectors, and returns that number.
+    ///
+    /// # Safety
+    /// Each buffer has `N` vectors within `arena` from the position `at` on, or is a splat.
+    #[inline(always)]
+    unsafe fn pass<S: Simd, const N: usize>(&self, simd: S, arena: *mut Vector, at: usize) -> usize {
+        let mut accumulator = [u32x16::splat(simd, 0); N];
+        let first = |place: Place| arena.wrapping_byte_add(place.start + ((at * size_of::<Vector>()) & place.mask));
+        // Binds `$get` to a reader of the place, in one copy of the body for a splat and in another for the rest.
+        macro_rules! reading {
+            ($place:expr, $get:ident => $body:expr) => {{
+                let pointer = first($place);
+                if N == 1 || $place.mask == 0 {
+                    // SAFETY: the caller vouches for the bounds.
+                    let splat = unsafe { *pointer }.words(simd);
+                    let $get = |_: usize| splat;
+                    $body
+                } else {
+                    // SAFETY: as above.
+                    let $get = |k: usize| unsafe { *pointer.add(k) }.words(simd);
+                    $body
+                }
+            }};
+        }
+        macro_rules! apply {
+            ($op:ident: $($operand:expr),*; $held:ident, $k:ident) => {
+                for $k in 0..N {
+                    let $held = accumulator[$k];
+                    accumulator[$k] = apply(simd, Op::$op, [$($operand),*]);
+                }
+            };
+        }
+        for &Instruction { op, position, load, others, store } in &self.instructions {
+            if let Some(place) = load {
+                reading!(place, x => for (k, held) in accumulator.iter_mut().enumerate() {
+                    *held = x(k);
+                });
+            }
+            macro_rules! all {
+                (either $($symmetric:ident)*; ordered $($ordered:ident)*) => {
+                    match op {
+                        $(Op::$symmetric => reading!(others[0], x => apply!($symmetric: held, x(k), held; held, k)),)*
+                        $(Op::$ordered => reading!(others[0], x => match position {
+                            0 => apply!($ordered: held, x(k), held; held, k),
+                            _ => apply!($ordered: x(k), held, held; held, k),
+                        }),)*
+                        Op::Select => reading!(others[0], x => reading!(others[1], y => match position {
+                            0 => apply!(Select: held, x(k), y(k); held, k),
+                            1 => apply!(Select: x(k), held, y(k); held, k),
+                            _ => apply!(Select: x(k), y(k), held; held, k),
+                        })),
+                    }
+                };
+            }
+            all!(
+                either Add Mul IntAdd IntMul And Or Xor;
+                ordered Sub Min Max Less LessEqual IntSub IntLess ShiftLeft ShiftRight RotateLeft
+            );
+            if let Some(place) = store {
+                let pointer = first(place);
+                for (k, held) in accumulator.iter().enumerate() {
+                    // SAFETY: as above. Only a pass of one vector stores to a splat.
+                    unsafe { *pointer.add(k) = Vector(held.to_array()) };
+                }
+            }
+        }
+        N
+    }
+}
+
+/// [`Op::apply`] on sixteen words.
+#[inline(always)]
+fn apply<S: Simd>(simd: S, op: Op, [a, b, c]: [u32x16<S>; 3]) -> u32x16<S> {
+    let (x, y): (f32x16<S>, f32x16<S>) = (a.bitcast(), b.bitcast());
+    let (ones, zero) = (u32x16::splat(simd, TRUE), u32x16::splat(simd, FALSE));
+    let holds: mask32x16<S> = match op {
+        Op::Add => return (x + y).bitcast(),
+        Op::Sub => return (x - y).bitcast(),
+        Op::Mul => {
+            // Doubling the bits drops the sign, and comparing them as integers keeps NaN.
+            let product: u32x16<S> = (x * y).bitcast();
+            return (product + product).simd_ge(2 * SMALLEST.to_bits()).select(product, zero);
+        }
+        Op::Min => return x.simd_lt(y).select(x, y).bitcast(),
+        Op::Max => return x.simd_gt(y).select(x, y).bitcast(),
+        Op::Select => return (a & b) | (!a & c),
+        Op::IntAdd => return a + b,
+        Op::IntSub => return a - b,
+        Op::IntMul => return a * b,
+        Op::And => return a & b,
+        Op::Or => return a | b,
+        Op::Xor => return a ^ b,
+        Op::ShiftLeft => return a << (b & 31),
+        Op::ShiftRight => return a >> (b & 31),
+        Op::RotateLeft => return (a << (b & 31)) | (a >> ((zero - b) & 31)),
+        Op::Less => x.simd_lt(y),
+        Op::LessEqual => x.simd_le(y),
+        Op::IntLess => a.simd_lt(b),
+    };
+    holds.select(ones, zero)
+}
