@@ -37,6 +37,8 @@ FEATURES = {
     "izhikevich": neuron("izhikevich", 9),
     "adex": neuron("adex", 830),
     "hh": neuron("hh", 7),
+    "if": neuron("if", 0.02),
+    "fixed point": ["fixed_point={ format = 'Q4.12', compare = false }", f"{P}weight=3e-4"],
     "lif, rk4": [f"{OUT}method=rk4"],
     "noise": [f"{OUT}params.i_noise=0.3"],
     "conductance": [f"{P}synapse={{ kind = 'conductance', tau = 5.0, reversal = 2.0 }}"],
@@ -51,6 +53,8 @@ FEATURES = {
     "inhibitory": rule("rule = 'inhibitory', target_rate = 20", f"{P}sign=-1"),
     "stdp, a delay for each synapse": rule(STDP, f"{P}delay={{ uniform = [0.5, 2.5] }}"),
     "reward with eligibility": rule(f"{STDP}, reward = 'reward', tau_eligibility = 500"),
+    "reward without eligibility": rule(f"{STDP}, reward = 'reward', tau_reward = 200"),
+    "own rule": rule("rule = 'own'", "rules.own={ up = 'x * v * 1e-3', down = 'y * pre * 1e-3', source_traces.pre = 20 }"),
     "convolution": [f"{P}connect={{ kernel = 5, padding = 2 }}"],
     "convolution, stdp": rule(STDP, f"{P}connect={{ kernel = 5, padding = 2 }}"),
 }

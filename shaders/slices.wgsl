@@ -22,15 +22,7 @@ fn walk_slice(synapses: Synapses, rule: Rule, learns: bool, width: u32, element:
         for (var position = element % SLICE_TEAM / width; position < spikes; position += SLICE_TEAM / width) {
             let branch = listed_neuron(synapses.source, delay, position) * delays + rank;
             let span = part_span(synapses, branch, element / SLICE_TEAM);
-            for (var synapse = span.x + element % width; synapse < span.y; synapse += width) {
-                var neuron = synapse % synapses.columns;
-                if synapses.wires.branches != 0u { neuron = target_of(synapses.wires, synapse); }
-                if learns {
-                    learn(synapses, rule, synapse, branch, neuron);
-                } else {
-                    deliver_synapse(synapses, synapse, neuron, released(synapses, branch));
-                }
-            }
+            walk_span(synapses, rule, learns, branch, span, element % width, width);
         }
     }
 }

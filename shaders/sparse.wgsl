@@ -35,39 +35,40 @@ fn branch_span(wires: Wires, branch: u32) -> vec2<u32> {
     return vec2(commons[wires.starts_at + own], commons[wires.starts_at + own + 1u]);
 }
 
-// An invocation's part of what arrives: a share of the spikes of one delay, and some synapses of each.
-struct Duty { rank: u32, delay: u32, share: u32, member: u32 }
-
-fn duty_of(synapses: Synapses, element: u32) -> Duty {
+// Delivers, or else learns at, an invocation's part of what arrives: some synapses of a share of one delay's spikes.
+fn walk_branches(synapses: Synapses, rule: Rule, learns: bool, element: u32) {
     let team = element / synapses.wires.width;
     let rank = team / synapses.shares;
-    return Duty(rank, delay_of(synapses, rank), team % synapses.shares, element % synapses.wires.width);
+    let delay = delay_of(synapses, rank);
+    let spikes = listed_count(synapses.source, delay);
+    for (var position = team % synapses.shares; position < spikes; position += synapses.shares) {
+        let branch = listed_neuron(synapses.source, delay, position) * synapses.wires.delays + rank;
+        let span = branch_span(synapses.wires, branch);
+        walk_span(synapses, rule, learns, branch, span, element % synapses.wires.width, synapses.wires.width);
+    }
+}
+
+// Every `width`th of a branch's synapses in `span`.
+fn walk_span(synapses: Synapses, rule: Rule, learns: bool, branch: u32, span: vec2<u32>, first: u32, width: u32) {
+    let count = released(synapses, branch);
+    for (var synapse = span.x + first; synapse < span.y; synapse += width) {
+        var neuron = synapse % synapses.columns;
+        if synapses.wires.branches != 0u { neuron = target_of(synapses.wires, synapse); }
+        if learns {
+            learn(synapses, rule, synapse, branch, neuron);
+        } else {
+            deliver_synapse(synapses, synapse, neuron, count);
+        }
+    }
 }
 
 // `collect` follows.
 fn deliver_branches(synapses: Synapses, element: u32) {
-    let duty = duty_of(synapses, element);
-    let spikes = listed_count(synapses.source, duty.delay);
-    for (var position = duty.share; position < spikes; position += synapses.shares) {
-        let branch = listed_neuron(synapses.source, duty.delay, position) * synapses.wires.delays + duty.rank;
-        let span = branch_span(synapses.wires, branch);
-        let count = released(synapses, branch);
-        for (var synapse = span.x + duty.member; synapse < span.y; synapse += synapses.wires.width) {
-            deliver_synapse(synapses, synapse, target_of(synapses.wires, synapse), count);
-        }
-    }
+    walk_branches(synapses, Rule(), false, element);
 }
 
 fn learn_branches(synapses: Synapses, rule: Rule, element: u32) {
-    let duty = duty_of(synapses, element);
-    let spikes = listed_count(synapses.source, duty.delay);
-    for (var position = duty.share; position < spikes; position += synapses.shares) {
-        let branch = listed_neuron(synapses.source, duty.delay, position) * synapses.wires.delays + duty.rank;
-        let span = branch_span(synapses.wires, branch);
-        for (var synapse = span.x + duty.member; synapse < span.y; synapse += synapses.wires.width) {
-            learn(synapses, rule, synapse, branch, target_of(synapses.wires, synapse));
-        }
-    }
+    walk_branches(synapses, rule, true, element);
 }
 
 // Every `width`th synapse onto a target that fired. It leaves out the branches that arrived, which have their own pass.

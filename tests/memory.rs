@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
-use spikelet::model::{Connect, Density, Input, Plasticity, Population, Projection};
+use spikelet::model::{Connect, Density, Input, Plasticity, Population, Projection, Value};
 use spikelet::{Engine, Model, OutputFolder, Simulation};
 
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
@@ -44,8 +44,29 @@ fn run_in_quarters(engine: Engine, megabytes: u64) -> [isize; 4] {
     })
 }
 
+/// What each further synapse takes in a running network.
+fn bytes_per_synapse(projection: &Projection, share: f64) -> f64 {
+    let [small, large] = [1000, 3000].map(|size| {
+        let before = LIVE_BYTES.load(Relaxed);
+        let model = Model::new(1.0, 100.0)
+            .input("x", Input::poisson(4000, 20.0))
+            .population("out", Population::new("lif", size).param("bias", 2.0))
+            .projection("p", projection.clone());
+        let mut simulation = Simulation::new(&model, &Engine::Cpu.into()).unwrap();
+        simulation.advance(99).unwrap();
+        (LIVE_BYTES.load(Relaxed) - before) as f64
+    });
+    (large - small) / (share * 4000.0 * 2000.0)
+}
+
+/// One test, since those of a process share the count.
 #[test]
-fn memory_grows_neither_with_steps_nor_with_networks() {
+fn memory_follows_the_synapses_and_grows_neither_with_steps_nor_with_networks() {
+    let drawn = Projection::new("x", "out", Value::uniform(0.0, 1e-3));
+    let sparse = bytes_per_synapse(&drawn.clone().connect(Density::Probability(0.1)), 0.1);
+    let dense = bytes_per_synapse(&drawn.plasticity(Plasticity::stdp()), 1.0);
+    assert!((5.9..6.5).contains(&sparse) && (3.9..4.2).contains(&dense), "{sparse} and {dense} bytes");
+
     let [_, half, _, whole] = run_in_quarters(Engine::Cpu, 400);
     assert!(whole - half < 20 << 20, "from {half} to {whole} bytes, while 200 MB were recorded");
 

@@ -152,6 +152,13 @@ pub(super) fn start_untested_gpu(plan: &Arc<Plan>, options: &Options, device: &A
     Simulation::on(plan, Box::new(engine), backend)
 }
 
+#[cfg(test)]
+impl Simulation {
+    pub(crate) fn on_device(model: &Model, device: &Arc<Device>) -> Result<Self> {
+        start_untested_gpu(&super::plan(model)?, &Options::default(), device)
+    }
+}
+
 fn threads(options: &Options) -> usize {
     options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
 }

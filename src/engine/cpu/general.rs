@@ -15,7 +15,7 @@ use super::spikes::Spikes;
 use super::store::{Held, Weights};
 use super::vector::{self, Vector};
 use crate::equations::mul;
-use crate::plan::{Eligibility, FieldId, Projection, Rule, Update, sum_to_f32};
+use crate::plan::{Eligibility, FieldId, Projection, Rule, Update, Wiring, sum_to_f32};
 
 /// For each synapse and lane, a sum of changes, or an eligibility in the low word.
 /// Episodes that run side by side add to the same sums.
@@ -138,30 +138,43 @@ impl<'a> Learner<'a> {
         let (counts, scales) = (self.reals(rule.arrived), self.reals(rule.change_scale.unwrap_or(rule.low)));
         let owed = self.reals(rule.eligibility.as_ref().map_or(rule.arrived, |eligibility| eligibility.old_owed));
         let (is_soft, acts_on_arrival) = (rule.is_soft, rule.acts_on_arrival);
-        let visit = identity(#[inline(always)] |lane: &mut Lane, from: usize, place: usize, to: usize| {
-            let weight = if is_soft { lane.weight(place) } else { 0.0 };
-            let (source, target) = ([source[0][from], source[1][from]], [target[0][to], target[1][to]]);
-            let change = Factors::change::<true>(is_soft, weight, source, target, lane.bounds);
-            match update {
-                _ if change == 0.0 => {}
-                Update::Direct => lane.add_bounded(place, change),
-                Update::Summed => {
-                    lane.changes[lane.word(place)].fetch_add(Rule::summand(change, scales[lane.number]), Relaxed);
+        let is_whole = matches!(projection.wiring, Wiring::All);
+        let visit = identity(
+            #[inline(always)]
+            |lane: &mut Lane, from: usize, place: usize, to: usize| {
+                let weight = if is_soft { lane.weight(place) } else { 0.0 };
+                let (source, target) = ([source[0][from], source[1][from]], [target[0][to], target[1][to]]);
+                let change = Factors::change::<true>(is_soft, weight, source, target, lane.bounds);
+                match update {
+                    _ if change == 0.0 => {}
+                    Update::Direct => lane.add_bounded(place, change),
+                    Update::Summed => {
+                        lane.changes[lane.word(place)].fetch_add(Rule::summand(change, scales[lane.number]), Relaxed);
+                    }
+                    Update::Eligible => {
+                        lane.set_eligibility(place, lane.eligibility(place) + change);
+                        lane.set_weight(place, (lane.weight(place) - mul(change, owed[from])).to_bits());
+                    }
                 }
-                Update::Eligible => {
-                    lane.set_eligibility(place, lane.eligibility(place) + change);
-                    lane.set_weight(place, (lane.weight(place) - mul(change, owed[from])).to_bits());
-                }
-            }
-        });
+            },
+        );
         let cells = if let Held::Sparse(cells) = self.weights { cells } else { &[] };
         each_lane!(self, lane => {
             let (number, lanes, changes) = (lane.number, lane.lanes[1], lane.changes);
+            // Where neurons compete, few columns of a matrix have a factor.
+            let has_factor = |neuron: &usize| target.iter().any(|factors| factors[neuron * lanes + number] != 0.0);
+            let columns = if is_whole && acts_on_arrival && !arrived.is_empty() { projection.targets } else { 0 };
+            let active: Vec<usize> = (0..columns).filter(has_factor).collect();
             for (branch, _) in arrived.iter().filter(|(_, x)| acts_on_arrival && x[number & (arrived.lanes - 1)] != 0) {
                 let from = lane.of_branch(branch);
-                each_from(projection, part.as_ref(), branch, #[inline(always)] |place, neuron| {
+                let mut visit = identity(#[inline(always)] |place, neuron: usize| {
                     visit(&mut lane, from, place, (neuron - first) * lanes + number);
                 });
+                if is_whole {
+                    active.iter().for_each(|&neuron| visit(branch * columns + neuron, neuron));
+                } else {
+                    each_from(projection, part.as_ref(), branch, visit);
+                }
             }
             for (neuron, _) in fired.iter().filter(|(_, spikes)| spikes[number] != 0) {
                 let to = lane.word(neuron - first);

@@ -54,11 +54,12 @@ impl Sequence {
         self.instructions.push(Instruction { op, position: position as u8, load, others, store });
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.instructions.is_empty()
+    }
+
     /// The ranges count vectors.
     pub fn run(&self, level: Level, arena: &mut [Vector], ranges: &[Range<usize>]) {
-        if self.instructions.is_empty() {
-            return;
-        }
         assert!(self.last_end <= arena.len() && ranges.iter().all(|range| self.last_start + range.end <= arena.len()));
         // SAFETY: that covers every buffer at every position.
         dispatch!(level, simd => unsafe { self.sweep(simd, arena.as_mut_ptr(), ranges) });

@@ -52,7 +52,11 @@ impl Generator {
     ) {
         let (layout, group, vectors) = (&shared.layout, poisson.draw.group, self.live.div_ceil(WIDTH));
         if self.drawn.replace(step / 2) != Some(step / 2) {
-            draw.run_on(shared.level, arena, std::slice::from_ref(&(0..vectors.next_multiple_of(STRIDE).min(draw.vectors))));
+            draw.run_on(
+                shared.level,
+                arena,
+                std::slice::from_ref(&(0..vectors.next_multiple_of(STRIDE).min(draw.vectors))),
+            );
         }
         counts.resize(vectors, Vector::ZERO);
         let words = &arena[layout.results[group][step as usize % 2].range()][..vectors];

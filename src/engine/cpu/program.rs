@@ -146,15 +146,20 @@ impl Program {
         self.body.push(Op::Or, [from; 3], None, Some(to));
     }
 
+    #[inline]
     pub fn run(&self, level: Level, arena: &mut [Vector]) {
         self.run_on(level, arena, from_ref(&(0..self.vectors)));
     }
 
     /// Runs on some of the group's vectors only.
+    #[inline]
     pub fn run_on(&self, level: Level, arena: &mut [Vector], ranges: &[Range<usize>]) {
         assert!(ranges.iter().all(|range| range.end <= self.vectors));
-        self.splats.run(level, arena, from_ref(&(0..1)));
-        self.repeats.run(level, arena, from_ref(&(0..BLOCK)));
+        for (once, vectors) in [(&self.splats, 0..1), (&self.repeats, 0..BLOCK)] {
+            if !once.is_empty() {
+                once.run(level, arena, from_ref(&vectors));
+            }
+        }
         self.body.run(level, arena, ranges);
     }
 }

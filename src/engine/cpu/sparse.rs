@@ -137,13 +137,7 @@ impl<'a> Part<'a> {
     }
 
     /// `spikes` lists branches.
-    pub fn deliver(
-        &self,
-        spikes: &Spikes,
-        fits_one_word: bool,
-        scales: &[Vector],
-        received: &mut [Vector],
-    ) {
+    pub fn deliver(&self, spikes: &Spikes, fits_one_word: bool, scales: &[Vector], received: &mut [Vector]) {
         dispatch!(self.shared.level, _simd => with_targets!(&self.sparse.targets, list => {
             self.deliver_to(list, spikes, fits_one_word, scales, received)
         }));
@@ -253,7 +247,8 @@ impl<'a> Part<'a> {
                 (*own_up, *own_down) = (up[to], down[to]);
             }
             for (cells, (up, down)) in cells[..targets.len() * lanes].chunks_exact(lanes).zip(ups.iter().zip(&downs)) {
-                let updated = Factors::updated::<true>(factors.is_soft, cells[lane].get(), source, [*up, *down], bounds);
+                let updated =
+                    Factors::updated::<true>(factors.is_soft, cells[lane].get(), source, [*up, *down], bounds);
                 cells[lane].set(f32::from_bits(updated));
             }
         }

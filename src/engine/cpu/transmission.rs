@@ -98,12 +98,7 @@ impl Slice {
                 (self.arena.get_disjoint_mut([received.clone(), layout.range(projection.quantum.scale)]))
                     .expect("fields do not overlap");
             if let Some(strengths) = weights.sparse(index) {
-                Part::new(shared, index, strengths, self.number).deliver(
-                    arrived,
-                    fits_one_word,
-                    scales,
-                    received,
-                );
+                Part::new(shared, index, strengths, self.number).deliver(arrived, fits_one_word, scales, received);
             } else if let Some(convolution) = projection.convolution() {
                 let (kernel, source) = (
                     Kernel { convolution, weights: weights.matrix(index), spikes: arrived },

@@ -79,6 +79,8 @@ pub struct Device {
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
     arithmetic: Cow<'static, str>,
+    /// Serves all small downloads, so that a run makes no buffer between its steps.
+    staging: Mutex<Option<wgpu::Buffer>>,
     /// The first fault that no call was there to catch, such as the loss of the device.
     fault: Arc<Mutex<Option<String>>>,
 }
@@ -116,7 +118,7 @@ impl Device {
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| note_error(error.to_string())));
         device.set_device_lost_callback(move |_, message| note_loss(format!("the device was lost: {message}")));
         let (adapter, arithmetic) = (found.adapter.clone(), ARITHMETIC.into());
-        Ok(Self { adapter, exact: OnceLock::new(), device, queue, arithmetic, fault })
+        Ok(Self { adapter, exact: OnceLock::new(), device, queue, arithmetic, staging: Mutex::default(), fault })
     }
 
     /// The same device with a fault in its arithmetic: `faulty` stands in the shaders where `sound` stood.
@@ -129,6 +131,7 @@ impl Device {
             device: self.device.clone(),
             queue: self.queue.clone(),
             arithmetic: ARITHMETIC.replace(sound, faulty).into(),
+            staging: Mutex::default(),
             fault: self.fault.clone(),
         })
     }
@@ -185,6 +188,8 @@ impl Device {
 
     /// A buffer of zeros. An empty one could not be bound, so it has at least four words.
     pub(super) fn buffer(&self, label: &str, words: usize, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+        #[cfg(test)]
+        super::traffic::note(|traffic| traffic.buffers += 1);
         let (size, usage) = (4 * words.max(4) as u64, usage | wgpu::BufferUsages::COPY_DST);
         self.device.create_buffer(&wgpu::BufferDescriptor {
             label: Some(label),
@@ -203,11 +208,19 @@ impl Device {
     }
 
     pub(super) fn download(&self, buffer: &wgpu::Buffer, first_word: usize, words: usize) -> Result<Vec<u32>> {
-        let staging = self.buffer("download", words, wgpu::BufferUsages::MAP_READ);
+        const KEPT_WORDS: usize = 1 << 20;
+        let new = |words| self.buffer("download", words, wgpu::BufferUsages::MAP_READ);
+        // It is taken out while in use, so that threads do not wait for each other.
+        let kept = || self.staging.lock().unwrap_or_else(PoisonError::into_inner);
+        let staging = if words <= KEPT_WORDS { kept().take().unwrap_or_else(|| new(KEPT_WORDS)) } else { new(words) };
         let mut encoder = self.device.create_command_encoder(&Default::default());
         encoder.copy_buffer_to_buffer(buffer, 4 * first_word as u64, &staging, 0, 4 * words as u64);
         let submission = self.queue.submit([encoder.finish()]);
-        self.read(&staging, words, submission, <[u32]>::to_vec)
+        let read = self.read(&staging, words, submission, <[u32]>::to_vec)?;
+        if words <= KEPT_WORDS {
+            *kept() = Some(staging);
+        }
+        Ok(read)
     }
 
     /// Waits for the submission that fills `staging`, and looks at its first words.
@@ -218,6 +231,8 @@ impl Device {
         submission: Option<wgpu::SubmissionIndex>,
         look: impl FnOnce(&[u32]) -> T,
     ) -> Result<T> {
+        #[cfg(test)]
+        super::traffic::note(|traffic| traffic.reads.push(4 * words));
         let (sender, receiver) = futures_intrusive::channel::shared::oneshot_channel();
         let slice = staging.slice(..4 * words as u64);
         slice.map_async(wgpu::MapMode::Read, move |result| drop(sender.send(result)));

@@ -4,7 +4,7 @@ use super::dispatch::Dispatch;
 use super::layout::{Layout, Region};
 use super::script::{LOOPS_CUT, STEPS_DONE};
 use super::tape;
-use super::window::{SLICE, SLICE_TEAM};
+use super::window::{self, SLICE, SLICE_TEAM};
 use crate::model::WinnerTakeAll;
 use crate::plan::{BATCH_SHARE, Kernel, Mode, NORM_BLOCK, Plan, Slot, TRIAL, Targets, Update, Wiring};
 
@@ -127,7 +127,7 @@ impl<'a> Library<'a> {
                         delays.start
                     );
                     let by_target =
-                        [wires.columns.start, wires.entries.start, wires.parts.start, columns.div_ceil(SLICE)];
+                        [wires.columns.start, wires.entries.start, wires.parts.start, window::slices(projection)];
                     (wires.synapses.start, by_source + &by_target.map(|word| format!(", {word}u")).concat())
                 });
                 let value = format!(

@@ -17,6 +17,8 @@ mod synaptic_tasks;
 mod tape;
 mod teams;
 mod timer;
+#[cfg(test)]
+mod traffic;
 mod window;
 
 use std::ops::Range;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::layout::{Arena, Region, walks_spikes};
-use super::window::{self, SLICE};
+use super::window;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Projection, Sparse, Targets};
 
@@ -160,7 +160,7 @@ impl Wires {
             Targets::Narrow(list) => write(self.targets.start, &bytemuck::pod_collect_to_vec(&list[synapses])),
         }
         if self.parts.size > 0 {
-            write(self.parts.start, &sparse.part_starts(projection.targets.div_ceil(SLICE), |slice| slice * SLICE));
+            write(self.parts.start, &window::part_starts(projection).unwrap_or_default());
         }
         if self.columns.size > 0 {
             let mut columns = sparse.columns_of(self.branches.clone());

@@ -1,7 +1,7 @@
 //! How many invocations share the walk through a list of spikes.
 
 use super::pieces::Piece;
-use super::window::{SLICE, SLICE_TEAM};
+use super::window::{self, SLICE, SLICE_TEAM};
 use crate::engine::Schedule;
 use crate::plan::{Plan, Projection};
 
@@ -68,11 +68,9 @@ impl Budget {
 impl Team {
     /// The members of one slice's workgroup.
     pub fn of_slice(projection: &Projection) -> Self {
-        let slices = projection.targets.div_ceil(SLICE);
-        let (usual, longest) = projection.sparse().map_or((SLICE, SLICE), |sparse| {
-            let starts = sparse.part_starts(slices, |slice| slice * SLICE);
+        let (usual, longest) = window::part_starts(projection).map_or((SLICE, SLICE), |starts| {
             let longest = starts.windows(2).map(|part| part[1] - part[0]).fold(0, u32::max);
-            (sparse.len() / starts.len(), longest as usize)
+            (projection.stored_weights() / starts.len(), longest as usize)
         });
         let width = (usual + 1).next_power_of_two().min(SLICE);
         let shares = SLICE_TEAM / width;

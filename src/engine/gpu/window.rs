@@ -40,7 +40,16 @@ pub fn length(plan: &Plan) -> Result<usize> {
 /// How many pieces the slices cut a projection's branches into, if it is sparse and plastic.
 pub fn parts(projection: &Projection) -> usize {
     let is_cut = projection.sparse().is_some() && projection.rule.is_some();
-    if is_cut { projection.branches() * projection.targets.div_ceil(SLICE) } else { 0 }
+    if is_cut { projection.branches() * slices(projection) } else { 0 }
+}
+
+pub fn slices(projection: &Projection) -> usize {
+    projection.targets.div_ceil(SLICE)
+}
+
+/// Where each of those pieces starts, if the projection is sparse.
+pub fn part_starts(projection: &Projection) -> Option<Vec<u32>> {
+    projection.sparse().map(|sparse| sparse.part_starts(slices(projection), |slice| slice * SLICE))
 }
 
 /// What runs before the neurons, in one dispatch, or in two if the inputs' spikes must be listed first.

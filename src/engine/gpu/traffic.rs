@@ -1,0 +1,57 @@
+//! Tests what a run asks of the bus and the allocator, which decides its speed on hardware.
+
+use std::cell::RefCell;
+
+use super::{Device, adapters};
+use crate::model::{Array, Data};
+use crate::{Model, Simulation};
+
+#[derive(Debug, Default)]
+pub struct Traffic {
+    pub buffers: usize,
+    /// The bytes of each.
+    pub reads: Vec<usize>,
+}
+
+thread_local! {
+    static TRAFFIC: RefCell<Traffic> = RefCell::default();
+}
+
+pub fn note(change: impl FnOnce(&mut Traffic)) {
+    TRAFFIC.with_borrow_mut(change);
+}
+
+fn shipped(path: &str, overrides: &[&str]) -> Model {
+    Model::load_with(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path), overrides).unwrap()
+}
+
+/// That of all steps but the first.
+fn traffic(model: &Model) -> Traffic {
+    // A device of its own has a staging buffer that no other test takes.
+    let device = Device::open(None).unwrap().with_fault("", "");
+    let mut simulation = Simulation::on_device(model, &device).unwrap();
+    simulation.step().unwrap();
+    TRAFFIC.take();
+    simulation.advance(simulation.remaining_steps()).unwrap();
+    TRAFFIC.take()
+}
+
+#[test]
+fn runs_make_no_buffer_and_read_back_next_to_nothing() {
+    if adapters().is_empty() {
+        return eprintln!("skipped, because no adapter was found");
+    }
+    let mut mnist = shipped("workloads/mnist.toml", &["episodes=96", "duration=10"]);
+    let images = Array::from_bytes(&[96, 784], (0..96 * 784).map(|pixel| (pixel % 251) as u8).collect());
+    mnist.inputs.entry("pixels".into()).and_modify(|pixels| pixels.images = Some(Data::from(images)));
+    // Only `coba` can diverge, so it alone has a word for each of its 4,000 neurons read after a span.
+    for (model, most_reads, most_bytes) in [
+        (mnist, 8, 256),
+        (shipped("workloads/trials.toml", &["episodes=96", "trials=64"]), 8, 256),
+        (shipped("workloads/coba.toml", &["duration=24"]), 8, 256 + 4 * 4000),
+    ] {
+        let Traffic { buffers, reads } = traffic(&model);
+        assert_eq!(buffers, 0);
+        assert!((1..=most_reads).contains(&reads.len()) && reads.iter().sum::<usize>() <= most_bytes, "{reads:?}");
+    }
+}
