@@ -54,7 +54,9 @@ FEATURES = {
     "stdp, a delay for each synapse": rule(STDP, f"{P}delay={{ uniform = [0.5, 2.5] }}"),
     "reward with eligibility": rule(f"{STDP}, reward = 'reward', tau_eligibility = 500"),
     "reward without eligibility": rule(f"{STDP}, reward = 'reward', tau_reward = 200"),
-    "own rule": rule("rule = 'own'", "rules.own={ up = 'x * v * 1e-3', down = 'y * pre * 1e-3', source_traces.pre = 20 }"),
+    "own rule": rule(
+        "rule = 'own'", "rules.own={ up = 'x * v * 1e-3', down = 'y * pre * 1e-3', source_traces.pre = 20 }"
+    ),
     "convolution": [f"{P}connect={{ kernel = 5, padding = 2 }}"],
     "convolution, stdp": rule(STDP, f"{P}connect={{ kernel = 5, padding = 2 }}"),
 }

@@ -18,6 +18,9 @@
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod engine;
 mod equations;
 mod error;
@@ -34,7 +37,8 @@ pub use model::Model;
 pub use plan::TimeConstant;
 pub use simulation::{
     Backend, Check, Difference, Engine, FixedPointSummary, Options, Outcome, PhaseSummary, Position, Progress,
-    Recording, Results, RoundedWeights, Simulation, Summary, self_test, shader_sources, verify,
+    Recorded, Recording, Results, RoundedWeights, Simulation, Snapshot, Summary, Synapses, self_test, shader_sources,
+    verify,
 };
 
 #[cfg(doctest)]

@@ -9,11 +9,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
-use spikelet::{Engine, KernelTime, Model, Options, Simulation, Summary};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Settings;
+use super::{Invocation, Settings};
+use crate::{Engine, KernelTime, Model, Options, Simulation, Summary};
 
 #[derive(Clone, Copy, ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -98,7 +98,7 @@ fn random_images() -> Vec<u8> {
 }
 
 impl Bench {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(self, Invocation { program, arguments }: &Invocation) -> Result<()> {
         if let Some(workload) = self.only {
             return self.report(workload);
         } else if !self.json {
@@ -106,8 +106,8 @@ impl Bench {
         }
         // A process keeps memory that it has freed, so each workload gets its own.
         for workload in if self.workloads.is_empty() { Workload::value_variants() } else { &self.workloads } {
-            let mut child = Command::new(std::env::current_exe()?);
-            child.args(["bench", "--only", &workload.name()]).args(std::env::args_os().skip(2));
+            let mut child = Command::new(&program[0]);
+            child.args(&program[1..]).args(["bench", "--only", &workload.name()]).args(&arguments[1..]);
             ensure!(child.status()?.success(), "`{}` was not measured", workload.name());
         }
         Ok(())

@@ -3,20 +3,37 @@
 mod bench;
 mod progress;
 
+use std::ffi::OsString;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser};
-use spikelet::{Engine, FixedPointSummary, Model, Options, OutputFolder, Schedule, Simulation};
 
 use self::bench::Bench;
 use self::progress::Bar;
+use crate::{Engine, FixedPointSummary, Model, Options, OutputFolder, Schedule, Simulation};
+
+/// A command line.
+pub struct Invocation {
+    /// The words that start another such process.
+    pub program: Vec<OsString>,
+    /// Those that follow them.
+    pub arguments: Vec<OsString>,
+}
+
+impl Invocation {
+    /// Returns the exit status.
+    pub fn execute(&self) -> u8 {
+        let command = Command::parse_from([&"spikelet".into()].into_iter().chain(&self.arguments));
+        command.execute(self).inspect_err(|error| eprintln!("error: {error:#}")).is_err().into()
+    }
+}
 
 /// Simulates spiking neural networks on any GPU or on the CPU, with the same bits on both
 #[derive(Parser)]
 #[command(name = "spikelet", version)]
-pub enum Command {
+enum Command {
     /// Run a model and save its results
     Run {
         #[command(flatten)]
@@ -40,7 +57,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Job {
+struct Job {
     /// The model file
     #[arg(value_name = "MODEL.toml")]
     model: PathBuf,
@@ -56,7 +73,7 @@ struct Settings {
     /// Threads of the cpu engine [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
-    /// Part of the name of the adapter to use
+    /// Part of the name of the adapter to use, or its number in `spikelet devices`, as in #1
     #[arg(long, value_name = "NAME")]
     adapter: Option<String>,
     /// plain, window, workgroup or thread for gpu; neurons, slices or trials for cpu [default: the likely fastest]
@@ -73,11 +90,11 @@ impl Settings {
 }
 
 impl Command {
-    pub fn execute(self) -> Result<()> {
+    fn execute(self, invocation: &Invocation) -> Result<()> {
         match self {
             Self::Run { job, engine, out } => run(&job, engine, out),
             Self::Verify { job } => verify(&job),
-            Self::Bench(bench) => bench.execute(),
+            Self::Bench(bench) => bench.execute(invocation),
             Self::Devices => devices(),
         }
     }
@@ -131,7 +148,7 @@ fn show_fixed_point(report: &FixedPointSummary, out: &mut impl Write) -> std::io
 
 fn verify(job: &Job) -> Result<()> {
     let (model, options) = job.settings.load(&job.model, Engine::Auto)?;
-    let checks = Bar::during(|bar| spikelet::verify(&model, &options, |progress| bar.show(progress)))?;
+    let checks = Bar::during(|bar| crate::verify(&model, &options, |progress| bar.show(progress)))?;
     for check in &checks {
         writeln!(stdout(), "{}: {}", check.backend, check.outcome)?;
     }
@@ -143,17 +160,17 @@ fn verify(job: &Job) -> Result<()> {
 }
 
 fn devices() -> Result<()> {
-    let (adapters, mut out) = (spikelet::adapters(), stdout());
+    let (adapters, mut out) = (crate::adapters(), stdout());
     if adapters.is_empty() {
         writeln!(out, "No GPU adapter was found. The cpu engine needs none.")?;
     }
-    for adapter in adapters {
-        let verdict = match spikelet::self_test(&adapter.name) {
+    for (number, adapter) in adapters.iter().enumerate() {
+        let verdict = match crate::self_test(&format!("#{number}")) {
             Ok(true) => "passed".into(),
             Ok(false) => "FAILED, so its bits may differ from the CPU's".into(),
             Err(error) => format!("could not run: {error}"),
         };
-        writeln!(out, "{}", adapter.name)?;
+        writeln!(out, "#{number} {}", adapter.name)?;
         writeln!(out, "  kind       {}", if adapter.software { "software" } else { "hardware" })?;
         writeln!(out, "  driver     {}", adapter.driver)?;
         writeln!(

@@ -1,7 +1,8 @@
 //! The progress bar. It shows only on a terminal.
 
 use indicatif::{ProgressBar, ProgressStyle};
-use spikelet::Progress;
+
+use crate::Progress;
 
 pub struct Bar(ProgressBar);
 

@@ -1,22 +1,26 @@
 //! Reads NPY and IDX arrays.
 
-use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
+use std::path::Path;
+
+use npyz::{DType, Field, NpyFile, NpyHeader, Order, TypeChar};
 
 use super::output::npy_header;
+use crate::error::Error;
 use crate::model::Array;
 
 type Parsed = Result<Array, String>;
 
 /// `None` if the bytes are in neither format.
-pub fn read_array(bytes: &[u8]) -> Option<Parsed> {
-    match bytes {
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some(read_npy(bytes)),
-        [0, 0, kind, axes, rest @ ..] => Some(read_idx(*kind, usize::from(*axes), rest)),
-        [b'P', b'K', 3, 4, ..] => {
-            Some(Err("this is an NPZ archive or a workbook; save one array as NPY or CSV".into()))
-        }
-        _ => None,
-    }
+pub fn read_array(path: &Path, bytes: &[u8]) -> crate::Result<Option<Array>> {
+    let parsed = match bytes {
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => read_npy(bytes),
+        [0, 0, kind, axes, rest @ ..] => read_idx(*kind, usize::from(*axes), rest),
+        [b'P', b'K', 3, 4, ..] => Err("this is an NPZ archive or a workbook; save one array as NPY or CSV".into()),
+        _ => return Ok(None),
+    };
+    let mut array = parsed.map_err(|message| Error::data(path.display(), message))?;
+    array.origin.file = Some(path.into());
+    Ok(Some(array))
 }
 
 /// The numbers in an array of this shape, unless that overflows.
@@ -49,24 +53,30 @@ fn read_npy(bytes: &[u8]) -> Parsed {
     decode_npy(NpyHeader::from_reader(&mut data).map_err(unreadable)?, data)
 }
 
-/// Some fields of an NPY array of records, as the columns of a matrix. `None` if it is no such array.
-pub fn read_records(mut data: &[u8], names: &[&str]) -> Option<Parsed> {
-    let header = NpyHeader::from_reader(&mut data).ok()?;
-    let DType::Record(fields) = header.dtype() else { return None };
-    let (size, rows) = (header.dtype().num_bytes().filter(|size| *size > 0)?, *header.shape().first()? as usize);
-    let column = |name: &&str| {
-        check_length(&[rows], size, data.len())?;
-        let missing = || format!("the records need the fields `{}`", names.join("`, `"));
-        let index = fields.iter().position(|field| field.name == *name).ok_or_else(missing)?;
-        let end: usize = fields[..=index].iter().filter_map(|field| field.dtype.num_bytes()).sum();
-        let (dtype, mut file) = (&fields[index].dtype, npy_header(&fields[index].dtype, &[rows]));
-        file.extend(data.chunks(size).flat_map(|record| &record[end - dtype.num_bytes().unwrap_or(0)..end]));
+/// An NPY array of records.
+pub struct Records<'a> {
+    pub fields: Vec<Field>,
+    shape: Vec<usize>,
+    data: &'a [u8],
+}
+
+impl<'a> Records<'a> {
+    /// `None` if the bytes are no such array.
+    pub fn new(mut data: &'a [u8]) -> Option<Self> {
+        let header = NpyHeader::from_reader(&mut data).ok()?;
+        let DType::Record(fields) = header.dtype() else { return None };
+        Some(Self { fields, shape: header.shape().iter().map(|length| *length as usize).collect(), data })
+    }
+
+    pub fn column(&self, index: usize) -> Parsed {
+        let end_of = |fields: &[Field]| DType::Record(fields.to_vec()).num_bytes().ok_or("a field has no fixed size");
+        let (size, dtype) = (end_of(&self.fields)?, &self.fields[index].dtype);
+        let part = end_of(&self.fields[..index])?..end_of(&self.fields[..=index])?;
+        check_length(&self.shape, size, self.data.len())?;
+        let mut file = npy_header(dtype, &self.shape);
+        self.data.chunks_exact(size.max(1)).for_each(|record| file.extend_from_slice(&record[part.clone()]));
         read_npy(&file)
-    };
-    Some(names.iter().map(column).collect::<Result<Vec<_>, _>>().map(|columns| {
-        let numbers = (0..rows).flat_map(|row| columns.iter().map(move |column| column.get(row)));
-        Array::new(&[rows, names.len()], numbers.collect())
-    }))
+    }
 }
 
 fn unreadable(cause: std::io::Error) -> String {

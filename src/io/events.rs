@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::table::{self, Columns};
-use super::{binary, decode};
+use super::columns::Columns;
 use crate::error::{Error, Result};
-use crate::model::{Array, Origin, Spike, SpikeTable, TimeUnit};
+use crate::model::{Array, Spike, SpikeTable, TimeUnit};
 use crate::plan::Camera;
 
 const NAMES: [&str; 4] = ["x", "y", "p", "t"];
@@ -34,12 +33,12 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 /// The class of each recording, which is the name of the folder that it lies in.
-pub fn classes(folder: &Path) -> Result<Array> {
+pub fn classes(recordings: &[PathBuf]) -> Result<Array> {
     let class = |path: &PathBuf| {
         let number = path.parent().and_then(Path::file_name).and_then(|name| name.to_str()?.parse::<u16>().ok());
         number.map(f64::from).ok_or_else(|| Error::data(path.display(), "its folder's name is not a class number"))
     };
-    let classes: Vec<f64> = recordings(folder)?.iter().map(class).collect::<Result<_>>()?;
+    let classes: Vec<f64> = recordings.iter().map(class).collect::<Result<_>>()?;
     Ok(Array::new(&[classes.len()], classes))
 }
 
@@ -52,7 +51,10 @@ pub fn append(table: &mut SpikeTable, key: &str, camera: Camera, path: &Path, by
             Error::at(key, format!("the unit of the times in {} is not known", path.display()))
                 .help("add `time_unit = \"us\"`, `\"ms\"` or `\"s\"` to the input")
         };
-        (read_columns(path, bytes)?, camera.time_unit.ok_or_else(unknown)?)
+        (
+            Columns::read_in_order(path, bytes, (&NAMES, &[]), "rows of x, y, polarity and time")?,
+            camera.time_unit.ok_or_else(unknown)?,
+        )
     };
     let (xs, ys, [width, height]) = (columns.take_whole("x")?, columns.take_whole("y")?, camera.sensor);
     let [polarities, times] = ["p", "t"].map(|name| columns.take(name).unwrap_or_default());
@@ -82,21 +84,7 @@ fn unpack(path: &Path, bytes: &[u8]) -> Result<Columns> {
     let fields = |&[x, y, high, middle, low]: &[u8; 5]| {
         [x.into(), y.into(), (high >> 7).into(), u32::from_be_bytes([0, high & 0x7f, middle, low]).into()]
     };
-    Ok(columns_of(path, Array::new(&[events.len(), 4], events.iter().flat_map(fields).collect())))
-}
-
-fn columns_of(path: &Path, array: Array) -> Columns {
-    Columns::from_array(&Array { origin: Origin { file: Some(path.into()), ..Origin::default() }, ..array }, &NAMES)
-}
-
-fn read_columns(path: &Path, bytes: &[u8]) -> Result<Columns> {
-    let Some(array) = binary::read_records(bytes, &NAMES).or_else(|| binary::read_array(bytes)) else {
-        return table::read_columns(path, &decode(bytes), &NAMES, &[]);
-    };
-    match array.map_err(|message| Error::data(path.display(), message))? {
-        array if matches!(array.shape[..], [_, 4]) => Ok(columns_of(path, array)),
-        Array { shape, .. } => {
-            Err(Error::data(path.display(), format!("the shape is {shape:?}; give rows of x, y, polarity and time")))
-        }
-    }
+    let mut array = Array::new(&[events.len(), 4], events.iter().flat_map(fields).collect());
+    array.origin.file = Some(path.into());
+    Ok(Columns::from_array(&array, &NAMES))
 }

@@ -1,13 +1,14 @@
 //! Finds a model's data files and reads each once.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::table::{self, Columns};
-use super::{binary, decode, events};
+use super::columns::Columns;
+use super::{binary, decode, events, table};
 use crate::error::{Error, Result};
 use crate::model::{Array, Data, EdgeList, Model, Spike, SpikeTable};
 use crate::plan::{Camera, Loader, gigabytes};
@@ -28,7 +29,22 @@ impl<'a> Files<'a> {
     }
 
     fn resolve(&self, path: &Path) -> PathBuf {
-        self.model.file.as_ref().and_then(|file| file.path.parent()).map_or(path.into(), |folder| folder.join(path))
+        let folder = self.model.file.as_ref().and_then(|file| file.path.parent());
+        folder.filter(|_| self.attached(path).next().is_none()).map_or(path.into(), |folder| folder.join(path))
+    }
+
+    /// The attachments at a path or below it.
+    fn attached(&self, path: &Path) -> impl Iterator<Item = &'a PathBuf> {
+        let later = self.model.attachments.range(path.to_owned()..).map(|(name, _)| name);
+        later.take_while(move |name| name.starts_with(path))
+    }
+
+    /// The recordings in a folder, or `None` for a file.
+    fn recordings(&self, path: &Path) -> Result<Option<Vec<PathBuf>>> {
+        match self.attached(path).next() {
+            Some(first) => Ok((first != path).then(|| self.attached(path).cloned().collect())),
+            None => path.is_dir().then(|| events::recordings(path)).transpose(),
+        }
     }
 
     fn load<T>(&self, key: &str, data: &Data<T>, parse: impl Fn(&Path, &[u8]) -> Result<T>) -> Result<Arc<T>> {
@@ -46,8 +62,11 @@ impl<'a> Files<'a> {
         reader.take(self.largest).read_to_end(&mut bytes).map(|_| bytes)
     }
 
-    fn read_raw(&self, key: &str, path: &Path) -> Result<Vec<u8>> {
-        std::fs::File::open(path).and_then(|file| self.read_all(file)).map_err(|cause| {
+    fn read_raw(&self, key: &str, path: &Path) -> Result<Cow<'a, [u8]>> {
+        if let Some(attachment) = self.model.attachments.get(path) {
+            return Ok(attachment.bytes().into());
+        }
+        std::fs::File::open(path).and_then(|file| self.read_all(file)).map(Cow::from).map_err(|cause| {
             let error = Error::at(key, format!("cannot read {}: {cause}", path.display()));
             match cause.kind() {
                 ErrorKind::NotFound => error
@@ -58,11 +77,11 @@ impl<'a> Files<'a> {
     }
 
     /// The file's bytes, unzipped.
-    fn read(&self, key: &str, path: &Path) -> Result<Vec<u8>> {
+    fn read(&self, key: &str, path: &Path) -> Result<Cow<'a, [u8]>> {
         let mut bytes = self.read_raw(key, path)?;
         if bytes.starts_with(&GZIP_MAGIC) {
             let damaged = |cause| Error::data(path.display(), format!("cannot unzip it ({cause}); get the file again"));
-            bytes = self.read_all(flate2::bufread::MultiGzDecoder::new(&bytes[..])).map_err(damaged)?;
+            bytes = self.read_all(flate2::bufread::MultiGzDecoder::new(&bytes[..])).map_err(damaged)?.into();
         }
         self.check_size(path, bytes.len()).map(|()| bytes)
     }
@@ -89,13 +108,14 @@ impl Loader for Files<'_> {
             return Ok(array.clone());
         }
         let bytes = self.read(key, &path)?;
-        let array = binary_array(&path, &bytes)?.map_or_else(|| table::read_matrix(&path, &decode(&bytes)), Ok)?;
+        let array =
+            binary::read_array(&path, &bytes)?.map_or_else(|| table::read_matrix(&path, &decode(&bytes)), Ok)?;
         Ok(self.arrays.borrow_mut().entry(path).or_insert(array.into()).clone())
     }
 
     fn spikes(&self, key: &str, data: &Data<SpikeTable>) -> Result<Arc<SpikeTable>> {
         self.load(key, data, |path, bytes| {
-            let mut columns = table::read_columns(path, &decode(bytes), &["time", "neuron"], &["sample"])?;
+            let mut columns = Columns::read(path, bytes, &["time", "neuron"], &["sample"])?;
             let samples = columns.take_whole("sample")?.into_iter().chain(std::iter::repeat(0));
             let rows = columns.take_whole("neuron")?.into_iter().zip(columns.take("time").unwrap_or_default());
             let spikes = rows.zip(samples).map(|((neuron, time), sample)| Spike { sample, time, neuron }).collect();
@@ -106,7 +126,7 @@ impl Loader for Files<'_> {
     fn events(&self, key: &str, data: &Data<SpikeTable>, camera: Camera) -> Result<Arc<SpikeTable>> {
         let Data::File(path) = data else { return self.spikes(key, data) };
         let (path, mut table, mut size) = (self.resolve(path), SpikeTable::default(), 0);
-        for file in if path.is_dir() { events::recordings(&path)? } else { vec![path.clone()] } {
+        for file in self.recordings(&path)?.unwrap_or_else(|| vec![path.clone()]) {
             let bytes = self.read_raw(key, &file)?;
             size += bytes.len();
             self.check_size(&path, size)?;
@@ -116,33 +136,18 @@ impl Loader for Files<'_> {
     }
 
     fn labels(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>> {
-        match data {
-            Data::File(path) if self.resolve(path).is_dir() => events::classes(&self.resolve(path)).map(Arc::new),
-            _ => self.array(key, data),
-        }
+        let recordings = if let Data::File(path) = data { self.recordings(&self.resolve(path))? } else { None };
+        recordings.map_or_else(|| self.array(key, data), |recordings| events::classes(&recordings).map(Arc::new))
     }
 
     fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>> {
         const NAMES: [&str; 4] = ["pre", "post", "weight", "delay"];
         self.load(key, data, |path, bytes| {
-            let mut columns = match binary_array(path, bytes)? {
-                Some(array) if matches!(array.shape[..], [_, 2..=4]) => Columns::from_array(&array, &NAMES),
-                Some(array) => {
-                    let rows = "a row for each synapse: pre, post, and optionally weight and delay";
-                    return Err(Error::data(path.display(), format!("the shape is {:?}; give {rows}", array.shape)));
-                }
-                None => table::read_columns(path, &decode(bytes), &NAMES[..2], &NAMES[2..])?,
-            };
+            let rows = "a row for each synapse: pre, post, and optionally weight and delay";
+            let mut columns = Columns::read_in_order(path, bytes, (&NAMES[..2], &NAMES[2..]), rows)?;
             let edges = columns.take_whole("pre")?.into_iter().zip(columns.take_whole("post")?).map(Into::into);
             let (weights, delays) = (columns.take("weight"), columns.take("delay"));
             Ok(EdgeList { edges: edges.collect(), weights, delays, origin: columns.origin })
         })
     }
-}
-
-/// `None` for a file of text.
-fn binary_array(path: &Path, bytes: &[u8]) -> Result<Option<Array>> {
-    let mut array = binary::read_array(bytes).transpose().map_err(|message| Error::data(path.display(), message))?;
-    array.iter_mut().for_each(|array| array.origin.file = Some(path.into()));
-    Ok(array)
 }

@@ -1,12 +1,14 @@
 //! Users' files in, arrays and summaries out.
 
 mod binary;
+mod columns;
 mod events;
 mod files;
 mod model_file;
 mod output;
 mod sink;
 mod table;
+pub mod words;
 
 pub use files::Files;
 pub use model_file::locate;

@@ -1,6 +1,6 @@
 //! Reads model files, applies overrides, and points errors at their lines.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_path_to_error::Segment;
@@ -9,7 +9,7 @@ use toml::{Table, Value};
 
 use super::decode;
 use crate::error::{Error, Result, suggest};
-use crate::model::{Model, ModelFile};
+use crate::model::{Attachment, Model, ModelFile};
 
 /// The most characters of a line that an error quotes.
 const QUOTED: usize = 110;
@@ -28,19 +28,29 @@ impl Model {
 
     /// As [`load_with`](Self::load_with), for the text that a file at `path` would hold.
     pub fn parse(text: &str, path: impl AsRef<Path>, overrides: &[impl AsRef<str>]) -> Result<Self> {
-        let mut file = ModelFile { path: path.as_ref().into(), text: text.into(), overridden: Vec::new() };
-        let table: Table = text.parse().map_err(|cause: toml::de::Error| {
+        let (path, table) = (path.as_ref().into(), Table::new().into());
+        let mut file = ModelFile { path, text: text.into(), table, overridden: Vec::new() };
+        file.table = Value::Table(text.parse().map_err(|cause: toml::de::Error| {
             let error = Error::at("", format!("this is not valid TOML: {}", cause.message().trim()));
             point_at(error, &file, cause.span().map(|span| span.start))
-        })?;
-        let mut root = Value::Table(table);
+        })?);
         for assignment in overrides {
-            file.overridden.push(apply(&mut root, assignment.as_ref())?);
+            file.overridden.push(apply(&mut file.table, assignment.as_ref())?);
         }
-        match serde_path_to_error::deserialize::<_, Model>(root) {
+        match serde_path_to_error::deserialize::<_, Model>(file.table.clone()) {
             Ok(model) => Ok(Self { file: Some(Arc::new(file)), ..model }),
             Err(cause) => Err(locate(explain(&cause), Some(&file))),
         }
+    }
+
+    /// The TOML that it was read from, with the overrides and no comments. Later changes in code are not in it.
+    pub fn source(&self) -> Option<String> {
+        self.file.as_ref()?.table.as_table().map(Table::to_string)
+    }
+
+    /// Holds a data file in memory. Where the model names `path`, these bytes are read in place of the disk's.
+    pub fn attach(&mut self, path: impl Into<PathBuf>, bytes: impl AsRef<[u8]> + Send + Sync + 'static) {
+        self.attachments.insert(path.into(), Attachment(Arc::new(bytes)));
     }
 }
 

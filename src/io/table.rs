@@ -4,6 +4,7 @@ use std::path::Path;
 
 use csv::StringRecord;
 
+use super::columns::{self, Columns};
 use crate::error::{Error, Result};
 use crate::model::{Array, Origin};
 
@@ -27,7 +28,7 @@ struct Sheet<'a> {
 }
 
 /// The heading that pandas and R give to their column of row numbers.
-fn is_index(heading: &str) -> bool {
+pub fn is_index(heading: &str) -> bool {
     heading.is_empty() || heading == "Unnamed: 0" || heading.eq_ignore_ascii_case("index")
 }
 
@@ -147,43 +148,6 @@ pub fn read_matrix(path: &Path, text: &str) -> Result<Array> {
     Ok(array)
 }
 
-/// The named columns of a table.
-pub struct Columns {
-    names: Vec<&'static str>,
-    numbers: Vec<Vec<f64>>,
-    pub origin: Origin,
-}
-
-impl Columns {
-    /// The columns of a matrix, which has no header, in the order of `names`.
-    pub fn from_array(array: &Array, names: &[&'static str]) -> Self {
-        let (rows, columns) = (array.shape[0], array.shape[1]);
-        let column = |column| (0..rows).map(|row| array.get(row * columns + column)).collect();
-        Self {
-            names: names[..columns].into(),
-            numbers: (0..columns).map(column).collect(),
-            origin: array.origin.clone(),
-        }
-    }
-
-    pub fn take(&mut self, name: &str) -> Option<Vec<f64>> {
-        self.names.iter().position(|known| *known == name).map(|index| std::mem::take(&mut self.numbers[index]))
-    }
-
-    /// A column that is missing has no rows.
-    pub fn take_whole(&mut self, name: &str) -> Result<Vec<u32>> {
-        let numbers = self.take(name).unwrap_or_default();
-        let whole = |(row, x): (usize, f64)| match x.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&x) {
-            true => Ok(x as u32),
-            false => Err(Error::data(
-                self.origin.row(name, row),
-                format!("the {name} is {x}; it must be a whole number, counted from 0"),
-            )),
-        };
-        numbers.into_iter().enumerate().map(whole).collect()
-    }
-}
-
 /// Finds the header that has all the `required` names, and reads the rows below it.
 pub fn read_columns(path: &Path, text: &str, required: &[&'static str], optional: &[&'static str]) -> Result<Columns> {
     let sheet = Sheet::new(path, text)?;
@@ -199,20 +163,8 @@ pub fn read_columns(path: &Path, text: &str, required: &[&'static str], optional
     {
         return Err(sheet.fault(row, "these numbers stand above the header; move them below it"));
     }
-    let (names, places): (Vec<_>, Vec<_>) =
-        required.iter().chain(optional).filter_map(|name| Some((*name, column(header, name)?))).unzip();
-    let absent: Vec<&str> = optional.iter().copied().filter(|name| !names.contains(name)).collect();
-    for (index, heading) in header.cells.iter().enumerate().filter(|(index, _)| !places.contains(index)) {
-        if names.iter().any(|name| heading.eq_ignore_ascii_case(name)) {
-            return Err(sheet.fault(header, format!("there are two columns {heading:?}; remove one")));
-        }
-        // It might be an absent column under another name, and ignoring it would change the result.
-        if !(absent.is_empty() || index == 0 && is_index(heading)) {
-            let absent = absent.join("` or `");
-            let message = format!("is the column {heading:?} the `{absent}`? If so, call it that; if not, remove it");
-            return Err(sheet.fault(header, message));
-        }
-    }
+    let (names, places) = columns::choose(&Vec::from_iter(&header.cells), required, optional)
+        .map_err(|message| sheet.fault(header, message))?;
     let mut numbers = vec![Vec::with_capacity(rows.len()); places.len()];
     for row in rows {
         sheet.check_width(row, header)?;

@@ -47,6 +47,22 @@ impl<'de, T> Deserialize<'de> for Data<T> {
     }
 }
 
+/// The bytes of a file that the model carries with it.
+#[derive(Clone)]
+pub(crate) struct Attachment(pub Arc<dyn AsRef<[u8]> + Send + Sync>);
+
+impl Attachment {
+    pub fn bytes(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
+impl std::fmt::Debug for Attachment {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} bytes", self.bytes().len())
+    }
+}
+
 /// The file that rows came from, for errors.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Origin {
@@ -125,6 +141,10 @@ impl Array {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = f64> + '_ {
         (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub(crate) fn into_floats(self) -> Vec<f64> {
+        if let Numbers::Floats(floats) = self.numbers { floats } else { self.iter().collect() }
     }
 
     /// The length of the first axis, and the size of the rest.

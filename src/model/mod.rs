@@ -24,7 +24,7 @@ use serde::Deserialize;
 pub use crate::equations::Method;
 pub use connect::{Connect, Density, EdgeList};
 pub use data::{Array, Data, Spike, SpikeTable};
-pub(crate) use data::{Numbers, Origin};
+pub(crate) use data::{Attachment, Numbers, Origin};
 pub use fixed_point::FixedPoint;
 pub use input::{Auto, Code, Feed, Filter, Input, Range, TimeUnit, Tuning, Wave};
 pub use learning::{Bounds, LearningRule, Neurons, Norm, Normalize, Pairing, Plasticity, Reward, SameStep};
@@ -85,6 +85,15 @@ pub struct Model {
     pub data_hint: Option<String>,
     #[serde(skip)]
     pub(crate) file: Option<Arc<ModelFile>>,
+    #[serde(skip)]
+    pub(crate) attachments: BTreeMap<PathBuf, Attachment>,
+}
+
+impl Model {
+    /// The number of trials, counting those of every sweep point.
+    pub fn total_trials(&self) -> usize {
+        self.sweep.values().map(Vec::len).fold(self.trials.unwrap_or(1) as usize, usize::saturating_mul)
+    }
 }
 
 /// Where a model came from, so that paths resolve and errors can quote their line.
@@ -92,6 +101,8 @@ pub struct Model {
 pub(crate) struct ModelFile {
     pub path: PathBuf,
     pub text: String,
+    /// With the overrides.
+    pub table: toml::Value,
     /// Keys whose value is not the file's.
     pub overridden: Vec<Vec<String>>,
 }

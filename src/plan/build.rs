@@ -1,6 +1,7 @@
 //! Makes a plan from a model, part by part.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::draws::Draws;
@@ -50,15 +51,18 @@ pub(super) struct Draft<'m> {
 }
 
 impl Plan {
-    /// `free_memory` is in bytes.
-    pub fn new(model: &Model, loader: &dyn Loader, free_memory: u64) -> Result<Self> {
+    /// `free_memory` is in bytes. With a `part`, the plan has those of the model's trials only.
+    pub fn new(model: &Model, part: Option<Range<usize>>, loader: &dyn Loader, free_memory: u64) -> Result<Self> {
         check_outline(model)?;
+        let part = part.unwrap_or(0..model.total_trials());
+        if part.is_empty() || part.end > model.total_trials() {
+            return Err(Error::Usage(format!("{part:?} is no part of the model's {} trials", model.total_trials())));
+        }
         let outlines = Outline::all(model)?;
         let longest = outlines.iter().map(|outline| outline.steps).max().unwrap_or(1);
-        let spare_memory = limits::check_memory(model, longest, free_memory)?;
-        let repeats = model.trials.unwrap_or(1) as usize;
-        let trials = repeats * model.sweep.values().map(Vec::len).product::<usize>();
-        let draws = Draws { seed: model.seed, trials, repeats };
+        let spare_memory = limits::check_memory(model, part.len(), longest, free_memory)?;
+        let (repeats, first_trial, trials) = (model.trials.unwrap_or(1) as usize, part.start, part.len());
+        let draws = Draws { seed: model.seed, first_trial, trials, repeats };
 
         let stimuli = input_data::load(model, &outlines, loader)?;
         let samples = |phase| stimuli.iter().map(|stimulus| stimulus.samples(phase)).max().unwrap_or(1);
@@ -68,7 +72,7 @@ impl Plan {
         let readout = readout::plan(&Learned { model, loader }, &outlines, &samples, &mut phases)?;
         let batches: Arc<[_]> =
             outlines.iter().zip(&phases).map(|(outline, phase)| (outline.phase.batch, phase.episodes)).collect();
-        let variations = Variations::new(model, trials, &outlines, &phases)?;
+        let variations = Variations::new(model, part, &outlines, &phases)?;
         let episode_key = |half: usize| -> TimedWord {
             Box::new(move |moment: Moment, _: &[u32]| {
                 threefry(&mut Direct, [0, 0], [moment.phase, moment.episode])[half]
@@ -78,6 +82,7 @@ impl Plan {
             dt: model.dt,
             seed: model.seed,
             trials,
+            first_trial,
             repeats,
             sweep: variations.sweep.clone(),
             groups: vec![Group { size: 1, kind: GroupKind::Trial }],
@@ -305,7 +310,7 @@ impl Draft<'_> {
                 *chosen.get_mut(neuron as usize).ok_or_else(outside)? = true;
             }
         }
-        Ok(Table::from_fn(trials, size, |trial, neuron| chosen[trial % lists.len() * size + neuron]))
+        Ok(Table::from_fn(trials, size, |trial, neuron| chosen[self.draws.repeat(trial) % lists.len() * size + neuron]))
     }
 
     pub fn per_neuron(&self, key: &str, value: &Value, size: usize) -> Result<Table<f64>> {
@@ -324,7 +329,9 @@ impl Draft<'_> {
                         .help("give each trial one for each neuron, or a single number for all"));
                 }
                 check_numbers(key, &array)?;
-                Ok(Table::from_fn(self.plan.trials, columns, |trial, k| array.get(trial % rows * columns + k)))
+                Ok(Table::from_fn(self.plan.trials, columns, |trial, k| {
+                    array.get(self.draws.repeat(trial) * columns + k)
+                }))
             }
             Value::Array(data) => {
                 let array = self.loader.array(key, data)?;

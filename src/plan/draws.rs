@@ -19,12 +19,18 @@ pub type Key = [u32; 2];
 #[derive(Clone, Copy)]
 pub struct Draws {
     pub seed: u64,
+    pub first_trial: usize,
     pub trials: usize,
     /// Trials for each point of the sweep.
     pub repeats: usize,
 }
 
 impl Draws {
+    /// A trial's number within its point of the sweep.
+    pub fn repeat(&self, trial: usize) -> usize {
+        (self.first_trial + trial) % self.repeats
+    }
+
     fn stream(&self, name: &str) -> Key {
         let halves = |x: u64| [x as u32, (x >> 32) as u32];
         threefry(&mut Direct, halves(self.seed), halves(xxhash_rust::xxh3::xxh3_64(name.as_bytes())))
@@ -34,7 +40,7 @@ impl Draws {
     pub fn keys(&self, name: &str, shared: bool) -> Table<Key> {
         let stream = self.stream(name);
         Table::from_fn(if shared { 1 } else { self.trials }, 1, |trial, _| {
-            threefry(&mut Direct, stream, [(trial % self.repeats) as u32, shared.into()])
+            threefry(&mut Direct, stream, if shared { [0, 1] } else { [self.repeat(trial) as u32, 0] })
         })
     }
 

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::build::Draft;
 use super::{FieldId, Plan, Role, Slot, Tape};
@@ -27,7 +27,7 @@ pub struct Format {
 }
 
 /// A time constant, and the one that its rounded decay stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TimeConstant {
     /// In ms.

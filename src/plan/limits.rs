@@ -99,7 +99,7 @@ impl Plan {
 }
 
 /// Refuses a model that cannot fit, before anything of its size is allocated. Returns the bytes left over.
-pub fn check_memory(model: &Model, longest_episode: u32, free: u64) -> Result<f64> {
+pub fn check_memory(model: &Model, trials: usize, longest_episode: u32, free: u64) -> Result<f64> {
     const BYTES_PER_NEURON: f64 = 64.0;
     let size = |name: &str| {
         let input = model.inputs.get(name).map(|input| input.size);
@@ -136,9 +136,7 @@ pub fn check_memory(model: &Model, longest_episode: u32, free: u64) -> Result<f6
     });
     let parts: Vec<(String, f64, f64)> = inputs.chain(populations).chain(projections).collect();
     let (common, each) = parts.iter().fold((0.0, 0.0), |sums, (_, common, own)| (sums.0 + common, sums.1 + own));
-    let points: f64 = model.sweep.values().map(|values| values.len() as f64).product();
-    let trials = points * f64::from(model.trials.unwrap_or(1));
-    let (needed, free) = (common + each * trials, free as f64);
+    let (needed, free) = (common + each * trials as f64, free as f64);
     if needed <= free {
         return Ok(free - needed);
     }

@@ -77,8 +77,10 @@ pub const BATCH_SHARE: usize = 3;
 pub struct Plan {
     pub dt: f64,
     pub seed: u64,
-    /// Sweep points times repeats.
+    /// Sweep points times repeats, unless the plan is for a part of them.
     pub trials: usize,
+    /// The number that the first one has in the model.
+    pub first_trial: usize,
     repeats: usize,
     /// Each swept parameter with its value in every trial.
     pub sweep: Vec<(String, Vec<f64>)>,
@@ -235,6 +237,8 @@ pub struct Population {
     pub announcement: Option<Announcement>,
     /// Present if the model has mini-batches.
     pub carryover: Option<Carryover>,
+    /// With the variables' initial values, before any phase changes them.
+    pub parameters: Vec<(String, Table<f64>)>,
     /// The model's variables.
     pub variables: Vec<Variable>,
     /// Those that outlive an episode.
@@ -313,7 +317,11 @@ impl Plan {
 
     /// The sample that an input plays. Its data takes that modulo its own number of samples.
     pub fn sample(&self, input: usize, episode: &Episode, trial: usize) -> u32 {
-        if self.sources[input].stimulus.per_trial { (trial % self.repeats) as u32 } else { episode.sample }
+        if self.sources[input].stimulus.per_trial {
+            ((self.first_trial + trial) % self.repeats) as u32
+        } else {
+            episode.sample
+        }
     }
 
     /// The synapses of a trial, counting a shared kernel at each of its places.

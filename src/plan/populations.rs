@@ -43,6 +43,12 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
             kept().map(|variable| variable.field).collect(),
             neurons.contest.as_ref().map(|contest| contest.announcement),
         );
+        let parameters = neurons.parameters.names().into_iter();
+        let parameters = parameters
+            .map(|name| {
+                (name.trim_start_matches(&initial("")).into(), neurons.parameters.evaluate(&Expr::name(name), None))
+            })
+            .collect();
         let Neurons { variables, fired, count, total, spike_hash, watch, overflows, .. } = neurons;
         draft.plan.populations.push(Population {
             source,
@@ -51,6 +57,7 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
             announcement,
             carryover,
             kept,
+            parameters,
             v: variables.iter().find(|variable| variable.name == "v").map_or(0, |v| v.field),
             variables,
             fired,

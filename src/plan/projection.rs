@@ -260,6 +260,11 @@ impl Projection {
         self.in_order().map(|(branch, place)| [branch / self.delays.len(), self.target_of(place)].map(|end| end as u32))
     }
 
+    /// Each synapse's delay in steps, in that order.
+    pub fn listed_delays(&self) -> impl Iterator<Item = u32> + '_ {
+        self.in_order().map(|(branch, _)| self.delays[branch % self.delays.len()])
+    }
+
     pub fn target_of(&self, place: usize) -> usize {
         self.sparse().map_or(place % self.targets, |sparse| sparse.target(place))
     }

@@ -1,5 +1,7 @@
 //! How parameters vary: over trials by the sweep, and over episodes by the phases.
 
+use std::ops::Range;
+
 use super::limits::{in_range, out_of_range};
 use super::parameters::Parameter;
 use super::phases::{Outline, Phase};
@@ -119,12 +121,12 @@ pub(super) struct Variations {
 }
 
 impl Variations {
-    pub fn new(model: &Model, trials: usize, outlines: &[Outline], phases: &[Phase]) -> Result<Self> {
+    pub fn new(model: &Model, trials: Range<usize>, outlines: &[Outline], phases: &[Phase]) -> Result<Self> {
         let mut sweep = Vec::new();
-        let mut run = trials;
+        let mut run = model.total_trials();
         for (target, values) in &model.sweep {
             run /= values.len();
-            sweep.push((target.clone(), (0..trials).map(|trial| values[trial / run % values.len()]).collect()));
+            sweep.push((target.clone(), trials.clone().map(|trial| values[trial / run % values.len()]).collect()));
         }
         let mut requests = Vec::new();
         for (index, outline) in outlines.iter().enumerate() {

@@ -10,7 +10,7 @@ use super::convolution::Convolution;
 use super::draws;
 use super::limits::{MAX_SYNAPSES, expected_synapses, whole_steps};
 use super::random_wiring::Candidates;
-use super::sparse::Sparse;
+use super::sparse::{Sparse, group_by_key};
 use super::stimuli::check_numbers;
 use crate::equations::Direct;
 use crate::error::{Error, Result};
@@ -59,7 +59,8 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
         Connect::Edges(data) => Some(draft.loader.edges(&connect_key, data)?),
         _ => None,
     };
-    let rows = list.as_ref().map(|list| sorted_rows(&connect_key, list, ends)).transpose()?.unwrap_or_default();
+    let sorted = list.as_ref().map(|list| Sorted::new(&connect_key, list, ends)).transpose()?.unwrap_or_default();
+    let mut rows = Vec::from_iter(sorted.synapses.iter().map(|[_, row]| *row as usize));
     let column = |name: &str, own: &Option<Value>, column: fn(&EdgeList) -> &Option<Vec<f64>>, rows: &[usize]| match (
         own,
         list.as_ref().and_then(|list| Some((list, column(list).as_ref()?))),
@@ -85,10 +86,8 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
         (Connect::All, ..) if is_whole => Wiring::All,
         (Connect::Others, ..) if is_whole => Wiring::Others,
         (Connect::OneToOne, ..) if is_whole => Wiring::OneToOne,
-        (_, Some(list), _) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
-            let first = rows.partition_point(|&row| (list.edges[row][0] as usize) < source);
-            let own = rows[first..].iter().map(|&row| list.edges[row]).take_while(|edge| edge[0] as usize == source);
-            targets.extend(own.map(|edge| edge[1]));
+        (_, Some(_), _) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
+            targets.extend(sorted.synapses[sorted.of(source)].iter().map(|[target, _]| target));
         })),
         (connect, ..) => Wiring::Sparse(generate(draft, &connect_key, connect, ends)?),
     };
@@ -115,11 +114,12 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
         ));
     }
     // Synapses of one pair go by delay, and their weights with them.
-    let mut rows = rows;
-    if let Some(list) = list.as_ref().filter(|_| steps.len() == synapses) {
-        let mut keyed: Vec<_> = rows.iter().zip(&steps).map(|(&row, steps)| (list.edges[row], *steps, row)).collect();
-        keyed.sort_unstable();
-        rows = keyed.into_iter().map(|(.., row)| row).collect();
+    if list.is_some() && steps.len() == synapses {
+        for pair in sorted.duplicates() {
+            let mut keyed = Vec::from_iter(pair.clone().map(|at| (steps[at], rows[at])));
+            keyed.sort_unstable();
+            rows[pair].iter_mut().zip(keyed).for_each(|(row, (_, moved))| *row = moved);
+        }
     }
     let delays = if steps.len() == 1 { steps.clone() } else { rank(&mut steps).unwrap_or(vec![ends.default_delay]) };
     if let (Wiring::Sparse(sparse), 2..) = (&mut wiring, delays.len()) {
@@ -131,19 +131,47 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
     Ok(Wired { wiring, delays, synapses, shape, listed_shape, weight })
 }
 
-/// Checks the list, and orders its rows by source and target.
-fn sorted_rows(key: &str, list: &EdgeList, ends: &Ends) -> Result<Vec<usize>> {
-    for (row, edge) in list.edges.iter().enumerate() {
-        for ((name, slice), neuron) in ["pre", "post"].into_iter().zip(&ends.slices).zip(edge) {
-            if !slice.contains(&(*neuron as usize)) {
-                let message = format!("`{name}` is {neuron}, but must be from {} to {}", slice.start, slice.end - 1);
-                return Err(Error::data(list.origin.row(key, row), message));
+/// An edge list by source and then target.
+#[derive(Default)]
+struct Sorted {
+    /// Where each source's synapses start.
+    starts: Vec<u32>,
+    /// The target of each, and its row in the list.
+    synapses: Vec<[u32; 2]>,
+}
+
+impl Sorted {
+    fn new(key: &str, list: &EdgeList, ends: &Ends) -> Result<Self> {
+        for (row, edge) in list.edges.iter().enumerate() {
+            for ((name, slice), neuron) in ["pre", "post"].into_iter().zip(&ends.slices).zip(edge) {
+                if !slice.contains(&(*neuron as usize)) {
+                    let message =
+                        format!("`{name}` is {neuron}, but must be from {} to {}", slice.start, slice.end - 1);
+                    return Err(Error::data(list.origin.row(key, row), message));
+                }
             }
         }
+        let by_source = list.edges.iter().zip(0..).map(|(&[pre, post], row)| (pre as usize, [post, row]));
+        let (starts, mut synapses) = group_by_key(ends.sizes[0], by_source);
+        let mut rest = &mut synapses[..];
+        let each =
+            Vec::from_iter(starts.windows(2).filter_map(|ends| rest.split_off_mut(..(ends[1] - ends[0]) as usize)));
+        each.into_par_iter()
+            .for_each(|own| own.sort_unstable_by_key(|&[post, row]| u64::from(post) << 32 | u64::from(row)));
+        Ok(Self { starts, synapses })
     }
-    let mut rows: Vec<usize> = (0..list.edges.len()).collect();
-    rows.par_sort_by_key(|&row| list.edges[row]);
-    Ok(rows)
+
+    fn of(&self, source: usize) -> Range<usize> {
+        self.starts[source] as usize..self.starts[source + 1] as usize
+    }
+
+    /// The places of each pair that has several synapses.
+    fn duplicates(&self) -> impl Iterator<Item = Range<usize>> {
+        let pairs =
+            (1..self.starts.len()).flat_map(|next| self.synapses[self.of(next - 1)].chunk_by(|a, b| a[0] == b[0]));
+        let places = pairs.scan(0, |end, pair| Some(std::mem::replace(end, *end + pair.len())..*end));
+        places.filter(|pair| pair.len() > 1)
+    }
 }
 
 /// A column of an edge list as a value, which still knows the line of each number.
@@ -151,7 +179,7 @@ fn in_rows(key: &str, list: &EdgeList, numbers: &[f64], rows: &[usize]) -> Resul
     if numbers.len() != rows.len() {
         return Err(Error::at(key, format!("a column has {} numbers for {} edges", numbers.len(), rows.len())));
     }
-    let mut array = Array::new(&[rows.len()], rows.iter().map(|&row| numbers[row]).collect());
+    let mut array = Array::new(&[rows.len()], rows.par_iter().map(|&row| numbers[row]).collect());
     array.origin = list.origin.reordered(rows);
     Ok(Value::Array(model::Data::Memory(Arc::new(array))))
 }

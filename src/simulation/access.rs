@@ -8,6 +8,16 @@ use crate::equations::{flush, mul};
 use crate::error::{Error, Result};
 use crate::plan::{Drive, MAX_MAGNITUDE, Plan, Quantum, Rule, Variable};
 
+/// A projection's synapses, in the order of its weights.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Synapses {
+    /// The source and the target of each.
+    pub edges: Vec<[u32; 2]>,
+    /// In steps.
+    pub delays: Vec<u32>,
+}
+
 impl Simulation {
     /// Gives an input with `feed` its spike counts for the next step, or its values from now on.
     pub fn feed(&mut self, input: &str, values: &[f32]) -> Result<()> {
@@ -61,6 +71,32 @@ impl Simulation {
         self.write(Item::Field(field), &values)
     }
 
+    /// A population's parameter or initial value, such as `out.tau_m` or `out.v`, before any phase changes it.
+    pub fn parameter(&self, parameter: &str) -> Result<Vec<f64>> {
+        let plan = &self.plan;
+        let all = plan.populations.iter().enumerate().flat_map(|(index, population)| {
+            let (owner, size) = (plan.population_name(index), plan.size_of(population.v));
+            population.parameters.iter().map(move |(name, table)| (format!("{owner}.{name}"), table, size))
+        });
+        let unknown = || Error::unknown_name("parameter", parameter, all.clone().map(|(name, ..)| name));
+        let (_, table, size) = all.clone().find(|(name, ..)| name == parameter).ok_or_else(unknown)?;
+        Ok((0..plan.trials * size).map(|at| table.get(at / size, at % size)).collect())
+    }
+
+    /// The shape of one trial's weights.
+    pub fn weights_shape(&self, projection: &str) -> Result<&[usize]> {
+        Ok(&self.plan.projections[find_projection(&self.plan, projection)?].shape)
+    }
+
+    /// What each of a projection's weights joins, unless those are a shared kernel.
+    pub fn synapses(&self, projection: &str) -> Result<Synapses> {
+        let planned = &self.plan.projections[find_projection(&self.plan, projection)?];
+        if planned.convolution().is_some() {
+            return Err(Error::Usage(format!("`{projection}` is a shared kernel, so a weight joins many pairs")));
+        }
+        Ok(Synapses { edges: planned.edges().collect(), delays: planned.listed_delays().collect() })
+    }
+
     /// A projection's present weights, by source and then target.
     pub fn weights(&mut self, projection: &str) -> Result<Vec<f32>> {
         self.read_weights(find_projection(&self.plan, projection)?)
@@ -103,6 +139,9 @@ impl Simulation {
             }
             quanta.push(words);
             stored.extend(planned.to_stored(weights.to_vec()));
+        }
+        if planned.rule.is_none() && !self.replaced_weights.contains_key(&index) {
+            self.replaced_weights.insert(index, self.engine.read(Item::Weights(index), 0..copies)?);
         }
         for (part, field) in fields.into_iter().enumerate() {
             self.engine.write(

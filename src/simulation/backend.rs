@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Simulation, self_test};
 use crate::engine::Schedule;
@@ -15,10 +15,8 @@ use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::plan::{Plan, steps_in};
 
-const MAX_THREADS: usize = 4096;
-
 /// What does the arithmetic. All engines give the same bits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
     /// Whichever of `Gpu` and `Cpu` is likely to be faster. It takes no software adapter.
@@ -56,12 +54,14 @@ pub struct Options {
     pub engine: Engine,
     /// Threads of the `cpu` engine; by default one for each core.
     pub threads: Option<usize>,
-    /// Part of the name of the adapter to use. Under `Auto` it selects the `gpu` engine.
+    /// Part of the name of the adapter to use, or `#` and its place among the [`adapters`]. Under `Auto` it selects the `gpu` engine.
     pub adapter: Option<String>,
     /// By default the engine chooses. Under `Auto` it selects its engine.
     pub schedule: Option<Schedule>,
     /// The most bytes in one GPU buffer, if lower than the adapter's limit.
     pub binding_limit: Option<u64>,
+    /// Runs only these of the model's trials, for [`Results::join`](super::Results::join).
+    pub trials: Option<std::ops::Range<usize>>,
 }
 
 impl From<Engine> for Options {
@@ -77,7 +77,7 @@ impl From<Schedule> for Options {
 }
 
 /// What a simulation runs on.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Backend {
     /// Never `Auto`.
@@ -108,9 +108,6 @@ impl Backend {
 }
 
 pub(super) fn start(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
-    if options.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
-        return Err(Error::Usage(format!("the number of threads must be from 1 to {MAX_THREADS}")));
-    }
     let by_schedule = options
         .schedule
         .map(|s| (if s.is_for_gpu() { Engine::Gpu } else { Engine::Cpu }, format!("the `{s}` schedule")));
@@ -155,7 +152,7 @@ pub(super) fn start_untested_gpu(plan: &Arc<Plan>, options: &Options, device: &A
 #[cfg(test)]
 impl Simulation {
     pub(crate) fn on_device(model: &Model, device: &Arc<Device>) -> Result<Self> {
-        start_untested_gpu(&super::plan(model)?, &Options::default(), device)
+        start_untested_gpu(&super::plan(model, &Options::default())?, &Options::default(), device)
     }
 }
 
@@ -210,7 +207,7 @@ fn gpu_is_worth_it(plan: &Plan, threads: usize) -> bool {
 /// The WGSL modules that the `gpu` engine compiles for a model. It needs no adapter.
 pub fn shader_sources(model: &Model, options: &Options) -> Result<Vec<String>> {
     let limit = options.binding_limit.unwrap_or(wgpu::Limits::default().max_storage_buffer_binding_size);
-    Ok(Design::new(&*super::plan(model)?, options.schedule.filter(|s| s.is_for_gpu()), limit, None)?.sources())
+    Ok(Design::new(&*super::plan(model, options)?, options.schedule.filter(|s| s.is_for_gpu()), limit, None)?.sources())
 }
 
 #[cfg(test)]
@@ -227,8 +224,11 @@ mod tests {
         let normalize = Normalize { norm: Norm::L2, to: 1.0, neurons: Neurons::Fired };
         model.projections.entry("recurrent".into()).and_modify(|recurrent| recurrent.normalize = Some(normalize));
         let long_weights = Value::from([1e-4, 1e-4, 1e-4, 0.1].repeat(16 * 70 / 4));
-        let plan =
-            super::super::plan(&model.projection("wide", Projection::new("noise", "cells", long_weights))).unwrap();
+        let plan = super::super::plan(
+            &model.projection("wide", Projection::new("noise", "cells", long_weights)),
+            &Options::default(),
+        )
+        .unwrap();
         let expected = start_reference(&plan).unwrap().run().unwrap().summary.digest;
         let best = Level::new();
         #[cfg(target_arch = "x86_64")]

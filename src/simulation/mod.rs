@@ -4,21 +4,32 @@ mod access;
 mod backend;
 mod digest;
 mod divergence;
+mod finish;
 mod fixed_point;
+mod join;
 mod linear;
 mod readout;
 mod recorder;
 mod results;
 mod self_test;
+mod snapshot;
+mod summary;
 mod verify;
 
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use backend::{Backend, Engine, Options, shader_sources};
 pub use fixed_point::{FixedPointSummary, RoundedWeights};
-pub use results::{PhaseSummary, Recording, Results, Summary};
+use serde::{Deserialize, Serialize};
+
+pub use access::Synapses;
+pub use results::{Recorded, Recording, Results};
 pub use self_test::self_test;
+pub use snapshot::Snapshot;
+pub use summary::{PhaseSummary, Summary};
 pub use verify::{Check, Difference, Outcome, verify};
 
 use self::readout::Judge;
@@ -35,6 +46,9 @@ const EPISODES_PER_SPAN: usize = 1 << 16;
 /// Spans grow until they take this long, so that progress is reported at little cost.
 const REPORT_INTERVAL: Duration = Duration::from_millis(150);
 
+/// The same model in `f32`, to compare fixed point with, or the reason why there is none.
+type Twin = std::result::Result<Arc<(Model, Options)>, &'static str>;
+
 /// A model on an engine, at some step of its run.
 pub struct Simulation {
     plan: Arc<Plan>,
@@ -45,17 +59,18 @@ pub struct Simulation {
     current: Option<Episode>,
     /// Made before the first step, once it is known where the recordings go.
     recorder: Option<Recorder>,
-    /// The same model in `f32`, to compare fixed point with, or the reason why there is none.
-    twin: std::result::Result<(Model, Options), &'static str>,
+    twin: Twin,
     /// For the lines of errors.
     file: Option<Arc<ModelFile>>,
     judge: Judge,
+    /// The static weights that a program has replaced, for the snapshots from before that, which do not hold them.
+    replaced_weights: BTreeMap<usize, Vec<u32>>,
     build_time: Duration,
     phase_times: Vec<Duration>,
 }
 
 /// The step that a simulation takes next. Each part counts from 0 within the one before.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     /// The number of phases, once the run is over.
     pub phase: usize,
@@ -77,14 +92,24 @@ pub struct Progress<'a> {
     pub total: u64,
 }
 
+/// Runs `work` with threads of its own. Rayon's global ones would be missing in a process that has forked.
+fn with_threads<T: Send>(threads: Option<usize>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    const MAX_THREADS: usize = 4096;
+    if threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
+        return Err(Error::Usage(format!("the number of threads must be from 1 to {MAX_THREADS}")));
+    }
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
+    pool.map_err(|cause| Error::Usage(format!("cannot start threads: {cause}")))?.install(work)
+}
+
 /// Reads a model's data and plans it.
-fn plan(model: &Model) -> Result<Arc<Plan>> {
+fn plan(model: &Model, options: &Options) -> Result<Arc<Plan>> {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     // macOS counts little as available that it would free on demand, and a container has its own limit.
     let free = system.available_memory().max(system.total_memory() / 2);
     let free = system.cgroup_limits().map_or(free, |limits| free.min(limits.total_memory));
-    Plan::new(model, &Files::new(model, free), free)
+    Plan::new(model, options.trials.clone(), &Files::new(model, free), free)
         .map(Arc::new)
         .map_err(|error| io::locate(error, model.file.as_deref()))
 }
@@ -93,10 +118,10 @@ impl Simulation {
     /// Checks the model, reads its data and puts it on an engine.
     pub fn new(model: &Model, options: &Options) -> Result<Self> {
         let started = Instant::now();
-        let simulation = backend::start(&plan(model)?, options)?;
+        let simulation = with_threads(options.threads, || backend::start(&plan(model, options)?, options))?;
         let compares = model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false));
         let twin = || Model { fixed_point: None, record: Some(Default::default()), ..model.clone() };
-        let twin = if compares { Ok((twin(), options.clone())) } else { simulation.twin.clone() };
+        let twin = if compares { Ok((twin(), options.clone()).into()) } else { simulation.twin.clone() };
         Ok(Self { build_time: started.elapsed(), twin, file: model.file.clone(), ..simulation })
     }
 
@@ -111,6 +136,7 @@ impl Simulation {
             file: None,
             twin: Err("`compare` is off"),
             judge: Judge::new(plan)?,
+            replaced_weights: BTreeMap::new(),
             build_time: Duration::ZERO,
             phase_times: vec![Duration::ZERO; plan.phases.len()],
             plan: plan.clone(),
@@ -187,16 +213,50 @@ impl Simulation {
 
     /// Takes some steps, across episodes and phases. How a run is cut into calls does not change its results.
     pub fn advance(&mut self, mut steps: u64) -> Result<()> {
-        let remaining = self.remaining_steps();
-        if steps > remaining {
-            return Err(Error::Usage(format!(
-                "the run has {remaining} steps left, not {steps}; raise the model's `duration` or `episodes`"
-            )));
-        }
+        self.check_remaining(steps)?;
         while steps > 0 {
             steps -= self.run_span(steps, steps)?;
         }
         Ok(())
+    }
+
+    fn check_remaining(&self, steps: u64) -> Result<()> {
+        match self.remaining_steps() {
+            remaining if steps > remaining => Err(Error::Usage(format!(
+                "the run has {remaining} steps left, not {steps}; raise the model's `duration` or `episodes`"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// As [`advance`](Self::advance), with a report several times a second. If that breaks off, the simulation can go on
+    /// later.
+    pub fn advance_with<B>(
+        &mut self,
+        mut steps: u64,
+        mut report: impl FnMut(Progress) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B>> {
+        const FIRST_WORK: usize = 1 << 28;
+        self.check_remaining(steps)?;
+        let (plan, total) = (self.plan.clone(), steps_in(&self.plan.phases));
+        while steps > 0 {
+            let index = self.position.phase;
+            let mut budget = (FIRST_WORK / (plan.work_per_step() * plan.trials)).max(1) as u64;
+            while self.position.phase == index && steps > 0 {
+                let progress =
+                    Progress { phase: &plan.phases[index].name, done: total - self.remaining_steps(), total };
+                if let stop @ ControlFlow::Break(_) = report(progress) {
+                    return Ok(stop);
+                }
+                let started = Instant::now();
+                let taken = self.run_span(steps, budget)?;
+                steps -= taken;
+                if started.elapsed() < REPORT_INTERVAL && 2 * taken > budget {
+                    budget *= 2;
+                }
+            }
+        }
+        Ok(ControlFlow::Continue(()))
     }
 
     /// Takes all remaining steps.
@@ -206,20 +266,8 @@ impl Simulation {
 
     /// Takes all remaining steps, and reports progress several times a second.
     pub fn run_with(mut self, mut report: impl FnMut(Progress)) -> Result<Results> {
-        const FIRST_WORK: usize = 1 << 28;
-        let total = steps_in(&self.plan.phases);
-        while let Some(phase) = self.plan.phases.get(self.position.phase) {
-            let (index, name) = (self.position.phase, phase.name.clone());
-            let mut budget = (FIRST_WORK / (self.plan.work_per_step() * self.plan.trials)).max(1) as u64;
-            while self.position.phase == index {
-                let (started, remaining) = (Instant::now(), self.remaining_steps());
-                report(Progress { phase: &name, done: total - remaining, total });
-                let taken = self.run_span(remaining, budget)?;
-                if started.elapsed() < REPORT_INTERVAL && 2 * taken > budget {
-                    budget *= 2;
-                }
-            }
-        }
+        let _ =
+            self.advance_with(self.remaining_steps(), |progress| ControlFlow::<(), _>::Continue(report(progress)))?;
         self.into_results()
     }
 
@@ -331,7 +379,7 @@ impl Simulation {
         if let Some(recorder) = &mut self.recorder {
             recorder.take(&self.plan, span, self.position.episode, &seen)?;
         }
-        self.judge.take(&self.plan, span, self.position.episode, &seen);
+        self.judge.take(&self.plan, span, self.position.episode, &seen)?;
         let Position { phase, episode, .. } = self.position;
         let (done, planned) = (episode + span.episodes.len() as u32, &self.plan.phases[phase]);
         if span.end && planned.batch.is_some_and(|batch| done.is_multiple_of(batch) || done == planned.episodes) {

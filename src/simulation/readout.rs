@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::linear;
+use super::finish::Labelled;
 use super::results::{Recorded, Recording};
+use super::{linear, with_threads};
 use crate::engine::{Observations, Span};
 use crate::error::Result;
 use crate::model::{Classifier, ReadoutRole};
 use crate::plan::{Classes, Phase, Plan, Readout};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Judge {
     /// For each trial.
     classes: Vec<Classes>,
@@ -26,13 +27,14 @@ pub struct Judge {
     pub was_correct: Vec<bool>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Response {
     samples: u64,
     /// For each trial and neuron.
     spikes: Vec<u64>,
 }
 
+#[derive(Clone)]
 struct Answers {
     /// For each trial and episode; -1 for none.
     given: Vec<i32>,
@@ -57,11 +59,11 @@ impl Judge {
     }
 
     /// `first_episode` is the span's, counted within its phase.
-    pub fn take(&mut self, plan: &Plan, span: &Span, first_episode: u32, seen: &Observations) {
+    pub fn take(&mut self, plan: &Plan, span: &Span, first_episode: u32, seen: &Observations) -> Result<()> {
         let phase = &plan.phases[span.phase];
-        let (Some(readout), Some(role), true) = (&plan.readout, phase.role, span.end) else { return };
+        let (Some(readout), Some(role), true) = (&plan.readout, phase.role, span.end) else { return Ok(()) };
         let field = plan.populations[readout.population].count;
-        let Some(&probe) = phase.probes.iter().find(|&&probe| plan.probes[probe].field == field) else { return };
+        let Some(&probe) = phase.probes.iter().find(|&&probe| plan.probes[probe].field == field) else { return Ok(()) };
         let (neurons, episodes) = (plan.size_of(field), phase.episodes as usize);
         for (offset, episode) in span.episodes.iter().enumerate() {
             let class = phase.labels.get(episode.sample as usize).copied();
@@ -94,11 +96,12 @@ impl Judge {
             }
         }
         if role == ReadoutRole::Label && first_episode as usize + span.episodes.len() == episodes {
-            self.fit(plan.trials, readout.classifier, neurons);
+            self.fit(plan.trials, readout.classifier, neurons)?;
         }
+        Ok(())
     }
 
-    fn fit(&mut self, trials: usize, classifier: Classifier, neurons: usize) {
+    fn fit(&mut self, trials: usize, classifier: Classifier, neurons: usize) -> Result<()> {
         let (responses, counts, labels) =
             (std::mem::take(&mut self.responses), std::mem::take(&mut self.counts), std::mem::take(&mut self.labels));
         let label = |neuron: usize| {
@@ -108,13 +111,17 @@ impl Judge {
             strongest(means.filter(|(_, mean)| *mean > 0.0)).map_or(-1, |class| class as i32)
         };
         self.classes = match classifier {
-            Classifier::Linear => {
-                counts.par_iter().map(|counts| Classes::Coefficients(linear::fit(counts, neurons, &labels))).collect()
-            }
+            Classifier::Linear => with_threads(None, || {
+                Ok(counts
+                    .par_iter()
+                    .map(|counts| Classes::Coefficients(linear::fit(counts, neurons, &labels)))
+                    .collect())
+            })?,
             _ => (0..trials)
                 .map(|trial| Classes::Labels((trial * neurons..(trial + 1) * neurons).map(label).collect()))
                 .collect(),
         };
+        Ok(())
     }
 
     /// Each trial's share of correct answers in a phase that has labels to compare them with.
@@ -125,7 +132,7 @@ impl Judge {
     }
 
     /// The answers, and what the classifier knows.
-    pub fn finish(self, plan: &Plan) -> Vec<(String, Recorded)> {
+    pub fn finish(self, plan: &Plan) -> Vec<Labelled> {
         let Some(readout) = &plan.readout else { return Vec::new() };
         let (mut labels, mut coefficients) = (Vec::new(), Vec::new());
         for classes in self.classes {
@@ -135,18 +142,26 @@ impl Judge {
             }
         }
         let neurons = plan.size_of(plan.populations[readout.population].count);
-        let known = match coefficients.len() / (plan.trials * (neurons + 1)) {
-            0 => Recorded::Signed(Recording { shape: vec![plan.trials, neurons], values: labels }),
+        let (axes, known) = match coefficients.len() / (plan.trials * (neurons + 1)) {
+            0 => (
+                vec!["trial", "neuron"],
+                Recorded::Signed(Recording { shape: vec![plan.trials, neurons], values: labels }),
+            ),
             classes => {
-                Recorded::Floats(Recording { shape: vec![plan.trials, classes, neurons + 1], values: coefficients })
+                let shape = vec![plan.trials, classes, neurons + 1];
+                (vec!["trial", "class", "coefficient"], Recorded::Floats(Recording { shape, values: coefficients }))
             }
         };
         let answers = self.answers.into_iter().map(|(index, Answers { given, .. })| {
             let (phase, shape) = (&plan.phases[index], vec![plan.trials, given.len() / plan.trials]);
-            (format!("{}.predictions", phase.name), Recorded::Signed(Recording { shape, values: given }))
+            (
+                format!("{}.predictions", phase.name),
+                vec!["trial", "episode"],
+                Recorded::Signed(Recording { shape, values: given }),
+            )
         });
         answers
-            .chain([(Readout::saved_name(plan.population_name(readout.population), readout.classifier), known)])
+            .chain([(Readout::saved_name(plan.population_name(readout.population), readout.classifier), axes, known)])
             .collect()
     }
 }

@@ -1,10 +1,9 @@
 //! Turns what the probes see into the recorded arrays, in memory or straight into a folder.
 
-use std::collections::BTreeMap;
-
 use npyz::AutoSerialize;
 
 use super::digest::check_finite;
+use super::finish::{Labelled, axes};
 use super::results::{Recorded, Recording};
 use crate::engine::{Observations, Span};
 use crate::error::{Error, Result};
@@ -59,6 +58,17 @@ impl Recorder {
         recorder.tracks =
             plan.recordings.iter().map(|recording| recorder.track(plan, recording)).collect::<Result<_>>()?;
         Ok(recorder)
+    }
+
+    pub fn copy(&self) -> Result<Self> {
+        let on_disk = || Error::Usage("a snapshot cannot hold recordings that go to a folder; record in memory".into());
+        let copy = |track: &Track| {
+            let Sink::Memory(words) = &track.sink else { return Err(on_disk()) };
+            let (mask, places, tallies) = (track.mask.clone(), track.places.clone(), track.tallies.clone());
+            Ok(Track { sink: Sink::Memory(words.clone()), mask, places, tallies, spikes: track.spikes })
+        };
+        let tracks = self.tracks.iter().map(copy).collect::<Result<_>>()?;
+        Ok(Self { folder: self.folder.clone(), tracks, fixed_bytes: self.fixed_bytes })
     }
 
     fn sink(&self, recording: &plan::Recording, shape: &[usize]) -> Result<Sink> {
@@ -131,8 +141,8 @@ impl Recorder {
         Ok(())
     }
 
-    pub fn finish(mut self, plan: &Plan) -> Result<BTreeMap<String, Recorded>> {
-        let mut arrays = BTreeMap::new();
+    pub fn finish(mut self, plan: &Plan) -> Result<Vec<Labelled>> {
+        let mut arrays = Vec::new();
         for (recording, track) in plan.recordings.iter().zip(std::mem::take(&mut self.tracks)) {
             let (mut shape, mut sink) = (recording.shape.clone(), track.sink);
             if let Form::Spikes(_) = recording.form {
@@ -140,7 +150,7 @@ impl Recorder {
                 sink = sort_by_trial(sink, &track.tallies, self.sink(recording, &shape)?)?;
             } else if let Some(neurons) = &recording.neurons {
                 let list = Recording { shape: vec![neurons.len()], values: neurons.clone() };
-                arrays.insert(format!("{}.neurons", recording.name), Recorded::Integers(list));
+                arrays.push((format!("{}.neurons", recording.name), vec!["neuron"], Recorded::Integers(list)));
             }
             let recorded = match sink {
                 Sink::Disk(disk) => Recorded::Saved(disk.close()?),
@@ -149,7 +159,7 @@ impl Recorder {
                 }
                 Sink::Memory(values) => Recorded::Integers(Recording { shape, values }),
             };
-            arrays.insert(recording.name.clone(), recorded);
+            arrays.push((recording.name.clone(), axes(plan, recording.form), recorded));
         }
         Ok(arrays)
     }

@@ -2,22 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Backend, FixedPointSummary, Simulation, digest};
-use crate::engine::Item;
+use super::Summary;
 use crate::error::{Error, Result};
-use crate::io::{OutputFolder, write_npy};
-use crate::plan::{recorded_episodes, steps_in};
+use crate::io::{OutputFolder, words, write_npy};
 
 /// The version of the files that [`Results::save`] writes.
-const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 1;
+const SUMMARY: &str = "summary.json";
 
-/// A finished run.
-#[derive(Clone, Debug)]
+/// A finished run. Serialise it to send it to another process.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Results {
     /// The contents of `summary.json`.
@@ -28,85 +26,28 @@ pub struct Results {
 }
 
 /// A recorded array, last axis fastest.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound = "T: bytemuck::Pod")]
 #[non_exhaustive]
 pub struct Recording<T> {
     /// The length of each axis.
     pub shape: Vec<usize>,
     /// The numbers.
+    #[serde(with = "words")]
     pub values: Vec<T>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Recorded {
+/// A recording of any type.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Recorded {
+    /// Spikes, counts or edges.
     Integers(Recording<u32>),
+    /// State, rates or weights.
     Floats(Recording<f32>),
+    /// Predictions, the classes of neurons, or integer weights.
     Signed(Recording<i32>),
-    /// It was written while the run went on.
+    /// An NPY file holds it.
     Saved(PathBuf),
-}
-
-/// The facts of a run.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Summary {
-    /// The version of the layout of the results' files.
-    pub format_version: u32,
-    /// The version of Spikelet that ran.
-    pub spikelet_version: &'static str,
-    /// What it ran on.
-    #[serde(flatten)]
-    pub backend: Backend,
-    /// A hash of every spike, the final state and the final weights.
-    pub digest: String,
-    /// The model's seed.
-    pub seed: u64,
-    /// The length of a step.
-    pub dt: f64,
-    /// The number of trials, counting those of every sweep point.
-    pub trials: usize,
-    /// Each population's mean rate over all trials and phases.
-    pub rates_hz: BTreeMap<String, f64>,
-    /// That of the last phase that tests.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub accuracy: Option<f64>,
-    /// From the model to the first step.
-    pub build_seconds: f64,
-    /// All steps, done and waited for.
-    pub loop_seconds: f64,
-    /// The phases, in order.
-    pub phases: Vec<PhaseSummary>,
-    /// Each swept parameter's value in every trial.
-    #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub sweep: IndexMap<String, Vec<f64>>,
-    /// For each recording that has an axis of time, the steps from one row to the next.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub steps_per_row: BTreeMap<String, u32>,
-    /// What running in integers did.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fixed_point: Option<FixedPointSummary>,
-}
-
-/// The facts of one phase.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct PhaseSummary {
-    /// Its name.
-    pub name: String,
-    /// The number of its episodes.
-    pub episodes: u32,
-    /// The steps in each.
-    pub steps: u32,
-    /// The place of its first episode in the recordings, if it is recorded.
-    pub first_recorded_episode: Option<usize>,
-    /// Its share of the loop's time.
-    pub loop_seconds: f64,
-    /// The share of its samples that were classified correctly, over all trials.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub accuracy: Option<f64>,
-    /// The same for each trial.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub accuracy_by_trial: Option<Vec<f64>>,
 }
 
 impl Recorded {
@@ -150,8 +91,31 @@ impl Results {
         }
     }
 
-    fn recording(&self, name: &str) -> Result<&Recorded> {
+    /// A recording of any type.
+    pub fn recording(&self, name: &str) -> Result<&Recorded> {
         self.recordings.get(name).ok_or_else(|| Error::unknown_name("recording", name, self.names()))
+    }
+
+    /// Opens a folder that [`save`](Self::save) wrote. The recordings stay in their files, and there are no
+    /// `trial_digests`.
+    pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
+        let (folder, mut recordings) = (folder.as_ref(), BTreeMap::new());
+        let path = folder.join(SUMMARY);
+        for entry in std::fs::read_dir(folder).map_err(Error::io(folder))? {
+            let path = entry.map_err(Error::io(folder))?.path();
+            let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".npy")).map(String::from);
+            recordings.extend(name.map(|name| (name, Recorded::Saved(path))));
+        }
+        if !path.exists() {
+            return Err(Error::data(folder.display(), format!("it has no {SUMMARY}, so it holds no finished run")));
+        }
+        let summary: Summary = serde_json::from_slice(&std::fs::read(&path).map_err(Error::io(&path))?)
+            .map_err(|cause| Error::data(path.display(), cause.to_string()))?;
+        if summary.format_version > FORMAT_VERSION {
+            let message = format!("Spikelet {} wrote it in a newer format; upgrade", summary.spikelet_version);
+            return Err(Error::data(path.display(), message));
+        }
+        Ok(Self { summary, trial_digests: Vec::new(), recordings })
     }
 
     /// Writes `NAME.npy` for each recording, and last `summary.json`.
@@ -168,90 +132,9 @@ impl Results {
                 Recorded::Floats(array) => write_npy(file, &array.shape, &array.values),
             })?;
         }
-        folder.write("summary.json", |file| {
+        folder.write(SUMMARY, |file| {
             serde_json::to_writer_pretty(&mut *file, &self.summary)?;
             writeln!(file)
         })
-    }
-}
-
-impl Simulation {
-    pub(super) fn into_results(mut self) -> Result<Results> {
-        let (plan, trial_digests) = (self.plan.clone(), self.trial_digests()?);
-        self.sample_weights()?;
-        let seconds = steps_in(&plan.phases) as f64 * plan.dt / 1000.0;
-        let mut rates_hz = BTreeMap::new();
-        for (index, population) in plan.populations.iter().enumerate() {
-            let totals = self.engine.read(Item::Field(population.total), 0..plan.trials)?;
-            let spikes: u64 = totals.iter().copied().map(u64::from).sum();
-            rates_hz.insert(plan.population_name(index).to_owned(), spikes as f64 / totals.len() as f64 / seconds);
-        }
-        let mut weights = Vec::new();
-        for &index in &plan.recorded_weights {
-            let (projection, values) = (&plan.projections[index], self.read_weights(index)?);
-            let (shape, delays) = ([&[plan.trials], &projection.shape[..]].concat(), projection.delays.len());
-            if let [synapses] = projection.shape[..] {
-                let edges = Recording { shape: vec![synapses, 2], values: projection.edges().flatten().collect() };
-                weights.push((format!("{}.edges", projection.name), Recorded::Integers(edges)));
-            }
-            if delays > 1 {
-                let times =
-                    projection.in_order().map(|(branch, _)| f64::from(projection.delays[branch % delays]) * plan.dt);
-                let times =
-                    Recording { shape: projection.shape.clone(), values: times.map(|time| time as f32).collect() };
-                weights.push((format!("{}.delays", projection.name), Recorded::Floats(times)));
-            }
-            if let Some(format) = plan.fixed_point {
-                let whole = Recording {
-                    shape: shape.clone(),
-                    values: values.iter().map(|weight| format.whole(*weight)).collect(),
-                };
-                weights.push((format!("{}.integer_weights", projection.name), Recorded::Signed(whole)));
-            }
-            weights.push((format!("{}.weights", projection.name), Recorded::Floats(Recording { shape, values })));
-        }
-        for &field in plan.populations.iter().flat_map(|population| &population.kept) {
-            let values =
-                Recording { shape: vec![plan.trials, plan.size_of(field)], values: self.read(Item::Field(field))? };
-            weights.push((format!("{}.final", plan.fields[field].name), Recorded::Floats(values)));
-        }
-        let fixed_point = plan.fixed_point.map(|format| self.report_fixed_point(format, &rates_hz)).transpose()?;
-        let phases = plan.phases.iter().enumerate().map(|(index, phase)| {
-            let accuracy_by_trial = self.judge.accuracies(&plan, index);
-            PhaseSummary {
-                name: phase.name.clone(),
-                episodes: phase.episodes,
-                steps: phase.steps,
-                first_recorded_episode: phase.recorded.then(|| recorded_episodes(&plan.phases[..index])),
-                loop_seconds: self.phase_times[index].as_secs_f64(),
-                accuracy: accuracy_by_trial.as_ref().map(|shares| shares.iter().sum::<f64>() / shares.len() as f64),
-                accuracy_by_trial,
-            }
-        });
-        let phases: Vec<PhaseSummary> = phases.collect();
-        let summary = Summary {
-            format_version: FORMAT_VERSION,
-            spikelet_version: env!("CARGO_PKG_VERSION"),
-            backend: self.backend,
-            digest: digest::combine(&trial_digests),
-            seed: plan.seed,
-            dt: plan.dt,
-            trials: plan.trials,
-            rates_hz,
-            accuracy: phases.iter().rev().find_map(|phase| phase.accuracy),
-            build_seconds: self.build_time.as_secs_f64(),
-            loop_seconds: phases.iter().map(|phase| phase.loop_seconds).sum(),
-            phases,
-            sweep: plan.sweep.iter().cloned().collect(),
-            steps_per_row: plan
-                .recordings
-                .iter()
-                .filter_map(|array| Some((array.name.clone(), array.steps?)))
-                .collect(),
-            fixed_point,
-        };
-        let mut recordings = self.recorder.map_or(Ok(BTreeMap::new()), |recorder| recorder.finish(&plan))?;
-        recordings.extend(weights.into_iter().chain(self.judge.finish(&plan)));
-        Ok(Results { summary, trial_digests, recordings })
     }
 }

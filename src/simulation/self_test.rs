@@ -17,7 +17,7 @@ pub(super) fn passes(device: &Arc<Device>) -> Result<bool> {
     if let Some(exact) = device.exact.get() {
         return Ok(*exact);
     }
-    let plan = super::plan(&network())?;
+    let plan = super::plan(&network(), &Options::default())?;
     let exact = device.primitives_are_exact()?
         && start_untested_gpu(&plan, &Options::default(), device)?.run()?.trial_digests
             == start_reference(&plan)?.run()?.trial_digests;
@@ -57,7 +57,7 @@ mod tests {
     }
 
     fn outcome_on(device: &Arc<Device>, model: &Model) -> Outcome {
-        let plan = super::super::plan(model).unwrap();
+        let plan = super::super::plan(model, &Options::default()).unwrap();
         check(&plan, &[&|| start_gpu(&plan, &Options::default(), device)], &mut |_| {}).unwrap().remove(0).outcome
     }
 
@@ -65,7 +65,7 @@ mod tests {
     fn a_device_that_truncates_is_flagged_avoided_and_checked_step_by_step() {
         let Some(device) = device_with_product("let product = real(bits(a * b) & 0xfffffffeu);") else { return };
         assert!(!device.primitives_are_exact().unwrap());
-        let plan = super::super::plan(&network()).unwrap();
+        let plan = super::super::plan(&network(), &Options::default()).unwrap();
         let results = start_gpu(&plan, &Options::default(), &device).unwrap().run().unwrap();
         assert!(results.summary.backend.bits_may_differ);
         assert_ne!(results.summary.digest, start_reference(&plan).unwrap().run().unwrap().summary.digest);

@@ -24,6 +24,7 @@ fn drive(
     seed: u64,
     cuts: u64,
 ) -> spikelet::Result<(Results, Vec<Vec<f32>>)> {
+    let takes_detours = cuts > 0;
     let (mut dice, mut cuts, mut read) = (Dice::new(seed), Dice::new(cuts), Vec::new());
     let most = if model.projections.values().any(|projection| projection.short_term.is_some()) { 8.0 } else { 2000.0 };
     for _ in 0..dice.below(4) {
@@ -41,6 +42,14 @@ fn drive(
         let mut steps = dice.below(simulation.remaining_steps() as usize / 2 + 1);
         while steps > 0 {
             let call = 1 + cuts.below(steps);
+            // The reference takes no detour, and the others must not show theirs.
+            if takes_detours && cuts.chance(0.3) {
+                let snapshot = simulation.snapshot()?;
+                let zeros = vec![0.0; simulation.weights("proj1")?.len()];
+                _ = simulation.set_weights("proj1", &zeros);
+                _ = simulation.advance(cuts.below(simulation.remaining_steps() as usize + 1) as u64);
+                simulation.restore(&snapshot)?;
+            }
             simulation.advance(call as u64)?;
             steps -= call;
             if cuts.chance(0.3) {
@@ -160,6 +169,27 @@ fn large_random_models() {
 }
 
 #[test]
+fn parts_of_the_trials_join_to_the_whole() {
+    let mut joined = 0;
+    for seed in 0..4 * setting("SPIKELET_MODELS", 16) {
+        let mut dice = Dice::new(seed);
+        let model = random_model(&mut dice, true);
+        let (Ok(whole), trials) = (start(&model, Engine::Cpu).run(), model.total_trials()) else { continue };
+        let cuts = [0, 1, 1 + dice.below(trials), trials];
+        let parts = cuts.windows(2).filter(|ends| ends[0] < ends[1]).map(|ends| {
+            let mut options = Options::from(dice.pick(&[Engine::Reference, Engine::Cpu]));
+            options.trials = Some(ends[0]..ends[1]);
+            run(&model, options)
+        });
+        let found = Results::join(parts).unwrap();
+        assert_eq!(difference(&whole, &found), None, "seed {seed}");
+        assert_eq!(whole.summary.sweep, found.summary.sweep);
+        joined += u64::from(trials > 1);
+    }
+    assert!(joined >= 2 * setting("SPIKELET_MODELS", 16));
+}
+
+#[test]
 fn weights_split_over_buffers_and_potentiation_that_waits_long() {
     let model = shipped(
         "workloads/layer.toml",
@@ -177,7 +207,7 @@ fn weights_split_over_buffers_and_potentiation_that_waits_long() {
 }
 
 #[test]
-fn sparse_potentiation_that_waits_in_a_network_too_large_for_the_cache() {
+fn sparse_columns_longer_than_the_look_ahead() {
     for bounds in ["hard", "soft"] {
         let model = parse(&format!(
             "dt = 1.0

@@ -86,10 +86,14 @@ pub struct Device {
 }
 
 impl Device {
-    /// The first adapter whose name contains `name`, in any case.
+    /// The first adapter whose name contains `name`, in any case. `#0` is the first of all.
     pub fn open(name: Option<&str>) -> Result<Arc<Self>> {
         let wanted = name.unwrap_or("").to_lowercase();
-        let Some(chosen) = found().iter().find(|found| found.adapter.name.to_lowercase().contains(&wanted)) else {
+        let chosen = match wanted.strip_prefix('#').and_then(|number| number.parse::<usize>().ok()) {
+            Some(number) => found().get(number),
+            None => found().iter().find(|found| found.adapter.name.to_lowercase().contains(&wanted)),
+        };
+        let Some(chosen) = chosen else {
             let names: Vec<&str> = found().iter().map(|found| &*found.adapter.name).collect();
             return Err(Error::NoAdapter(match name.filter(|_| !names.is_empty()) {
                 Some(name) => format!("no adapter's name contains `{name}`; choose from `{}`", names.join("`, `")),

@@ -72,7 +72,9 @@ impl Library<'_> {
         let mut begin: Stage =
             plan.resets.iter().map(|k| self.task(plan.groups[k.group].size, &self.tape(k))).collect();
         let window = self.layout.window;
-        begin.push(self.task(window, &self.empty_lists("element")));
+        // All of them, since a restored episode goes on at any step.
+        let slots = self.layout.sources.iter().map(|regions| regions.lengths.size).fold(1, usize::max);
+        begin.push(self.task(slots, &self.empty_lists("element")));
 
         let mut step = vec![("inputs", Stage::from_iter((0..plan.inputs.len()).map(|input| self.input(input))))];
         for level in &plan.levels {

@@ -1,0 +1,78 @@
+"""Times the Python package: the workloads beside the command, single calls, and a large edge list."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+import time
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import spikelet as sk
+
+ROOT = Path(__file__).parent.parent
+
+
+def workloads(command: Path, runs: int) -> None:
+    for name in ("trials", "layer", "coba", "brunel-static", "brunel"):
+        path, ratios = ROOT / f"workloads/{name}.toml", []
+        for _ in range(runs):
+            with tempfile.TemporaryDirectory() as out:
+                subprocess.run([command, "run", path, "--engine", "cpu", "--out", out], capture_output=True, check=True)
+                theirs = json.loads(Path(out, "summary.json").read_text())["loop_seconds"]
+            ratios.append(sk.run(path, engine="cpu").summary["loop_seconds"] / theirs)
+        print(f"{name:14} {statistics.median(ratios):.3f} of the command's time")
+
+
+def calls(inputs: int, neurons: int, number: int) -> None:
+    model = sk.Model(dt=1.0, duration=1e9)
+    x, out = model.input("x", inputs, feed="spikes"), model.population("out", neurons)
+    model.connect(x, out, weight=sk.uniform(0.0, 10 / inputs), plasticity=sk.stdp(lr=10 / inputs))
+    simulation, counts = sk.Simulation(model, engine="cpu"), np.float32(np.arange(inputs) % 40 == 0)
+    timed: dict[str, Callable[[], object]] = {
+        "feed": lambda: simulation.feed(x, counts),
+        "feed and step": lambda: [simulation.feed(x, counts), simulation.step()],  # type: ignore[func-returns-value]
+        "spikes": lambda: simulation.spikes(out),
+        "state": lambda: simulation.state("out.v"),
+        "set_state": lambda: simulation.set_state("out.v", np.zeros(neurons)),
+    }
+    if inputs * neurons < 1000:
+        weights, snapshot = simulation.weights("x_out"), simulation.snapshot()
+        timed |= {"weights": lambda: simulation.weights("x_out"), "snapshot": simulation.snapshot}
+        timed |= {"set_weights": lambda: simulation.set_weights("x_out", weights)}
+        timed |= {"restore": lambda: simulation.restore(snapshot)}
+    for name, call in timed.items():
+        seconds = statistics.median(timeit.repeat(call, number=number, repeat=5)) / number
+        print(f"{inputs} x {neurons}, {name:14} {1e6 * seconds:8.1f} us")
+
+
+def edge_list(runs: int, synapses: int = 10_000_000, neurons: int = 20_000) -> None:
+    rng = np.random.default_rng(0)
+    edges = {"pre": rng.integers(neurons, size=synapses), "post": rng.integers(neurons, size=synapses)}
+    for columns in (["weight"], ["weight", "delay"]):
+        times, values = [], {name: rng.uniform(1, 5, synapses) for name in columns}
+        for _ in range(runs):
+            start, model = time.perf_counter(), sk.Model(dt=1.0, duration=10.0)
+            model.connect(cells := model.population("cells", neurons), cells, edges | values)
+            sk.Simulation(model, engine="cpu").step()
+            times.append(time.perf_counter() - start)
+        print(f"{synapses:,} unsorted edges with {' and '.join(columns)}: {statistics.median(times):.2f} s")
+
+
+def main() -> None:
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("--spikelet", type=Path, default=ROOT / "target/release/spikelet")
+    cli.add_argument("--runs", type=int, default=7)
+    args = cli.parse_args()
+    calls(40, 2, 20_000)
+    calls(4000, 4000, 200)
+    edge_list(3)
+    workloads(args.spikelet, args.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""Turns a model's table into plain TOML values, and its arrays into NPY files that those name."""
+
+import io
+import os
+from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .errors import ModelError
+
+Key = tuple[str, ...]
+
+# Where a model file names a file, and where it does so as { file = "..." }.
+PATHS = [
+    *(f"inputs/*/{kind}" for kind in ("spikes", "raster", "events", "values", "images", "features")),
+    *("phases/*/data/*", "phases/*/labels", "readout/labels", "load", "load/from"),
+]
+VALUES = [
+    *("inputs/*/poisson", "inputs/*/amplitude", "populations/*/params/*", "populations/*/init/*"),
+    *("projections/*/weight", "projections/*/delay", "projections/*/connect"),
+]
+PATHS += [f"{value}/{form}" for value in VALUES for form in ("file", "per_trial")]
+
+
+def matches(key: Key, patterns: list[str]) -> bool:
+    return any(len(key) == pattern.count("/") + 1 and fnmatchcase("/".join(key), pattern) for pattern in patterns)
+
+
+def is_columns(key: Key, value: object) -> bool:
+    """Whether it is a table of spikes, events or edges, as a dict or a data frame."""
+    names = getattr(value, "columns", value.keys() if isinstance(value, Mapping) else ())
+    return matches(key, PATHS + VALUES) and not {"time", "t", "pre"}.isdisjoint(str(name).lower() for name in names)
+
+
+def records(columns: dict[str, Any]) -> Any:
+    return np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
+
+
+def npy(key: Key, data: Any) -> bytes:
+    if is_columns(key, data):
+        data = records({str(name): np.asarray(data[name]) for name in data})
+    elif hasattr(data, "tocoo"):
+        data = data.tocoo()
+        data = records({"pre": data.row, "post": data.col, "weight": data.data})
+    elif hasattr(data, "detach"):
+        data = data.detach().cpu()
+    file = io.BytesIO()
+    np.save(file, np.asarray(data), allow_pickle=False)
+    return file.getvalue()
+
+
+class Packer:
+    """Collects the files. `relocate` maps each path that the table names."""
+
+    def __init__(self, relocate: Callable[[Key, str], str] = lambda _, path: path, folder: str = "") -> None:
+        self.files: dict[str, bytes] = {}
+        self._originals: dict[str, Any] = {}
+        self.relocate, self.folder = relocate, folder
+
+    def plain(self, value: Any, key: Key = ()) -> Any:
+        try:
+            return self._plain(value, key)
+        except ModelError:
+            raise
+        except (TypeError, ValueError) as cause:
+            raise ModelError(f"{'.'.join(key)}: {cause}", ".".join(key)) from cause
+
+    def _plain(self, value: Any, key: Key) -> Any:
+        is_array = hasattr(value, "__array__") and getattr(value, "ndim", 1) > 0 or hasattr(value, "tocoo")
+        is_list = isinstance(value, list | tuple | range)
+        is_data = is_array or is_columns(key, value)
+        if matches(key, PATHS):
+            if isinstance(value, str | os.PathLike):
+                return self.relocate(key, os.fspath(value))
+            if hasattr(value, "summary"):
+                return self._folder(key, value, {f"{name}.npy": value[name] for name in value})
+            if is_list and value and getattr(getattr(value[0], "dtype", None), "names", None):
+                return self._folder(key, value, {f"{number:09}.npy": events for number, events in enumerate(value)})
+            if is_data or is_list and key[-1] != "per_trial":
+                return self._file(key, value)
+        elif matches(key, VALUES) and (is_data or is_list and np.ndim(value) > 1):
+            return {"file": self._file(key, value)}
+        if isinstance(value, Mapping):
+            items = ((str(name), item) for name, item in value.items() if item is not None)
+            return {name: self.plain(item, (*key, name)) for name, item in items}
+        if is_list:
+            return [x if type(x) is float else self.plain(x, (*key, str(at))) for at, x in enumerate(value)]
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        if isinstance(value, str):
+            return str(value)
+        if isinstance(value, int | float):
+            return value
+        raise TypeError(f"a model cannot hold {value!r}")
+
+    def unpack(self, value: Any) -> Any:
+        """Puts the arrays back in the place of their files."""
+        if isinstance(value, dict):
+            return {name: self.unpack(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.unpack(item) for item in value]
+        return self._originals.get(value, value) if isinstance(value, str) else value
+
+    def _name(self, key: Key) -> str:
+        # A name that is not allowed is refused later, and must not reach a path before that.
+        parts = ("".join(c if c.isalnum() or c in "_-" else "_" for c in part) for part in key)
+        return self.folder + ".".join(parts) + ".all" * (len(key) == 1)
+
+    def _file(self, key: Key, data: Any) -> str:
+        self.files[name := self._name(key) + ".npy"] = npy(key, data)
+        self._originals[name] = data
+        return name
+
+    def _folder(self, key: Key, whole: Any, contents: Mapping[str, Any]) -> str:
+        self._originals[self._name(key)] = whole
+        self.files |= {f"{self._name(key)}/{name}": npy(key, data) for name, data in contents.items()}
+        return self._name(key)
+
+    def carry(self, key: Key, path: Path) -> str:
+        """Takes in a file or a folder from the disk, so that another machine needs neither."""
+        if not path.exists():
+            return str(path)
+        home = f"{self._name(key)}/{path.resolve().name}"
+        files = sorted(Path(top, name) for top, _, names in os.walk(path, followlinks=True) for name in names)
+        for file in files if path.is_dir() else [path]:
+            self.files[Path(home, file.relative_to(path)).as_posix()] = file.read_bytes()
+        return home

@@ -1,0 +1,171 @@
+"""Builds a model in code. Its `table` has the keys of a model file, with arrays wherever that names a file."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from . import _core
+from ._files import Packer
+from .errors import ModelError, UsageError
+from .settings import Table
+
+FilePath = str | os.PathLike[str]
+POPULATION_KEYS = {
+    *("shape", "preset", "params", "init", "method", "reset", "refractory"),
+    *("winner_take_all", "winners", "keep", "silenced"),
+}
+
+
+class Part(str):
+    """The name of an input, a population or a projection. `part[0:80]` names a slice, and `part / "v"` a variable."""
+
+    def __getitem__(self, neurons: Any) -> "Part":
+        if not isinstance(neurons, slice):
+            neurons = slice(neurons, neurons + 1)
+        if neurons.step not in (None, 1):
+            raise UsageError("a slice of neurons has no step")
+        return Part(f"{self}[{neurons.start or 0}:{'' if neurons.stop is None else neurons.stop}]")
+
+    def __truediv__(self, name: str) -> str:
+        return f"{self}.{name}"
+
+
+class Model:
+    """A network and the experiment to run on it. Times are in ms and rates in Hz.
+
+    It takes the top-level keys of a model file. All keys are checked when it is run.
+    """
+
+    def __init__(self, *, dt: float, duration: float, **keys: Any) -> None:
+        self.table: Table = {"dt": dt, "duration": duration, **keys}
+        #: Where relative paths start.
+        self.folder = Path()
+
+    @classmethod
+    def load(cls, path: FilePath, set: Mapping[str, Any] | None = None) -> Self:
+        """Reads a model file. `set` replaces keys, as in `{"populations.out.size": 1600}`."""
+        model = cls(**tomllib.loads(to_core(path, {}).source))
+        model.folder = Path(path).absolute().parent
+        return model.replace(set) if set else model
+
+    @classmethod
+    def from_toml(cls, text: str) -> Self:
+        """Reads the text of a model file."""
+        return cls(**tomllib.loads(_core.Model.parse(text, "", []).source))
+
+    def replace(self, keys: Mapping[str, Any]) -> Self:
+        """A copy with some dotted keys replaced."""
+        packer = Packer()
+        text = _core.toml_document(packer.plain(self.table))
+        source = _core.Model.parse(text, self.folder, _assignments(packer, keys)).source
+        model = type(self)(**packer.unpack(tomllib.loads(source)))
+        model.folder = self.folder
+        return model
+
+    def to_toml(self) -> str:
+        """The text of a model file. A model that holds arrays needs `save`."""
+        packer = Packer()
+        text = _core.toml_document(packer.plain(self.table))
+        if packer.files:
+            raise UsageError("the model holds arrays, which need files of their own; use `save`")
+        return text
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Writes a model file, and its arrays in a folder beside it: `net.toml` and `net.data/`."""
+        path = Path(path)
+        home = path.absolute().parent.resolve()
+
+        def relocate(_: object, name: str) -> str:
+            return (
+                name if os.path.isabs(name) else Path(os.path.relpath((self.folder / name).resolve(), home)).as_posix()
+            )
+
+        packer = Packer(relocate, folder=f"{path.stem}.data/")
+        text = _core.toml_document(packer.plain(self.table))
+        _core.Model.parse(text, home, [])
+        files = {home / name: contents for name, contents in packer.files.items()} | {path: text.encode()}
+        if not overwrite and (taken := next(filter(Path.exists, files), None)):
+            raise UsageError(f"{taken} exists; choose another name, or pass `overwrite=True`")
+        for file, contents in files.items():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(contents)
+
+    def input(self, name: str, size: int, **keys: Any) -> Part:
+        """Adds an input with one source of data, such as `poisson=20.0`, `spikes=table` or `images=array`."""
+        return self._add("inputs", name, {"size": size, **keys})
+
+    def population(self, name: str, size: int, model: str | None = None, **keys: Any) -> Part:
+        """Adds neurons, by default `lif`. Keys that a population does not have are its model's parameters."""
+        own = {key: keys.pop(key) for key in list(keys) if key in POPULATION_KEYS}
+        params = {**own.pop("params", {}), **keys} or None
+        return self._add("populations", name, {"size": size, "model": model, "params": params, **own})
+
+    def connect(self, source: str, target: str, connect: Any = None, *, name: str | None = None, **keys: Any) -> Part:
+        """Adds a projection, by default between all pairs and named `SOURCE_TARGET`.
+
+        `connect` is a name such as `"one_to_one"`, a dict such as `{"probability": 0.1}`, columns `pre`, `post`,
+        `weight` and `delay`, or a SciPy matrix with a row for each source.
+        """
+        name = name or "_".join(end.partition("[")[0] for end in (source, target))
+        return self._add("projections", name, {"from": str(source), "to": str(target), "connect": connect, **keys})
+
+    def neuron_model(self, name: str, **keys: Any) -> Part:
+        """Defines a kind of neuron by its `params`, `state`, `equations`, `threshold` and `reset`."""
+        return self._add("models", name, keys)
+
+    def learning_rule(self, name: str, **keys: Any) -> Part:
+        """Defines a rule by its `params`, `source_traces`, `target_traces`, `up` and `down`."""
+        return self._add("rules", name, keys)
+
+    def phase(self, name: str, **keys: Any) -> None:
+        """Adds a stretch of episodes after the others."""
+        self.table.setdefault("phases", []).append({"name": name, **keys})
+
+    def sweep(self, parameter: str, values: Iterable[float] | Table) -> None:
+        """Runs `trials` trials for each value of a parameter such as `"out.tau_m"`. Several sweeps make a grid."""
+        self.table.setdefault("sweep", {})[parameter] = values if isinstance(values, dict) else list(values)
+
+    def readout(self, population: str, labels: Any = None, classifier: str | Table | None = None) -> None:
+        """Classifies the samples by a population's spikes, in the phases that have a `readout`."""
+        self.table["readout"] = {"population": population, "labels": labels, "classifier": classifier}
+
+    def record(self, **entries: str | Table | list[Any]) -> None:
+        """Adds to the `spikes`, `counts`, `rates`, `state` or `weights` that are recorded, or to their `phases`."""
+        record = self.table.setdefault("record", {})
+        for kind, entry in entries.items():
+            record.setdefault(kind, []).extend([entry] if isinstance(entry, str | dict) else entry)
+
+    def _add(self, table: str, name: str, keys: Table) -> Part:
+        if name in self.table.setdefault(table, {}):
+            raise ModelError(f"{table}.{name}: the name is taken; give another `name`", f"{table}.{name}")
+        self.table[table][str(name)] = keys
+        return Part(name)
+
+    def __repr__(self) -> str:
+        table = self.table
+        lines = [f"Model(dt={table['dt']}, duration={table['duration']}, trials={table.get('trials') or 1})"]
+        for name, keys in table.get("inputs", {}).items():
+            lines.append(f"  input       {name}: {keys.get('size')} channels")
+        for name, keys in table.get("populations", {}).items():
+            lines.append(f"  population  {name}: {keys.get('size')} {keys.get('model') or 'lif'}")
+        for name, keys in table.get("projections", {}).items():
+            rule = f", {keys['plasticity'].get('rule')}" if keys.get("plasticity") else ""
+            lines.append(f"  projection  {name}: {keys.get('from')} -> {keys.get('to')}{rule}")
+        return "\n".join(lines + [f"  phase       {phase.get('name')}" for phase in table.get("phases", [])])
+
+
+def _assignments(packer: Packer, keys: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={_core.toml_value(packer.plain(value, tuple(key.split('.'))))}" for key, value in keys.items()]
+
+
+def to_core(model: Model | FilePath, keys: Mapping[str, Any]) -> _core.Model:
+    packer = Packer()
+    if isinstance(model, Model):
+        text = _core.toml_document(packer.plain(model.table))
+        core = _core.Model.parse(text, model.folder, _assignments(packer, keys))
+    else:
+        core = _core.Model.load(model, _assignments(packer, keys))
+    core.attach(packer.files)
+    return core

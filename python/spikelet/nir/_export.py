@@ -1,0 +1,157 @@
+"""Makes a NIR graph of a model, such that a framework's Euler steps are the model's own steps."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import nir
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import ModelError
+from ..model import FilePath, Model
+from ..results import Results
+from ..settings import Table
+from ..simulation import Simulation
+from ._graph import Edge, feedback
+
+Floats = NDArray[np.float64]
+
+
+class Layer(NamedTuple):
+    node: nir.NIRNode
+    # What a weight is multiplied by, for each kind of synapse that the node can take.
+    gains: dict[str, Floats | float]
+    bias: Floats
+    # The steps by which the node would feel a spike sooner than the model does.
+    lead: int = 0
+
+
+def to_nir(model: Model | FilePath, results: Results | None = None, *, trial: int = 0) -> nir.NIRGraph:
+    """One trial's network, with the weights that `results` hold, or else the initial ones. Nothing in it learns.
+
+    Potentials count from `v_rest`. The populations that send to no other are the outputs.
+    """
+    model = model if isinstance(model, Model) else Model.load(model)
+    simulation = Simulation(model, engine="cpu", set={"record": {}})
+    table, dt = model.table, model.table["dt"]
+    inputs, populations, projections = (table.get(kind, {}) for kind in ("inputs", "populations", "projections"))
+    _refuse_keys("", table, ["fixed_point"])
+    sizes = {name: keys["size"] for name, keys in (inputs | populations).items()}
+    ends = {name: (p["from"].partition("[")[0], p["to"].partition("[")[0]) for name, p in projections.items()}
+    nodes: dict[str, Any] = {name: nir.Input(np.array([sizes[name]])) for name in inputs}
+    edges: list[Edge] = []
+    closing = feedback(inputs, ends.values())
+    for target in populations:
+        incoming = {name: _synapse(model, name) for name in projections if ends[name][1] == target}
+        layer = _layer(model, simulation, target, list(incoming.values()), trial)
+        nodes[target], bias = layer.node, layer.bias
+        for name, synapse in incoming.items():
+            source = ends[name][0]
+            if synapse.get("kind") not in layer.gains:
+                raise _refusal(f"projections.{name}.synapse", "such a synapse here")
+            for number, (steps, weights) in enumerate(_matrices(model, simulation, results, name, trial)):
+                matrix = np.zeros((sizes[target], sizes[source]))
+                np.add.at(matrix, (weights[1], weights[0]), weights[2])
+                matrix *= np.reshape(layer.gains[synapse["kind"]], (-1, 1))
+                wait = steps + layer.lead - (ends[name] in closing)
+                if wait < 0:
+                    raise _refusal(f"projections.{name}.delay", "a loop that closes with no delay")
+                chain = {f"{name}_{number}_delay": nir.Delay(np.full(sizes[source], wait * dt / 1000))} if wait else {}
+                chain[f"{name}_{number}" if number else name] = nir.Affine(np.float32(matrix), np.float32(bias))
+                nodes, bias = nodes | chain, 0 * bias
+                edges += pairwise([source, *chain, target])
+        if not incoming:
+            raise _refusal(f"populations.{target}", "neurons with no input")
+    for name in populations:
+        if all(source != name or (source, target) in closing for source, target in ends.values()):
+            nodes[f"{name}_output"] = nir.Output(np.array([sizes[name]]))
+            edges.append((name, f"{name}_output"))
+    return nir.NIRGraph(nodes, edges)
+
+
+def _refusal(key: str, what: str) -> ModelError:
+    return ModelError(f"{key}: NIR has no node for {what}", key)
+
+
+def _refuse_keys(owner: str, table: Table, keys: list[str]) -> None:
+    for key in (key for key in keys if np.size(table.get(key, 0)) > 1 or table.get(key)):
+        raise _refusal(owner + key, "this setting")
+
+
+def _synapse(model: Model, name: str) -> Table:
+    projection = model.table["projections"][name]
+    _refuse_keys(f"projections.{name}.", projection, ["short_term"])
+    source = model.table.get("inputs", {}).get(projection["from"].partition("[")[0], {})
+    is_analog = source.get("code") == "direct" or source.get("feed") == "values"
+    if source.get("poisson") is None and source.get("code") is None:
+        is_analog |= any(source.get(key) is not None for key in ("values", "wave", "window"))
+    synapse = projection.get("synapse") or ("current" if is_analog else "delta")
+    return {"kind": synapse} if isinstance(synapse, str) else synapse
+
+
+def _matrices(
+    model: Model, simulation: Simulation, results: Results | None, name: str, trial: int
+) -> Iterator[tuple[int, tuple[Any, Any, Any]]]:
+    """For each delay in steps, the sources, targets and weights."""
+    projection, saved = model.table["projections"][name], None if results is None else results.get(f"{name}.weights")
+    if results is not None and saved is None and projection.get("plasticity"):
+        raise ModelError(f"record.weights: the results lack the learned weights of `{name}`", "record.weights")
+    weights = (simulation.weights(name) if saved is None else saved)[trial]
+    if weights.ndim == 4:
+        raise ModelError(f"projections.{name}.connect: a shared kernel is not exported", f"projections.{name}.connect")
+    (edges, delays), signed = simulation.synapses(name), weights.ravel() * (projection.get("sign") or 1)
+    for steps in np.unique(delays).tolist():
+        yield steps, (edges[delays == steps, 0], edges[delays == steps, 1], signed[delays == steps])
+
+
+def _layer(model: Model, simulation: Simulation, name: str, synapses: list[Table], trial: int) -> Layer:
+    owner, keys, dt = f"populations.{name}.", model.table["populations"][name], model.table["dt"]
+    kind, method = keys.get("model") or "lif", keys.get("method") or "exact"
+
+    def value(parameter: str) -> Floats:
+        return simulation.parameter(f"{name}.{parameter}")[trial]
+
+    if kind not in ("lif", "if") or kind in model.table.get("models", {}):
+        raise _refusal(owner + "model", f"`{kind}`; only `lif` and `if` are exported")
+    _refuse_keys(owner, keys, ["winner_take_all", "winners", "keep", "silenced"])
+    rest = value("v_rest" if kind == "lif" else "v")
+    changed = {
+        key for phase in model.table.get("phases", []) for key in phase.get("set", {}) | phase.get("schedule", {})
+    }
+    for key, is_used in {
+        "reset": keys.get("reset") == "soft",
+        "method": method not in ("exact", "euler"),
+        "init.v": (value("v") != rest).any(),
+        **{f"params.{parameter}": value(parameter).any() for parameter in ("t_ref", "i_noise", "rel_rise")},
+        **{f"params.{key.partition('.')[2]}": True for key in changed if key.startswith(f"{name}.")},
+    }.items():
+        if is_used:
+            raise _refusal(owner + key, "this setting")
+    # NIR's neurons fire above their threshold, and these at it.
+    firing = {
+        "v_threshold": np.nextafter(np.float32(value("v_th") - rest), -np.inf),
+        "v_reset": value("v_reset") - rest,
+    }
+    r, bias, step = value("r"), value("bias"), dt / 1000
+    if kind == "if":
+        return Layer(nir.IF(r=np.ones_like(r), **firing), {"delta": 1.0, "current": r * dt}, r * dt * bias)
+
+    def share_lost(tau: Any) -> Any:
+        return dt / tau if method == "euler" else -np.expm1(-dt / tau)
+
+    tau_m, taus = value("tau_m"), {synapse.get("tau") for synapse in synapses}
+    lost, zeros = share_lost(tau_m), np.zeros_like(r)
+    if len(taus) != 1 or (tau := taus.pop()) is None:
+        node = nir.LIF(tau=step / lost, r=1 / lost, v_leak=zeros, **firing)
+        return Layer(node, {"delta": 1.0, "current": lost * r}, lost * r * bias)
+    if bias.any():
+        raise _refusal(owner + "params.bias", "a bias beside a synaptic current")
+    # What a unit of current, decaying as it goes, adds to `v` in a step.
+    gap = dt / tau_m - dt / tau
+    decaying = np.exp(-dt / tau_m) * np.divide(np.expm1(gap), gap, out=np.ones_like(gap), where=gap != 0)
+    faded = zeros + share_lost(tau)
+    filtered = nir.CubaLIF(
+        tau_syn=step / faded, tau_mem=step / lost, r=1 / lost, w_in=1 / faded, v_leak=zeros, **firing
+    )
+    return Layer(filtered, {"exponential": r * dt / tau_m * (1.0 if method == "euler" else decaying)}, zeros, lead=1)

@@ -1,0 +1,55 @@
+"""The shape of a graph, as import and export both read it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import nir
+
+from ..errors import ModelError
+
+Edge = tuple[str, str]
+
+
+def refuse(name: str, node: Any, reason: str) -> ModelError:
+    return ModelError(f"the NIR node `{name}` ({type(node).__name__}) {reason}", name)
+
+
+def flatten(graph: nir.NIRGraph, prefix: str = "") -> tuple[dict[str, Any], list[Edge]]:
+    """The nodes and edges, with those of nested graphs in their place. Their inner ports become `None`."""
+    nodes: dict[str, Any] = {}
+    edges: list[Edge] = []
+    for name, node in graph.nodes.items():
+        if isinstance(node, nir.NIRGraph):
+            inner_nodes, inner_edges = flatten(node, f"{prefix}{name}.")
+            nodes |= inner_nodes
+            edges += inner_edges
+        else:
+            nodes[prefix + name] = None if prefix and isinstance(node, nir.Input | nir.Output) else node
+
+    def port(name: str, kind: type) -> str:
+        if not isinstance(node := graph.nodes.get(name), nir.NIRGraph):
+            return prefix + name
+        ports = [inner for inner, candidate in node.nodes.items() if isinstance(candidate, kind)]
+        if len(ports) != 1:
+            raise refuse(prefix + name, node, f"has {len(ports)} {kind.__name__} nodes, and the edge names none")
+        return f"{prefix}{name}.{ports[0]}"
+
+    return nodes, edges + [(port(source, nir.Output), port(target, nir.Input)) for source, target in graph.edges]
+
+
+def feedback(inputs: Iterable[str], edges: Iterable[Edge]) -> set[Edge]:
+    """The edges that close a loop on a walk from the inputs. They carry the spikes of the step before."""
+    ordered, closing, seen = sorted(set(edges)), set(), set()
+
+    def walk(path: list[str]) -> None:
+        seen.add(path[-1])
+        for target in (target for source, target in ordered if source == path[-1]):
+            if target in path:
+                closing.add((path[-1], target))
+            elif target not in seen:
+                walk([*path, target])
+
+    for start in [*sorted(inputs), *(source for source, _ in ordered)]:
+        if start not in seen:
+            walk([start])
+    return closing

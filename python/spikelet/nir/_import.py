@@ -1,0 +1,147 @@
+"""Makes a model of a NIR graph."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, reduce
+from math import prod
+from operator import add
+from typing import Any, Literal
+
+import nir
+import numpy as np
+
+from ..errors import UsageError
+from ..model import FilePath, Model
+from ..settings import Table
+from ._graph import feedback, flatten, refuse
+from ._linear import Signal, apply
+
+# With Euler's method, these take the steps that the training frameworks take: `v` sees this step's synaptic current.
+LEAKY = ["dv/dt = (v_leak - v + r*i)/tau"]
+INTEGRATING = ["dv/dt = r*i/per"]
+FILTERED = [
+    "flow = (w_in*i - current)/tau_syn",
+    "dcurrent/dt = flow",
+    "dv/dt = (v_leak - v + r*(current + step*flow))/tau_mem",
+]
+EQUATIONS = {
+    "LIF": LEAKY,
+    "LI": LEAKY,
+    "IF": INTEGRATING,
+    "I": INTEGRATING,
+    "CubaLIF": FILTERED,
+    "CubaLI": FILTERED,
+}
+PARAMETERS = ["tau", "tau_syn", "tau_mem", "r", "w_in", "v_leak", "v_threshold", "v_reset"]
+
+
+def from_nir(
+    graph: nir.NIRGraph | FilePath,
+    *,
+    dt: float,
+    duration: float,
+    input: Table | None = None,
+    inputs: Mapping[str, Table] | None = None,
+    reset: Literal["hard", "soft"] = "hard",
+    integrate_per: Literal["step", "second"] | None = None,
+    **keys: Any,
+) -> Model:
+    """Each layer of neurons becomes a population of its name, and what reaches an Output node is recorded.
+
+    `dt` is the step in ms that the network was trained with. `input` has the keys of the Input node's data, such as
+    `{"raster": array}`, or `inputs` has them by name; by default a program feeds spikes. `integrate_per` tells whether
+    an IF or I node adds `r` times its input in a step or in a second; by default a second only if `r` is 1/dt.
+    """
+    nodes, edges = flatten(graph if isinstance(graph, nir.NIRGraph) else nir.read(graph))
+    names = {name: re.sub(r"[^\w-]", "_", name) for name in nodes}
+    entrances = [name for name, node in nodes.items() if isinstance(node, nir.Input)]
+    layers = [name for name, node in nodes.items() if type(node).__name__ in EQUATIONS]
+    data = dict(inputs or {}) | (dict.fromkeys(entrances, input) if input else {})
+    if data.keys() - set(entrances) or input and len(entrances) > 1:
+        raise UsageError(f"the graph's inputs are {entrances}; give the data of each in `inputs`")
+
+    def shape(name: str) -> tuple[int, ...]:
+        return tuple(map(int, nodes[name].output_type["output"]))
+
+    @cache
+    def given_to(name: str, path: tuple[str, ...] = ()) -> Signal:
+        if name in path:
+            raise refuse(name, nodes[name], "lies on a loop with no neurons")
+        signals = [sent_by(source, (*path, name)) for source, target in edges if target == name]
+        if len({len(signal.bias) for signal in signals}) != 1:
+            raise refuse(name, nodes[name], "has no input, or inputs of different sizes")
+        return reduce(add, signals)
+
+    def sent_by(name: str, path: tuple[str, ...]) -> Signal:
+        if name in entrances or name in layers:
+            return Signal.of(name, shape(name))
+        return apply(name, nodes[name], given_to(name, path), dt)
+
+    model = Model(dt=dt, duration=duration, **keys)
+    for name in entrances:
+        model.input(names[name], prod(shape(name)), **_flat(data.get(name, {"feed": "spikes"}), shape(name)))
+    closing = feedback(entrances, ((source, name) for name in layers for source, _ in given_to(name).terms))
+    for name in layers:
+        _add_layer(model, names[name], nodes[name], given_to(name), reset, integrate_per)
+        for (source, steps), matrix in given_to(name).terms.items():
+            if source in layers and not hasattr(nodes[source], "v_threshold"):
+                raise refuse(source, nodes[source], f"sends no spikes, so it cannot drive `{name}`")
+            if "events" in data.get(source, {}):
+                matrix = matrix[:, _camera_order(source, nodes[source], data[source])]
+            matrix.eliminate_zeros()
+            is_dense = 2 * matrix.nnz > prod(matrix.shape)
+            model.connect(
+                names[source],
+                names[name],
+                name=f"{names[source]}-{names[name]}" + f"-{steps}" * (steps > 0),
+                synapse="current",
+                delay=(steps + ((source, name) in closing)) * dt,
+                **({"weight": matrix.toarray(), "rows": "post"} if is_dense else {"connect": matrix.T}),
+            )
+    model.record()
+    for name in (name for name, node in nodes.items() if isinstance(node, nir.Output)):
+        shown = given_to(name)
+        (source, steps), matrix = next(iter(shown.terms.items()))
+        is_plain = matrix.nnz == len(shown.bias) == matrix.shape[1] and (matrix.diagonal() == 1).all()
+        if source not in layers or len(shown.terms) > 1 or steps or shown.bias.any() or not is_plain:
+            raise refuse(name, nodes[name], "must follow one layer of neurons, with nothing but Flatten between")
+        spiking = {"spikes": names[source], "counts": names[source]}
+        model.record(**(spiking if hasattr(nodes[source], "v_threshold") else {"state": f"{names[source]}.v"}))
+    return model
+
+
+def _flat(keys: Table, shape: tuple[int, ...]) -> Table:
+    """Arrays may have the Input node's own shape in place of one axis of channels."""
+    arrays = {kind: np.asarray(keys[kind]) for kind in ("raster", "values") if hasattr(keys.get(kind), "__array__")}
+    fitting = {kind: array for kind, array in arrays.items() if array.shape[-len(shape) :] == shape}
+    return keys | {kind: array.reshape(*array.shape[: -len(shape)], -1) for kind, array in fitting.items()}
+
+
+def _camera_order(name: str, node: Any, keys: Table) -> Any:
+    """Spikelet numbers events by row, column and polarity, and NIR by polarity, row and column."""
+    width, height = keys.get("sensor", (0, 0))
+    if tuple(shape := node.output_type["output"].tolist()) not in [(2, height, width), (2 * height * width,)]:
+        raise refuse(name, node, f"has the shape {shape}, which is not that of a `sensor` of {width} by {height}")
+    return np.arange(2 * height * width).reshape(2, height, width).transpose(1, 2, 0).ravel()
+
+
+def _add_layer(model: Model, name: str, node: Any, given: Signal, reset: str, integrate_per: str | None) -> None:
+    kind, dt, shape = type(node).__name__, model.table["dt"], node.output_type["output"]
+    params: Table = {}
+    for key in (key for key in PARAMETERS if getattr(node, key, None) is not None):
+        values = np.broadcast_to(np.asarray(getattr(node, key), np.float64), shape).ravel()
+        params[key.replace("v_threshold", "v_th")] = values * (1000 if key.startswith("tau") else 1)
+    if len(given.bias) != prod(shape):
+        raise refuse(name, node, f"has the shape {tuple(shape)}, but its input has {given.shape}")
+    if EQUATIONS[kind] is INTEGRATING:
+        per_second = integrate_per == "second" if integrate_per else np.allclose(params["r"], 1000 / dt)
+        params["per"] = 1000.0 if per_second else dt
+    state = {"v": "v_leak" if "v_leak" in params else 0}
+    if EQUATIONS[kind] is FILTERED:
+        params["step"], state["current"] = dt, 0
+    fires = "v_th" in params
+    if kind not in model.table.get("models", {}):
+        firing = {"threshold": "v > v_th", "reset": ["v = v_reset"]} if fires else {"threshold": "v > 1e15"}
+        model.neuron_model(kind, params=dict.fromkeys(params, 1), state=state, equations=EQUATIONS[kind], **firing)
+    params = {key: float(np.min(x)) if np.ptp(x) == 0 else x for key, x in (params | {"bias": given.bias}).items()}
+    model.population(name, int(prod(shape)), kind, method="euler", reset=reset if fires else None, params=params)

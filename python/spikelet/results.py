@@ -1,0 +1,83 @@
+"""What a finished run gives."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from .errors import UsageError
+
+if TYPE_CHECKING:
+    import neo
+    import pandas
+
+
+class Results(Mapping[str, NDArray[Any]]):
+    """The recorded arrays by name, such as `"out.spikes"`. They are read-only."""
+
+    def __init__(self, core: _core.Results) -> None:
+        self._core = core
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Opens the folder of a run."""
+        return cls(_core.Results.load(Path(folder).absolute()))
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The contents of `summary.json`."""
+        return self._core.summary
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes what the command writes, to an empty or new folder."""
+        self._core.save(folder)
+
+    def to_pandas(self, name: str | None = None) -> "pandas.DataFrame":
+        """A recording with a row for each number or spike, or with no name a row for each trial."""
+        from ._pandas import frame
+
+        return frame(self, name)
+
+    def to_neo(self, units: Mapping[str, str] | None = None) -> "neo.Block":
+        """A segment for each trial and episode, with its spike trains and state. `units` is like `{"out.v": "mV"}`."""
+        from ._neo import block
+
+        return block(self, units or {})
+
+    def axes(self, name: str) -> tuple[str, ...]:
+        """The names of a recording's axes."""
+        _ = self[name]
+        return tuple(self.summary["axes"][name])
+
+    def coordinates(self, name: str, axis: str) -> NDArray[Any]:
+        """What each place along an axis stands for: a time in ms, a neuron's number, or else the place itself."""
+        places = np.arange(self[name].shape[self.axes(name).index(axis)])
+        if axis == "time":
+            return places * self.summary["steps_per_row"][name] * self.summary["dt"]
+        return self.get(f"{name}.neurons", places) if axis == "neuron" else places
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        try:
+            found = self._core.recording(name)
+        except UsageError as unknown:
+            raise KeyError(str(unknown)) from None
+        return np.load(found, mmap_mode="r") if isinstance(found, Path) else found
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._core.names)
+
+    def __len__(self) -> int:
+        return len(self._core.names)
+
+    def __repr__(self) -> str:
+        summary = self.summary
+        lines = [f"Results of {summary['trials']} trials on {summary['engine']}, in {summary['loop_seconds']:.3g} s"]
+        lines += [f"  rate      {name}: {rate:.2f} Hz" for name, rate in summary["rates_hz"].items()]
+        lines += [f"  accuracy  {summary['accuracy']:.2%}"] if "accuracy" in summary else []
+        lines += [f"  array     {name}: {array.dtype} {array.shape}" for name, array in self.items()]
+        return "\n".join([*lines, f"  digest    {summary['digest']}"])

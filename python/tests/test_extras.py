@@ -1,0 +1,69 @@
+import matplotlib
+import numpy as np
+import pytest
+from elephant.statistics import mean_firing_rate
+from sklearn.datasets import load_digits, load_wine
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import spikelet as sk
+from spikelet import plot
+from spikelet.sklearn import STDPClassifier, STDPFeatures
+
+matplotlib.use("agg")
+
+
+def test_frames_are_tidy(model):
+    model.sweep("out.bias", [0.0, 0.5])
+    results = sk.run(model)
+    spikes, counts = results.to_pandas("out.spikes"), results.to_pandas("out.counts")
+    assert spikes.groupby("out.bias").size().to_dict() == counts.groupby("out.bias")["count"].sum().to_dict()
+    assert (spikes["time"] == spikes["step"] / 2).all()
+    [v] = results.to_pandas("out.v").query("trial == 4 and episode == 1 and time == 3.5 and neuron == 3")["v"]
+    assert v == results["out.v"][4, 1, 7, 2]
+    synapses = results.to_pandas("out_out.weights").query("trial == 0")
+    np.testing.assert_allclose(synapses[["source", "target", "weight"]], [[0, 1, -0.3], [2, 2, 0.1], [5, 0, 0.2]])
+    assert results.to_pandas()["out.bias"].tolist() == [0, 0, 0, 0.5, 0.5, 0.5]
+    assert all(len(results.to_pandas(name)) for name in results)
+
+
+def test_elephant_finds_the_same_rate(model):
+    results = sk.run(model)
+    segments = results.to_neo({"out.v": "mV"}).segments
+    rates = [[mean_firing_rate(train).rescale("Hz").item() for train in segment.spiketrains] for segment in segments]
+    np.testing.assert_allclose(rates, results["out.counts"].reshape(6, 6) / 0.06)
+    [v] = segments[3].filter(name="out.v")
+    np.testing.assert_array_equal(v.rescale("mV").magnitude, results["out.v"][1, 1])
+    assert v.times[2].item() == 1.0 and v.array_annotations["neuron"].tolist() == [1, 2, 3]
+
+
+def test_figures_hold_the_data(model):
+    results = sk.run(model)
+    own = results["out.spikes"][results["out.spikes"][:, 0] == 1]
+    np.testing.assert_array_equal(
+        plot.raster(results, "out", trial=1).lines[0].get_xdata(), own[:, 1] * 60 + own[:, 2] / 2
+    )
+    second = plot.raster(results, "out", trial=1, episode=1).lines[0]
+    np.testing.assert_array_equal(second.get_xdata(), own[own[:, 1] == 1, 2] / 2)
+    np.testing.assert_array_equal(
+        plot.trace(results, "out.v", neurons=[3]).lines[0].get_ydata(), results["out.v"][0, 0, :, 2]
+    )
+    np.testing.assert_array_equal(plot.weights(results, "learn").images[0].get_array(), results["learn.weights"][0])
+    assert plot.weights(results, "out_out").collections[0].get_offsets().tolist() == [[1, 0], [2, 2], [0, 5]]
+
+
+@pytest.mark.parametrize("load", [load_digits, load_wine])
+@pytest.mark.parametrize(
+    "estimator",
+    [STDPClassifier(random_state=0), make_pipeline(STDPFeatures(random_state=0), LogisticRegression(max_iter=2000))],
+)
+def test_estimators_learn_images_and_tables(load, estimator):
+    X, X_test, y, y_test = train_test_split(*load(return_X_y=True), random_state=1)
+    assert estimator.fit(X, y).score(X_test, y_test) > 0.88
+
+
+@pytest.mark.parametrize("kind", [STDPClassifier, STDPFeatures])
+def test_estimators_keep_the_conventions(kind):
+    check_estimator(kind(10, n_episodes=400, engine="cpu", random_state=0), on_skip=None)

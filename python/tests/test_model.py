@@ -1,0 +1,163 @@
+import json
+import pickle
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import spikelet as sk
+
+
+def command(*arguments, check=False):
+    return subprocess.run(
+        [sys.executable, "-m", "spikelet", *map(str, arguments)], capture_output=True, text=True, check=check
+    )
+
+
+def digest(model, **settings):
+    return sk.run(model, engine="cpu", **settings).summary["digest"]
+
+
+def test_code_a_saved_file_and_the_command_give_the_same_bits(model, engines, tmp_path):
+    model.save(tmp_path / "net.toml")
+    assert command("run", tmp_path / "net.toml", "--out", tmp_path / "out").returncode == 0
+    expected = json.loads((tmp_path / "out/summary.json").read_text())
+    assert expected["rates_hz"]["out"] > 10
+    for engine in engines:
+        results = sk.run(model, engine=engine)
+        assert results.summary.keys() == expected.keys()
+        assert (results.summary["engine"], results.summary["digest"]) == (engine, expected["digest"])
+        assert sorted(results) == sorted(path.stem for path in (tmp_path / "out").glob("*.npy"))
+        for name, array in results.items():
+            np.testing.assert_array_equal(array, np.load(tmp_path / f"out/{name}.npy"), strict=True)
+    assert sk.Results.load(tmp_path / "out").summary == expected
+
+
+def test_saving_overwrites_nothing_and_keeps_paths_working(root, tmp_path):
+    model = sk.Model.load(root / "examples/two_patterns.toml", set={"trials": 2, "episodes": 6})
+    model.save(tmp_path / "deep/copy.toml")
+    assert digest(tmp_path / "deep/copy.toml") == digest(model)
+    with pytest.raises(sk.UsageError, match="exists"):
+        model.save(tmp_path / "deep/copy.toml")
+
+
+def test_every_example_survives_a_trip_through_toml(root):
+    for path in (root / "examples").glob("*.toml"):
+        model = sk.Model.load(path)
+        assert sk.Model.from_toml(model.to_toml()).table == model.table
+
+
+def test_the_readme_builds_the_two_pattern_example(root, monkeypatch):
+    monkeypatch.chdir(root)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (root / "README.md").read_text(), re.DOTALL)[1], names)
+    assert names["results"].summary["digest"] == digest(root / "examples/two_patterns.toml")
+
+
+def test_the_snippets_of_the_python_page_run(root, tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib").use("agg")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for snippet in re.findall(r"```python\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL):
+        if "spikelet.ray" not in snippet:
+            exec(snippet, names)
+    assert names["accuracy"] > 0.85
+
+
+def test_set_takes_arrays_and_tables_and_leaves_the_model_alone(model):
+    before, weights = digest(model), np.full((4, 6), 0.5)
+    changes = {"projections.cue_out.weight": weights, "populations.out.params.bias": sk.normal(0.2, 0.1)}
+    changed = digest(model, set=changes)
+    assert changed != before == digest(model)
+    assert digest(model.replace(changes)) == changed == digest(model, set=changes | {"projections.cue_out.weight": 0.5})
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, lambda columns: pd.DataFrame(columns).to_records(index=False), dict])
+def test_columns_come_in_any_usual_form(model, form):
+    expected = digest(model)
+    model.table["inputs"]["cue"]["spikes"] = form({"Neuron": np.uint8([1, 0, 3]), "time": np.float32([30, 1, 7.5])})
+    assert digest(model) == expected
+
+
+def test_a_scipy_matrix_is_an_edge_list(model):
+    edges = {"pre": [3, 0], "post": [1, 2], "weight": [0.5, -0.25]}
+    matrix = sparse.csr_array((edges["weight"], (edges["pre"], edges["post"])), shape=(6, 6))
+    assert len({digest(model, set={"projections.out_out.connect": form}) for form in (edges, matrix)}) == 1
+
+
+def test_tonic_arrays_are_samples():
+    layout = [("x", int), ("y", int), ("t", int), ("p", bool)]
+    recordings = [np.array([(2, 1, 3000, True)], layout), np.array([(0, 0, 500, False)], layout), np.zeros(0, layout)]
+    model = sk.Model(dt=1.0, duration=5.0)
+    camera = model.input("camera", 12, events=recordings, sensor=(3, 2), time_unit="us")
+    model.connect(camera, model.population("out", 12), "one_to_one", weight=2.0)
+    model.record(spikes="out", counts="out")
+    results = sk.run(model)
+    assert results["out.spikes"].tolist() == [[0, 0, 3, (1 * 3 + 2) * 2 + 1], [0, 1, 0, 0]]
+    assert results["out.counts"].shape == (1, 3, 12)
+
+
+def test_phases_take_arrays_and_results_can_be_loaded():
+    images = np.eye(2, dtype=np.uint8).repeat(8, 1) * 255
+    model = sk.Model(dt=1.0, duration=100.0)
+    x, out = model.input("x", 16, images=images, max_rate=200.0), model.population("out", 2)
+    model.connect(x, out, weight=images.T / 2000, plasticity=sk.stdp(lr=0.01))
+    model.readout(out, np.array([4, 7]))
+    model.phase("label", readout="label")
+    model.phase("test", frozen=True, readout="test", data={"x": images[::-1]}, labels=[7, 7])
+    trained = sk.run(model)
+    assert trained["test.predictions"].tolist() == [[7, 4]] and trained.summary["accuracy"] == 0.5
+    again = {
+        "load": trained,
+        "phases": [{"name": "new", "frozen": True, "readout": "predict", "data": {"x": images[1:]}}],
+    }
+    assert sk.run(model, set=again)["new.predictions"].tolist() == [[7]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind", "message"),
+    [
+        ({"populations.out.params.tau": 3}, sk.ModelError, "^populations.out.params.tau: there is no `lif` parameter"),
+        ({"projections.learn.wieght": 3}, sk.ModelError, "did you mean `weight`"),
+        ({"projections.cue_out.weight": np.ones((6, 4))}, sk.ModelError, "the rows seem to be targets"),
+        ({"inputs.cue.spikes": {"time": [1, 99], "neuron": [0, 0]}}, sk.DataError, r"inputs.cue.spikes.npy\[1\]: "),
+        ({"inputs.cue.spikes": np.zeros((3, 2))}, sk.DataError, "columns have no names"),
+        ({"inputs.cue.spikes": {"time": [1], "neuron": [0, 0]}}, sk.ModelError, "^inputs.cue.spikes: "),
+        ({"seed": object()}, sk.ModelError, "^seed: a model cannot hold"),
+    ],
+)
+def test_errors_have_types_and_name_their_place(model, changes, kind, message):
+    with pytest.raises(kind, match=message) as caught:
+        sk.run(model, set=changes)
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_errors_of_files_and_engines(model, tmp_path):
+    (tmp_path / "bad.toml").write_text("dt = 1.0\nduration = 'long'\n")
+    with pytest.raises(sk.ModelError, match="bad.toml:2: duration") as caught:
+        sk.run(tmp_path / "bad.toml")
+    assert caught.value.key == "duration"
+    assert command("run", tmp_path / "bad.toml").stderr == f"error: {caught.value}\n"
+    with pytest.raises(sk.FileError):
+        sk.run(tmp_path / "none.toml")
+    with pytest.raises(sk.DeviceError):
+        sk.run(model, adapter="no such adapter")
+    with pytest.raises(KeyError, match="did you mean `out.spikes`"):
+        sk.run(model)["out.spike"]
+
+
+def test_results_stream_to_a_folder_pickle_and_outlive_their_owner(model, tmp_path):
+    spikes, streamed = sk.run(model)["out.spikes"], sk.run(model, out=tmp_path / "out")
+    assert not spikes.flags.writeable and isinstance(streamed["out.spikes"], np.memmap)
+    for results in (streamed, pickle.loads(pickle.dumps(sk.run(model))), sk.Results.load(tmp_path / "out")):
+        np.testing.assert_array_equal(results["out.spikes"], spikes)
+    assert "out.v: float32 (3, 2, 120, 3)" in repr(streamed) and "learn: noise -> out, stdp" in repr(model)
+
+
+def test_the_command_starts_its_own_children():
+    done = command("bench", "trials", "--runs", "1", "--set", "trials=2", "--json", check=True)
+    assert json.loads(done.stdout)["trials"] == 2

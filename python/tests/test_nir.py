@@ -1,0 +1,120 @@
+import nir
+import numpy as np
+import pytest
+from scipy.signal import correlate
+
+import spikelet as sk
+from spikelet.nir import from_nir, to_nir
+
+
+def raster(results, name):
+    counts, spikes = results.summary, results[f"{name}.spikes"]
+    dense = np.zeros((counts["phases"][0]["steps"], counts["sizes"][name]))
+    dense[spikes[:, 2], spikes[:, 3]] = 1
+    return dense
+
+
+def noise(steps, *shape):
+    return (np.random.default_rng(1).random((steps, *shape)) < 0.2).astype(np.float32)
+
+
+def test_the_published_neuron_fires_when_the_exact_solution_does(data, engines):
+    given = np.loadtxt(data("nir/lif/lif_exact.csv"), delimiter=",")[:, :1]
+    model = from_nir(data("nir/lif/lif_norse.nir"), dt=0.1, duration=100.0, input={"raster": given})
+    for engine in engines:
+        assert sk.run(model, engine=engine)["1.spikes"][:, 2].tolist() == [460, 510, 710, 760]
+
+
+def test_the_published_convolutional_network_reads_events(data):
+    camera = {"events": data("nmnist/test"), "sensor": [34, 34]}
+    model = from_nir(data("nir/cnn/cnn_sinabs.nir"), dt=1.0, duration=340.0, input=camera)
+    answers = sk.run(model)["12.counts"][0].argmax(1)
+    assert (answers == np.loadtxt(data("nmnist/test100.txt"))[:, 1]).sum() >= 98
+
+
+def test_the_published_recurrent_network_follows_its_equations(data):
+    graph, given = (
+        nir.read(data("nir/braille/braille_noDelay_bias_zero.nir")),
+        noise(256, 12) * (np.arange(12) % 3 == 0),
+    )
+    found = raster(sk.run(from_nir(graph, dt=0.1, duration=25.6, input={"raster": given})), "lif2")
+    state = {name: np.zeros((3, size)) for name, size in [("lif1.lif", 38), ("lif2", 7)]}
+
+    def step(name, **inputs):
+        node, (current, v, fired) = graph.nodes[name], state[name]
+        i = sum(graph.nodes[key].weight @ x + graph.nodes[key].bias for key, x in inputs.items())
+        current += 1e-4 / node.tau_syn * (node.w_in * i - current)
+        v += 1e-4 / node.tau_mem * (node.r * current - v)
+        fired[:] = v > node.v_threshold
+        v *= 1 - fired
+        return fired.copy()
+
+    expected = [step("lif2", fc2=step("lif1.lif", fc1=x, **{"lif1.w_rec": state["lif1.lif"][2]})) for x in given]
+    assert 20 < found.sum() < found.size - 20
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_convolutions_pools_scales_and_delays_compose():
+    rng, given = np.random.default_rng(0), noise(9, 4, 9, 8)
+    kernel, bias = rng.normal(size=(6, 2, 3, 3)), rng.normal(size=6)
+    inner = nir.NIRGraph.from_list(nir.Delay(np.full((4, 9, 8), 0.002)), nir.Scale(np.full((4, 9, 8), 2.0)))
+    convolution = nir.Conv2d((9, 8), kernel, stride=(2, 1), padding=(1, 2), dilation=(1, 2), groups=2, bias=bias)
+    nodes = {"x": nir.Input([4, 9, 8]), "inner": inner, "convolution": convolution}
+    nodes |= {"pool": nir.AvgPool2d(np.array([2, 2]), np.array([2, 2]), np.array([0, 0]))}
+    nodes |= {"sum": nir.I(np.ones((6, 2, 4))), "y": nir.Output([6, 2, 4])}
+    graph = nir.NIRGraph(nodes, list(zip(nodes, list(nodes)[1:], strict=False)), type_check=False)
+    found = sk.run(from_nir(graph, dt=1.0, duration=9.0, input={"raster": given}))["sum.v"][0, 0, -1]
+
+    total, spread = np.pad(2 * given[:7].sum(0), [(0, 0), (1, 1), (2, 2)]), np.zeros((6, 2, 3, 5))
+    spread[..., ::2] = kernel
+    maps = np.array([correlate(total[k // 3 * 2 :][:2], spread[k], "valid")[0, ::2] + 9 * bias[k] for k in range(6)])
+    np.testing.assert_allclose(found, maps[:, :4].reshape(6, 2, 2, 4, 2).mean((2, 4)).ravel(), atol=1e-3)
+
+
+def test_what_cannot_be_run_or_exported_is_refused_by_name(model):
+    graph = nir.NIRGraph.from_list(nir.Threshold(np.ones(2)), nir.IF(np.ones(2), np.ones(2)))
+    with pytest.raises(sk.ModelError, match=r"`threshold` \(Threshold\)"):
+        from_nir(graph, dt=1.0, duration=1.0)
+    with pytest.raises(sk.ModelError, match="^populations.out.params.t_ref: "):
+        to_nir(model)
+
+
+def two_layers(kind=None, synapse=None, scale=1.0, **keys):
+    model = sk.Model(dt=0.1, duration=50.0)
+    x = model.input("x", 30, raster=noise(500, 30))
+    hidden, out = model.population("hidden", 20, kind, **keys), model.population("out", 5, kind, **keys)
+    first, second = sk.normal(0.004 * scale, 0.03 * scale), sk.normal(0.1 * scale, 0.3 * scale)
+    model.connect(x, hidden, weight=first, synapse=synapse, plasticity=sk.stdp(lr=0.0, w_min=-scale, w_max=scale))
+    model.connect(hidden, out, weight=second, synapse=synapse, delay=0)
+    model.record(spikes=out, weights="x_hidden")
+    return model
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        two_layers(v_rest=-1.0, v_th=0.0, v_reset=-0.8, bias=0.5, tau_m=sk.uniform(5, 20)),
+        two_layers("if", "current", 10.0),
+        two_layers(None, sk.exponential(2.0), 20.0),
+        two_layers(None, sk.exponential(2.0), 20.0, method="euler"),
+    ],
+)
+def test_an_exported_network_comes_back_with_the_same_spikes(model, tmp_path):
+    model.connect("hidden", "hidden", {"probability": 0.3}, weight=0.05, sign=-1, delay=sk.uniform(0.1, 0.4))
+    model.table["projections"]["hidden_hidden"]["synapse"] = model.table["projections"]["x_hidden"]["synapse"]
+    results = sk.run(model)
+    nir.write(tmp_path / "net.nir", to_nir(model, results))
+    back = from_nir(tmp_path / "net.nir", dt=0.1, duration=50.0, input={"raster": noise(500, 30)})
+    assert len(results["out.spikes"]) > 50
+    np.testing.assert_array_equal(sk.run(back)["out.spikes"], results["out.spikes"])
+
+
+def test_snntorch_gives_an_exported_networks_spikes():
+    torch, importer = pytest.importorskip("torch"), pytest.importorskip("snntorch.import_nir")
+    model = two_layers(tau_m=8.0, bias=0.3)
+    expected, network, state, found = raster(sk.run(model), "out"), importer.import_from_nir(to_nir(model)), None, []
+    for x in torch.from_numpy(noise(500, 30)):
+        spikes, state = network(x[None], state)
+        found.append(spikes[0].detach().numpy())
+    assert expected.sum() > 50
+    np.testing.assert_array_equal(found, expected)

@@ -1,0 +1,58 @@
+import os
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+import ray
+
+import spikelet as sk
+import spikelet.ray
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    ray.init("local", num_cpus=2, num_gpus=2, include_dashboard=False, object_store_memory=100 << 20)
+    yield
+    ray.shutdown()
+
+
+def assert_same(found, expected):
+    for key in ("digest", "rates_hz", "trials", "sweep"):
+        assert found.summary.get(key) == expected.summary.get(key)
+    assert list(found) == list(expected)
+    for name in expected:
+        np.testing.assert_array_equal(found[name], expected[name], strict=True)
+
+
+def test_a_sweep_has_the_same_bits_on_cores_and_on_gpus(model, engines):
+    model.sweep("learn.a_minus", [0.0, 0.004, 0.02])
+    for engine in engines[1:]:
+        found = spikelet.ray.run(model, engine=engine, parts=4)
+        assert found.summary["engine"] == engine
+        assert_same(found, sk.run(model))
+
+
+def test_a_worker_that_is_killed_changes_nothing(root):
+    path, keys, killed = (
+        root / "examples/two_patterns.toml",
+        {"trials": 1024, "episodes": 8000, "record.counts": []},
+        [],
+    )
+
+    def kill_a_busy_worker(done, total):
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                # A worker bears the task's name only while it runs it.
+                if not killed and "ray::_run_part" in " ".join(child.cmdline()):
+                    child.kill()
+                    killed.append(done)
+
+    assert_same(spikelet.ray.run(path, engine="cpu", set=keys, progress=kill_a_busy_worker), sk.run(path, set=keys))
+    assert killed
+
+
+def test_a_workers_error_keeps_its_type(model):
+    with pytest.raises(sk.ModelError, match="^populations.out.params.tau_m: must be above 0"):
+        spikelet.ray.run(model, engine="cpu", set={"populations.out.params.tau_m": -1})

@@ -1,0 +1,120 @@
+//! Gathers the results when the last step is done.
+
+use std::collections::BTreeMap;
+
+use super::results::{FORMAT_VERSION, Recorded, Recording};
+use super::{PhaseSummary, Results, Simulation, Summary};
+use crate::engine::Item;
+use crate::error::Result;
+use crate::plan::{Form, Plan, Projection, recorded_episodes};
+
+/// A recording's name, the names of its axes, and its numbers.
+pub(super) type Labelled = (String, Vec<&'static str>, Recorded);
+
+impl Simulation {
+    pub(super) fn into_results(mut self) -> Result<Results> {
+        let (plan, trial_digests) = (self.plan.clone(), self.trial_digests()?);
+        self.sample_weights()?;
+        let (mut summary, mut arrays) = (self.summarise()?, Vec::new());
+        summary.tally(&trial_digests);
+        for &index in &plan.recorded_weights {
+            arrays.extend(weight_arrays(&plan, &plan.projections[index], self.read_weights(index)?));
+        }
+        for &field in plan.populations.iter().flat_map(|population| &population.kept) {
+            let (shape, values) = (vec![plan.trials, plan.size_of(field)], self.read(Item::Field(field))?);
+            let name = format!("{}.final", plan.fields[field].name);
+            arrays.push((name, vec!["trial", "neuron"], Recorded::Floats(Recording { shape, values })));
+        }
+        arrays.extend(self.recorder.map_or(Ok(Vec::new()), |recorder| recorder.finish(&plan))?);
+        arrays.extend(self.judge.finish(&plan));
+        let mut recordings = BTreeMap::new();
+        for (name, axes, recorded) in arrays {
+            summary.axes.insert(name.clone(), axes.into_iter().map(String::from).collect());
+            recordings.insert(name, recorded);
+        }
+        Ok(Results { summary, trial_digests, recordings })
+    }
+
+    /// Leaves out the axes, and what [`Summary::tally`] works out.
+    fn summarise(&mut self) -> Result<Summary> {
+        let (plan, mut sizes, mut spikes) = (self.plan.clone(), BTreeMap::new(), BTreeMap::new());
+        for (index, population) in plan.populations.iter().enumerate() {
+            let totals = self.engine.read(Item::Field(population.total), 0..plan.trials)?;
+            spikes.insert(plan.population_name(index).to_owned(), totals.into_iter().map(u64::from).sum());
+            sizes.insert(plan.population_name(index).to_owned(), plan.size_of(population.total));
+        }
+        let phases = plan.phases.iter().enumerate().map(|(index, phase)| PhaseSummary {
+            name: phase.name.clone(),
+            episodes: phase.episodes,
+            steps: phase.steps,
+            first_recorded_episode: phase.recorded.then(|| recorded_episodes(&plan.phases[..index])),
+            loop_seconds: self.phase_times[index].as_secs_f64(),
+            accuracy: None,
+            accuracy_by_trial: self.judge.accuracies(&plan, index),
+        });
+        Ok(Summary {
+            format_version: FORMAT_VERSION,
+            spikelet_version: env!("CARGO_PKG_VERSION").into(),
+            phases: phases.collect(),
+            backend: self.backend.clone(),
+            digest: String::new(),
+            seed: plan.seed,
+            dt: plan.dt,
+            trials: plan.trials,
+            first_trial: plan.first_trial,
+            sizes,
+            spikes,
+            rates_hz: BTreeMap::new(),
+            accuracy: None,
+            build_seconds: self.build_time.as_secs_f64(),
+            loop_seconds: 0.0,
+            sweep: plan.sweep.iter().cloned().collect(),
+            axes: BTreeMap::new(),
+            steps_per_row: plan
+                .recordings
+                .iter()
+                .filter_map(|array| Some((array.name.clone(), array.steps?)))
+                .collect(),
+            fixed_point: plan.fixed_point.map(|format| self.report_fixed_point(format)).transpose()?,
+        })
+    }
+}
+
+fn weight_arrays(plan: &Plan, projection: &Projection, values: Vec<f32>) -> Vec<Labelled> {
+    let (name, mut arrays) = (|what: &str| format!("{}.{what}", projection.name), Vec::new());
+    let (own_axes, shape) = (synapse_axes(projection), [&[plan.trials], &projection.shape[..]].concat());
+    if let [synapses] = projection.shape[..] {
+        let edges = Recording { shape: vec![synapses, 2], values: projection.edges().flatten().collect() };
+        arrays.push((name("edges"), vec!["synapse", "end"], Recorded::Integers(edges)));
+    }
+    if projection.delays.len() > 1 {
+        let times = projection.listed_delays().map(|steps| (f64::from(steps) * plan.dt) as f32);
+        let times = Recording { shape: projection.shape.clone(), values: times.collect() };
+        arrays.push((name("delays"), own_axes.into(), Recorded::Floats(times)));
+    }
+    let axes = [&["trial"], own_axes].concat();
+    if let Some(format) = plan.fixed_point {
+        let whole = Recording { shape: shape.clone(), values: values.iter().map(|w| format.whole(*w)).collect() };
+        arrays.push((name("integer_weights"), axes.clone(), Recorded::Signed(whole)));
+    }
+    arrays.push((name("weights"), axes, Recorded::Floats(Recording { shape, values })));
+    arrays
+}
+
+fn synapse_axes(projection: &Projection) -> &'static [&'static str] {
+    match projection.shape.len() {
+        1 => &["synapse"],
+        2 => &["source", "target"],
+        _ => &["row", "column", "channel", "map"],
+    }
+}
+
+pub(super) fn axes(plan: &Plan, form: Form) -> Vec<&'static str> {
+    match form {
+        Form::Spikes(_) => vec!["spike", "field"],
+        Form::Counts(_) => vec!["trial", "episode", "neuron"],
+        Form::Rates(_) => vec!["trial", "episode", "time"],
+        Form::WindowCounts(_) | Form::State(_) => vec!["trial", "episode", "time", "neuron"],
+        Form::WeightHistory(index) => [&["trial", "time"], synapse_axes(&plan.projections[index])].concat(),
+    }
+}
