@@ -108,6 +108,9 @@ impl Simulation {
         let planned = &plan.projections[index];
         let (synapses, copies) = (planned.synapses(), Item::Weights(index).trials(&plan).len());
         let mut weights = self.for_each_trial(projection, weights, synapses, copies)?;
+        if synapses == 0 {
+            return Ok(());
+        }
         weights.iter_mut().filter(|_| planned.rule.is_none()).for_each(|weight| *weight = plan.representable(*weight));
         let bounds = planned
             .rule
