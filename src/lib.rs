@@ -27,6 +27,8 @@ mod error;
 mod io;
 pub mod model;
 mod plan;
+#[cfg(feature = "report")]
+mod report;
 mod simulation;
 
 pub use engine::gpu::{Adapter, adapters};
@@ -36,9 +38,10 @@ pub use io::OutputFolder;
 pub use model::Model;
 pub use plan::TimeConstant;
 pub use simulation::{
-    Backend, Check, Difference, Engine, FixedPointSummary, Options, Outcome, PhaseSummary, Position, Progress,
-    Recorded, Recording, Results, RoundedWeights, Simulation, Snapshot, Summary, Synapses, self_test, shader_sources,
-    verify,
+    Backend, Check, Difference, Engine, Finding, FixedPointSummary, InputOutline, Network, Options, Outcome, Outline,
+    PhaseSummary, PopulationOutline, Position, Progress, ProjectionOutline, Recorded, Recording, Refinement, Results,
+    RoundedWeights, STATISTICS, Shift, Simulation, Snapshot, Summary, Synapses, outline, refine, self_test,
+    shader_sources, verify,
 };
 
 #[cfg(doctest)]

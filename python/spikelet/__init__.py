@@ -5,11 +5,20 @@ import sys
 
 from ._core import VERSION as __version__
 from ._core import Snapshot, adapters
-from .errors import DataError, DeviceError, DivergedError, FileError, ModelError, SpikeletError, UsageError
+from .errors import (
+    DataError,
+    DeviceError,
+    DiagnosisWarning,
+    DivergedError,
+    FileError,
+    ModelError,
+    SpikeletError,
+    UsageError,
+)
 from .model import Model, Part
 from .results import Results
 from .settings import alpha, conductance, exponential, lognormal, normal, rule, stdp, uniform
-from .simulation import Position, Simulation, run
+from .simulation import Position, Simulation, check, run
 
 # Without a desktop, Mesa's device selection prints errors that mean nothing here.
 if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
@@ -18,6 +27,7 @@ if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
 __all__ = [
     "DataError",
     "DeviceError",
+    "DiagnosisWarning",
     "DivergedError",
     "FileError",
     "Model",
@@ -32,6 +42,7 @@ __all__ = [
     "__version__",
     "adapters",
     "alpha",
+    "check",
     "conductance",
     "exponential",
     "lognormal",

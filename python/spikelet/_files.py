@@ -2,13 +2,15 @@
 
 import io
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ._arrays import is_array, is_columns, to_numpy
 from .errors import ModelError
 
 Key = tuple[str, ...]
@@ -29,31 +31,17 @@ def matches(key: Key, patterns: list[str]) -> bool:
     return any(len(key) == pattern.count("/") + 1 and fnmatchcase("/".join(key), pattern) for pattern in patterns)
 
 
-def is_columns(key: Key, value: object) -> bool:
-    """Whether it is a table of spikes, events or edges, as a dict or a data frame."""
-    names = getattr(value, "columns", value.keys() if isinstance(value, Mapping) else ())
-    return matches(key, PATHS + VALUES) and not {"time", "t", "pre"}.isdisjoint(str(name).lower() for name in names)
-
-
-def records(columns: dict[str, Any]) -> Any:
-    return np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
-
-
-def npy(key: Key, data: Any) -> bytes:
-    if is_columns(key, data):
-        data = records({str(name): np.asarray(data[name]) for name in data})
-    elif hasattr(data, "tocoo"):
-        data = data.tocoo()
-        data = records({"pre": data.row, "post": data.col, "weight": data.data})
-    elif hasattr(data, "detach"):
-        data = data.detach().cpu()
+def npy(data: Any) -> bytes:
     file = io.BytesIO()
-    np.save(file, np.asarray(data), allow_pickle=False)
+    np.save(file, to_numpy(data), allow_pickle=False)
     return file.getvalue()
 
 
 class Packer:
-    """Collects the files. `relocate` maps each path that the table names."""
+    """Collects the files. `relocate` maps each path that the table names.
+
+    In a `folder`, a name ends in a hash of the contents, so that saving again replaces nothing that is still named.
+    """
 
     def __init__(self, relocate: Callable[[Key, str], str] = lambda _, path: path, folder: str = "") -> None:
         self.files: dict[str, bytes] = {}
@@ -69,9 +57,8 @@ class Packer:
             raise ModelError(f"{'.'.join(key)}: {cause}", ".".join(key)) from cause
 
     def _plain(self, value: Any, key: Key) -> Any:
-        is_array = hasattr(value, "__array__") and getattr(value, "ndim", 1) > 0 or hasattr(value, "tocoo")
         is_list = isinstance(value, list | tuple | range)
-        is_data = is_array or is_columns(key, value)
+        is_data = is_array(value) or is_columns(value)
         if matches(key, PATHS):
             if isinstance(value, str | os.PathLike):
                 return self.relocate(key, os.fspath(value))
@@ -89,7 +76,7 @@ class Packer:
         if is_list:
             return [x if type(x) is float else self.plain(x, (*key, str(at))) for at, x in enumerate(value)]
         if hasattr(value, "tolist"):
-            return value.tolist()
+            return to_numpy(value).tolist()
         if isinstance(value, str):
             return str(value)
         if isinstance(value, int | float):
@@ -104,20 +91,27 @@ class Packer:
             return [self.unpack(item) for item in value]
         return self._originals.get(value, value) if isinstance(value, str) else value
 
-    def _name(self, key: Key) -> str:
+    def _name(self, key: Key, contents: Iterable[bytes] = ()) -> str:
         # A name that is not allowed is refused later, and must not reach a path before that.
-        parts = ("".join(c if c.isalnum() or c in "_-" else "_" for c in part) for part in key)
-        return self.folder + ".".join(parts) + ".all" * (len(key) == 1)
+        name = ".".join("".join(c if c.isalnum() or c in "_-" else "_" for c in part) for part in key)
+        if self.folder:
+            return (
+                f"{self.folder}{name}-{sha256(b''.join(sha256(part).digest() for part in contents)).hexdigest()[:12]}"
+            )
+        return name + ".all" * (len(key) == 1)
 
     def _file(self, key: Key, data: Any) -> str:
-        self.files[name := self._name(key) + ".npy"] = npy(key, data)
-        self._originals[name] = data
+        contents = npy(data)
+        name = self._name(key, [contents]) + ".npy"
+        self.files[name], self._originals[name] = contents, data
         return name
 
-    def _folder(self, key: Key, whole: Any, contents: Mapping[str, Any]) -> str:
-        self._originals[self._name(key)] = whole
-        self.files |= {f"{self._name(key)}/{name}": npy(key, data) for name, data in contents.items()}
-        return self._name(key)
+    def _folder(self, key: Key, whole: Any, arrays: Mapping[str, Any]) -> str:
+        files = {name: npy(data) for name, data in arrays.items()}
+        folder = self._name(key, files.values())
+        self.files |= {f"{folder}/{name}": contents for name, contents in files.items()}
+        self._originals[folder] = whole
+        return folder
 
     def carry(self, key: Key, path: Path) -> str:
         """Takes in a file or a folder from the disk, so that another machine needs neither."""

@@ -38,7 +38,7 @@ def _by_episode(spikes: NDArray[np.uint32], episodes: int) -> Iterator[NDArray[n
 def _trains(results: Results, name: str, rows: NDArray[np.uint32], steps: int) -> Iterator[neo.SpikeTrain]:
     population, dt = name.partition(".")[0], results.summary["dt"]
     rows = rows[np.argsort(rows[:, 3], kind="stable")]
-    for neuron in results.get(f"{name}.neurons", range(results.summary["sizes"][population])):
+    for neuron in results.get(f"{name}.neurons", range(results.summary["network"]["populations"][population]["size"])):
         times = rows[slice(*np.searchsorted(rows[:, 3], [neuron, neuron + 1])), 2] * dt
         yield neo.SpikeTrain(times, units="ms", t_stop=steps * dt, population=population, neuron=int(neuron))
 

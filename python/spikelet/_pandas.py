@@ -18,11 +18,7 @@ def frame(results: Results, name: str | None) -> pd.DataFrame:
 
 
 def _trials(results: Results) -> pd.DataFrame:
-    table = pd.DataFrame({"trial": np.arange(results.summary["trials"])})
-    for phase in results.summary["phases"]:
-        if "accuracy_by_trial" in phase:
-            table[f"{phase['name']}.accuracy"] = phase["accuracy_by_trial"]
-    return table
+    return pd.DataFrame({"trial": np.arange(results.summary["trials"]), **dict(results._core.trial_statistics())})
 
 
 def _recording(results: Results, name: str) -> pd.DataFrame:
@@ -37,5 +33,5 @@ def _recording(results: Results, name: str) -> pd.DataFrame:
     table = index.to_frame(index=False)
     if "synapse" in axes:
         table[["source", "target"]] = results[f"{owner}.edges"][table["synapse"]].astype(np.int64)
-    table[VALUES.get(kind, kind)] = array.ravel()
+    table["value" if kind in table else VALUES.get(kind, kind)] = array.ravel()
     return table

@@ -31,3 +31,7 @@ class UsageError(SpikeletError, ValueError):
 
 class DivergedError(SpikeletError, ArithmeticError):
     """A state variable grew without bound."""
+
+
+class DiagnosisWarning(UserWarning):
+    """A run finished, but something looks wrong. The model's `expect` lists what it shows on purpose."""

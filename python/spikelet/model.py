@@ -3,10 +3,14 @@
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from . import _core
+from ._arrays import copied, is_array
 from ._files import Packer
 from .errors import ModelError, UsageError
 from .settings import Table
@@ -22,10 +26,14 @@ class Part(str):
     """The name of an input, a population or a projection. `part[0:80]` names a slice, and `part / "v"` a variable."""
 
     def __getitem__(self, neurons: Any) -> "Part":
-        if not isinstance(neurons, slice):
-            neurons = slice(neurons, neurons + 1)
-        if neurons.step not in (None, 1):
-            raise UsageError("a slice of neurons has no step")
+        if isinstance(neurons, Integral):
+            neurons = slice(int(neurons), int(neurons) + 1)
+        if (
+            not isinstance(neurons, slice)
+            or neurons.step not in (None, 1)
+            or min(neurons.start or 0, neurons.stop or 0) < 0
+        ):
+            raise UsageError("give one neuron or a slice with no step, counted from 0")
         return Part(f"{self}[{neurons.start or 0}:{'' if neurons.stop is None else neurons.stop}]")
 
     def __truediv__(self, name: str) -> str:
@@ -38,16 +46,15 @@ class Model:
     It takes the top-level keys of a model file. All keys are checked when it is run.
     """
 
-    def __init__(self, *, dt: float, duration: float, **keys: Any) -> None:
-        self.table: Table = {"dt": dt, "duration": duration, **keys}
+    def __init__(self, *, dt: float, duration: float, folder: FilePath = "", **keys: Any) -> None:
+        self.table: Table = {"dt": dt, "duration": duration, **_own("", keys)}
         #: Where relative paths start.
-        self.folder = Path()
+        self.folder = Path(folder)
 
     @classmethod
     def load(cls, path: FilePath, set: Mapping[str, Any] | None = None) -> Self:
         """Reads a model file. `set` replaces keys, as in `{"populations.out.size": 1600}`."""
         model = cls(**tomllib.loads(to_core(path, {}).source))
-        model.folder = Path(path).absolute().parent
         return model.replace(set) if set else model
 
     @classmethod
@@ -60,9 +67,7 @@ class Model:
         packer = Packer()
         text = _core.toml_document(packer.plain(self.table))
         source = _core.Model.parse(text, self.folder, _assignments(packer, keys)).source
-        model = type(self)(**packer.unpack(tomllib.loads(source)))
-        model.folder = self.folder
-        return model
+        return type(self)(**packer.unpack(tomllib.loads(source)))
 
     def to_toml(self) -> str:
         """The text of a model file. A model that holds arrays needs `save`."""
@@ -85,12 +90,13 @@ class Model:
         packer = Packer(relocate, folder=f"{path.stem}.data/")
         text = _core.toml_document(packer.plain(self.table))
         _core.Model.parse(text, home, [])
-        files = {home / name: contents for name, contents in packer.files.items()} | {path: text.encode()}
-        if not overwrite and (taken := next(filter(Path.exists, files), None)):
-            raise UsageError(f"{taken} exists; choose another name, or pass `overwrite=True`")
-        for file, contents in files.items():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(contents)
+        if path.exists() and not overwrite:
+            raise UsageError(f"{path} exists; choose another name, or pass `overwrite=True`")
+        for name, contents in (packer.files | {path.name: text.encode()}).items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            draft = home / f"{name}.unfinished"
+            draft.write_bytes(contents)
+            draft.replace(home / name)
 
     def input(self, name: str, size: int, **keys: Any) -> Part:
         """Adds an input with one source of data, such as `poisson=20.0`, `spikes=table` or `images=array`."""
@@ -109,7 +115,28 @@ class Model:
         `weight` and `delay`, or a SciPy matrix with a row for each source.
         """
         name = name or "_".join(end.partition("[")[0] for end in (source, target))
+        if hasattr(connect, "tocoo") or is_array(connect):
+            connect = self._edges(f"projections.{name}.connect", connect, source, target)
         return self._add("projections", name, {"from": str(source), "to": str(target), "connect": connect, **keys})
+
+    def _edges(self, key: str, matrix: Any, *ends: str) -> Any:
+        groups, neurons = self.table.get("inputs", {}) | self.table.get("populations", {}), []
+        for group, _, part in (end.rstrip("]").partition("[") for end in ends):
+            if group not in groups:
+                raise ModelError(f"{key}: add `{group}` before its projections", key)
+            neurons.append(range(groups[group]["size"])[slice(*(int(x) if x else None for x in part.split(":")))])
+        shape, is_sparse = tuple(map(len, neurons)), hasattr(matrix, "tocoo")
+        if is_sparse and matrix.shape != shape:
+            raise ModelError(f"{key}: the matrix is {matrix.shape}, for {shape[0]} sources and {shape[1]} targets", key)
+        if is_sparse:
+            listed = matrix.tocoo()
+            columns = {"pre": listed.row + neurons[0].start, "post": listed.col + neurons[1].start}
+            return columns | ({} if matrix.dtype == bool else {"weight": listed.data})
+        if not hasattr(matrix, "columns") and (matrix.shape == shape or np.asarray(matrix).dtype == bool):
+            raise ModelError(
+                f"{key}: give a matrix as a SciPy sparse one or as `weight`, and edges as named columns", key
+            )
+        return matrix
 
     def neuron_model(self, name: str, **keys: Any) -> Part:
         """Defines a kind of neuron by its `params`, `state`, `equations`, `threshold` and `reset`."""
@@ -121,7 +148,7 @@ class Model:
 
     def phase(self, name: str, **keys: Any) -> None:
         """Adds a stretch of episodes after the others."""
-        self.table.setdefault("phases", []).append({"name": name, **keys})
+        self.table.setdefault("phases", []).append({"name": name, **_own(f"phases.{name}", keys)})
 
     def sweep(self, parameter: str, values: Iterable[float] | Table) -> None:
         """Runs `trials` trials for each value of a parameter such as `"out.tau_m"`. Several sweeps make a grid."""
@@ -129,7 +156,11 @@ class Model:
 
     def readout(self, population: str, labels: Any = None, classifier: str | Table | None = None) -> None:
         """Classifies the samples by a population's spikes, in the phases that have a `readout`."""
-        self.table["readout"] = {"population": population, "labels": labels, "classifier": classifier}
+        self.table["readout"] = {
+            "population": population,
+            "labels": _own("readout.labels", labels),
+            "classifier": classifier,
+        }
 
     def record(self, **entries: str | Table | list[Any]) -> None:
         """Adds to the `spikes`, `counts`, `rates`, `state` or `weights` that are recorded, or to their `phases`."""
@@ -140,7 +171,7 @@ class Model:
     def _add(self, table: str, name: str, keys: Table) -> Part:
         if name in self.table.setdefault(table, {}):
             raise ModelError(f"{table}.{name}: the name is taken; give another `name`", f"{table}.{name}")
-        self.table[table][str(name)] = keys
+        self.table[table][str(name)] = _own(f"{table}.{name}", keys)
         return Part(name)
 
     def __repr__(self) -> str:
@@ -154,6 +185,13 @@ class Model:
             rule = f", {keys['plasticity'].get('rule')}" if keys.get("plasticity") else ""
             lines.append(f"  projection  {name}: {keys.get('from')} -> {keys.get('to')}{rule}")
         return "\n".join(lines + [f"  phase       {phase.get('name')}" for phase in table.get("phases", [])])
+
+
+def _own(key: str, value: Any) -> Any:
+    try:
+        return copied(value)
+    except ValueError as cause:
+        raise ModelError(f"{key}: {cause}", key) from cause
 
 
 def _assignments(packer: Packer, keys: Mapping[str, Any]) -> list[str]:

@@ -40,7 +40,10 @@ def raster(
     trial, shown = range(summary["trials"])[trial], np.full(len(steps), episode is None)
     shown[episode] = True
     spikes, ends = spikes[(spikes[:, 0] == trial) & shown[spikes[:, 1]]], np.cumsum(steps * shown)
-    ax, size = _axes(ax, xlabel="time (ms)", ylabel=f"neuron of {population}"), summary["sizes"][population]
+    ax, size = (
+        _axes(ax, xlabel="time (ms)", ylabel=f"neuron of {population}"),
+        summary["network"]["populations"][population]["size"],
+    )
     style = _filled(style, marker="|", linestyle="none", markersize=np.clip(200 / size, 1, 12), color="k")
     ax.plot(((ends - steps)[spikes[:, 1]] + spikes[:, 2]) * summary["dt"], spikes[:, 3], **style)
     ax.set(xlim=(0, ends[-1] * summary["dt"]), ylim=(-0.5, size - 0.5))

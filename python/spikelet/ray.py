@@ -8,9 +8,9 @@ import ray
 
 from . import _core
 from ._files import Packer
-from .model import FilePath, Model
+from .model import FilePath, Model, to_core
 from .results import Results
-from .simulation import Engine, Progress, progress_bar
+from .simulation import Engine, Progress, progress_bar, warn
 
 # A worker that dies takes one part's work with it, and several parts even out workers of unequal speed.
 PARTS_FOR_A_WORKER = 4
@@ -31,6 +31,7 @@ def run(
     model's files are sent along. `progress` may be called with the trials done and those in all.
     """
     model = model.replace(set or {}) if isinstance(model, Model) else Model.load(model, set)
+    source = to_core(model, {}).source
     packer: Packer = Packer(lambda key, path: packer.carry(key, model.folder / path))
     text = _core.toml_document(packer.plain(model.table))
     trials = _core.Model.parse(text, "", []).total_trials
@@ -57,7 +58,7 @@ def run(
     finally:
         for unwanted in waiting:
             ray.cancel(unwanted)
-    return Results(_core.Results.join([done[part] for part in tasks]))
+    return warn(Results(_core.Results.join([done[part] for part in tasks], source)))
 
 
 def _run_part(text: str, files: dict[str, bytes], engine: Engine, trials: tuple[int, int]) -> _core.Results:

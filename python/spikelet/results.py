@@ -37,6 +37,10 @@ class Results(Mapping[str, NDArray[Any]]):
         """Writes what the command writes, to an empty or new folder."""
         self._core.save(folder)
 
+    def report(self, path: str | os.PathLike[str] = "report.html") -> None:
+        """Writes the page that `spikelet report` writes."""
+        self._core.report(path)
+
     def to_pandas(self, name: str | None = None) -> "pandas.DataFrame":
         """A recording with a row for each number or spike, or with no name a row for each trial."""
         from ._pandas import frame
@@ -61,6 +65,8 @@ class Results(Mapping[str, NDArray[Any]]):
             return places * self.summary["steps_per_row"][name] * self.summary["dt"]
         return self.get(f"{name}.neurons", places) if axis == "neuron" else places
 
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
     def __getitem__(self, name: str) -> NDArray[Any]:
         try:
             found = self._core.recording(name)
@@ -80,4 +86,5 @@ class Results(Mapping[str, NDArray[Any]]):
         lines += [f"  rate      {name}: {rate:.2f} Hz" for name, rate in summary["rates_hz"].items()]
         lines += [f"  accuracy  {summary['accuracy']:.2%}"] if "accuracy" in summary else []
         lines += [f"  array     {name}: {array.dtype} {array.shape}" for name, array in self.items()]
+        lines += [f"  finding   {finding['message']}" for finding in summary["diagnosis"]]
         return "\n".join([*lines, f"  digest    {summary['digest']}"])

@@ -1,6 +1,7 @@
 """Runs a model, whole or step by step."""
 
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from tqdm import tqdm
 
 from . import _core
+from .errors import DiagnosisWarning
 from .model import FilePath, Model, to_core
 from .results import Results
 
@@ -28,6 +30,13 @@ def progress_bar(progress: bool | None, **settings: Any) -> "tqdm[Any]":
     """By default it shows after a second, on a terminal or in a notebook."""
     is_shown = "ipykernel" in sys.modules or sys.stderr is not None and sys.stderr.isatty()
     return tqdm(disable=not (is_shown if progress is None else progress), delay=0 if progress else 1, **settings)
+
+
+def warn(results: Results) -> Results:
+    for finding in results.summary["diagnosis"]:
+        if not finding["expected"]:
+            warnings.warn(f"{finding['symptom']}: {finding['message']}. {finding['advice']}", DiagnosisWarning, 3)
+    return results
 
 
 class Simulation:
@@ -74,12 +83,13 @@ class Simulation:
         """
         if callable(progress):
             self._core.advance(self.remaining_steps, progress)
+            progress(self._core.steps, self._core.steps)
         else:
             steps = self.remaining_steps
             with progress_bar(progress, total=steps, unit="step", unit_scale=True) as bar:
                 self._core.advance(steps, lambda done, total: bar.update(done - (total - steps) - bar.n))
                 bar.update(steps - bar.n)
-        return Results(self._core.finish())
+        return warn(Results(self._core.finish()))
 
     def feed(self, input: str, values: ArrayLike) -> None:
         """Gives an input with `feed` its spike counts for the next step, or its values (a reward too) from now on."""
@@ -143,3 +153,8 @@ def run(
     """
     simulation = Simulation(model, engine=engine, set=set, out=out, threads=threads, adapter=adapter, schedule=schedule)
     return simulation.run(progress)
+
+
+def check(model: Model | FilePath, *, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Checks a model without running it. Returns its `network`, `phases`, `memory`, `backend` and `diagnosis`."""
+    return to_core(model, set or {}).outline()

@@ -1,5 +1,6 @@
 """The network of `examples/mnist.toml` as scikit-learn estimators, for images or tables of numbers."""
 
+import warnings
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +10,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .errors import DiagnosisWarning
 from .model import Model
+from .results import Results
 from .settings import stdp, uniform
 from .simulation import Engine, run
 
@@ -30,28 +33,31 @@ class _Network(BaseEstimator):
     def _learn(self, X: NDArray[np.float64], labels: NDArray[np.intp] | None = None, classifier: str = "vote") -> None:
         few = X.shape[1] < FEW_FEATURES
         self.curves_ = 10 * few if self.tuning_curves == "auto" else self.tuning_curves
-        low, high = (X.min(0), X.max(0)) if self.curves_ else (X.min(keepdims=True)[0], X.max(keepdims=True)[0])
-        self.range_ = np.stack([low, np.where(high > low, high, low + np.abs(low) + 1)], 1)
+        # A few odd values must not squeeze the others together. With no tuning, the columns share one scale.
+        low, high = np.percentile(X, [0.5, 99.5], axis=0)
+        span = high - low if self.curves_ else np.full(len(low), np.percentile(high - low, 90) or np.ptp(X, 0).max())
+        span = np.where(low + span > low, span, np.abs(low) + 1)
+        self.range_ = np.stack([low, low + span], 1)
         self.seed_ = int(check_random_state(self.random_state).randint(2**31))
         # A curve one spacing wide lights about 3.5 channels.
-        strengths = X - low
+        strengths = np.clip((X - low) / span, 0, 1)
         lit = strengths.sum(1) ** 2 / np.maximum((strengths**2).sum(1), 1e-300)
         self.lit_ = 3.5 * X.shape[1] if self.curves_ else max(float(lit.mean()), 1.0)
         model = self._model(X)
         fading = {"learn.a_plus": {"factor": 0.1, "curve": "geometric"}}
-        episodes = self.n_episodes or max(150 * self.n_neurons, len(X))
+        episodes = max(150 * self.n_neurons, len(X)) if self.n_episodes is None else self.n_episodes
         model.phase("train", duration=100.0, episodes=episodes, order="shuffled", schedule=fading)
         if labels is not None:
             model.phase("label", frozen=True, set={"out.theta": 0.0}, readout="label")
             model.readout("out", labels, classifier)
-        self.results_ = run(model, engine=self.engine, progress=False)
+        self.results_ = self._run(model)
         self.components_ = np.array(self.results_["learn.weights"][0].T)
 
     def _model(self, X: NDArray[np.float64]) -> Model:
         channels, norm = X.shape[1] * max(self.curves_, 1), NORM * (self.lit_ / LIT) ** 0.5
-        ends, tuning = (self.range_, {"curves": self.curves_}) if self.curves_ else (self.range_[0], None)
+        tuning = {"curves": self.curves_} if self.curves_ else None
         model = Model(dt=1.0, duration=250.0, seed=self.seed_)
-        x = model.input("x", channels, features=X, range=ends, tuning=tuning, total_rate=TOTAL_RATE)
+        x = model.input("x", channels, features=X, range=self.range_, tuning=tuning, total_rate=TOTAL_RATE)
         competing: dict[str, Any] = {"keep": ["theta"], "winner_take_all": "reset_all", "theta_plus": 0.008}
         out = model.population(
             "out", self.n_neurons, "alif", tau_m=100.0, tau_theta=2500.0 * self.n_neurons, **competing
@@ -67,6 +73,11 @@ class _Network(BaseEstimator):
             normalize={"norm": "l2", "to": norm, "neurons": "fired"},
         )
         return model
+
+    def _run(self, model: Model) -> Results:
+        # The advice names keys that an estimator does not have.
+        with warnings.catch_warnings(action="ignore", category=DiagnosisWarning):
+            return run(model, engine=self.engine, progress=False)
 
     def _trained(self, X: ArrayLike, **phase: Any) -> Model:
         check_is_fitted(self)
@@ -111,7 +122,7 @@ class STDPFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Network):
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         model = self._trained(X)
         model.record(counts="out")
-        return run(model, engine=self.engine, progress=False)["out.counts"][0].astype(np.float64)
+        return self._run(model)["out.counts"][0].astype(np.float64)
 
 
 class STDPClassifier(ClassifierMixin, _Network):
@@ -150,5 +161,5 @@ class STDPClassifier(ClassifierMixin, _Network):
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         model = self._trained(X, readout="predict")
         model.readout("out", classifier=self.readout)
-        answers = run(model, engine=self.engine, progress=False)["apply.predictions"][0]
+        answers = self._run(model)["apply.predictions"][0]
         return self.classes_[np.where(answers < 0, self.most_frequent_, answers)]

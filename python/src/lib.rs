@@ -5,7 +5,15 @@ mod model;
 mod results;
 mod simulation;
 
-#[pyo3::pymodule(name = "_core")]
+use pyo3::prelude::*;
+
+/// What `json.loads` would make of it, with lists in place of tuples.
+fn as_json<'py>(py: Python<'py>, value: &impl serde::Serialize) -> PyResult<Bound<'py, PyAny>> {
+    let json = serde_json::to_value(value).map_err(|cause| errors::SpikeletError::new_err(cause.to_string()))?;
+    Ok(pythonize::pythonize(py, &json)?)
+}
+
+#[pymodule(name = "_core")]
 mod core {
     use std::ffi::OsString;
 
@@ -23,7 +31,7 @@ mod core {
 
     #[pyfunction]
     fn adapters(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
-        Ok(pythonize::pythonize(py, &py.detach(spikelet::adapters))?)
+        crate::as_json(py, &py.detach(spikelet::adapters))
     }
 
     #[pyfunction]

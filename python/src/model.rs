@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pythonize::depythonize;
 
-use crate::errors::raise;
+use crate::errors::{ModelError, raise};
 
 /// Stands for the file name of a model that has none.
 pub const IN_CODE: &str = "<code>";
@@ -31,6 +31,11 @@ impl Model {
         files.into_iter().for_each(|(path, bytes)| self.0.attach(path, bytes));
     }
 
+    fn outline<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let outline = py.detach(|| spikelet::outline(&self.0, &Default::default())).map_err(raise)?;
+        crate::as_json(py, &outline)
+    }
+
     #[getter]
     fn source(&self) -> String {
         self.0.source().unwrap_or_default()
@@ -44,10 +49,14 @@ impl Model {
 
 #[pyfunction]
 pub fn toml_document(table: &Bound<'_, PyAny>) -> PyResult<String> {
-    Ok(depythonize::<toml::Table>(table)?.to_string())
+    depythonize::<toml::Table>(table).map(|table| table.to_string()).map_err(unfit)
 }
 
 #[pyfunction]
 pub fn toml_value(value: &Bound<'_, PyAny>) -> PyResult<String> {
-    Ok(depythonize::<toml::Value>(value)?.to_string())
+    depythonize::<toml::Value>(value).map(|value| value.to_string()).map_err(unfit)
+}
+
+fn unfit(cause: pythonize::PythonizeError) -> PyErr {
+    ModelError::new_err(format!("a model file cannot hold this: {cause}"))
 }

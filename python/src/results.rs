@@ -21,7 +21,8 @@ impl Results {
     }
 
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
-        Ok((PyBytes::new(py, &py.detach(|| rmp_serde::to_vec_named(&self.0)).map_err(unusable)?),))
+        let bytes = py.detach(|| rmp_serde::to_vec_named(&self.0.in_memory().map_err(raise)?).map_err(unusable))?;
+        Ok((PyBytes::new(py, &bytes),))
     }
 
     #[staticmethod]
@@ -30,13 +31,29 @@ impl Results {
     }
 
     #[staticmethod]
-    fn join(py: Python<'_>, parts: Vec<Py<Self>>) -> PyResult<Self> {
-        py.detach(|| spikelet::Results::join(parts.iter().map(|part| part.get().0.clone()))).map(Self).map_err(raise)
+    fn join(py: Python<'_>, parts: Vec<Py<Self>>, model: String) -> PyResult<Self> {
+        let mut whole =
+            py.detach(|| spikelet::Results::join(parts.iter().map(|part| part.get().0.clone()))).map_err(raise)?;
+        whole.model = Some(model);
+        Ok(Self(whole))
+    }
+
+    #[getter]
+    fn model(&self) -> Option<&str> {
+        self.0.model.as_deref()
+    }
+
+    fn trial_statistics(&self) -> PyResult<Vec<(String, Vec<f64>)>> {
+        self.0.trial_statistics().map_err(raise)
+    }
+
+    fn report(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save_report(path)).map_err(raise)
     }
 
     #[getter]
     fn summary<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        Ok(pythonize::pythonize(py, &self.0.summary)?)
+        crate::as_json(py, &self.0.summary)
     }
 
     #[getter]

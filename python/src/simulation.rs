@@ -25,7 +25,10 @@ pub struct Simulation {
     /// `None` once it has become its results.
     inner: Mutex<Option<spikelet::Simulation>>,
     folder: Option<OutputFolder>,
+    source: Option<String>,
     process: u32,
+    #[pyo3(get)]
+    steps: u64,
     #[pyo3(get)]
     trials: usize,
     #[pyo3(get)]
@@ -111,7 +114,8 @@ impl Settings {
         let folder = self.out.map(OutputFolder::claim).transpose()?;
         folder.iter().try_for_each(|folder| simulation.record_to(folder))?;
         let (trials, backend) = (simulation.trials(), simulation.backend().to_string());
-        Ok(Simulation { inner: Some(simulation).into(), folder, process: std::process::id(), trials, backend })
+        let (source, process, steps) = (model.source(), std::process::id(), simulation.remaining_steps());
+        Ok(Simulation { inner: Some(simulation).into(), folder, source, process, steps, trials, backend })
     }
 }
 
@@ -150,7 +154,8 @@ impl Simulation {
 
     fn finish(&self, py: Python<'_>) -> PyResult<Results> {
         py.detach(|| {
-            let results = self.lock()?.take().ok_or_else(finished)?.run().map_err(raise)?;
+            let mut results = self.lock()?.take().ok_or_else(finished)?.run().map_err(raise)?;
+            results.model.clone_from(&self.source);
             self.folder.iter().try_for_each(|folder| results.save(folder)).map_err(raise)?;
             Ok(Results(results))
         })

@@ -64,6 +64,12 @@ def test_estimators_learn_images_and_tables(load, estimator):
     assert estimator.fit(X, y).score(X_test, y_test) > 0.88
 
 
+def test_odd_values_do_not_blind_an_estimator():
+    X, y = load_digits(return_X_y=True)
+    X[0, 10], X[:, 0] = -100, 1000
+    assert STDPClassifier(random_state=0).fit(X[:1200], y[:1200]).score(X[1200:], y[1200:]) > 0.8
+
+
 @pytest.mark.parametrize("kind", [STDPClassifier, STDPFeatures])
 def test_estimators_keep_the_conventions(kind):
     check_estimator(kind(10, n_episodes=400, engine="cpu", random_state=0), on_skip=None)

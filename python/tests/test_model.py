@@ -3,10 +3,13 @@ import pickle
 import re
 import subprocess
 import sys
+import tomllib
 
+import jsonschema
 import numpy as np
 import pandas as pd
 import pytest
+import quantities as pq
 from scipy import sparse
 
 import spikelet as sk
@@ -83,10 +86,52 @@ def test_columns_come_in_any_usual_form(model, form):
     assert digest(model) == expected
 
 
-def test_a_scipy_matrix_is_an_edge_list(model):
-    edges = {"pre": [3, 0], "post": [1, 2], "weight": [0.5, -0.25]}
-    matrix = sparse.csr_array((edges["weight"], (edges["pre"], edges["post"])), shape=(6, 6))
-    assert len({digest(model, set={"projections.out_out.connect": form}) for form in (edges, matrix)}) == 1
+def test_a_scipy_matrix_is_an_edge_list_between_its_slices(model):
+    listed, matrix = model.replace({}), sparse.csr_array(([0.5, -0.25], ([3, 0], [1, 2])), shape=(4, 3))
+    listed.connect("cue", "out", {"pre": [3, 0], "post": [3, 4], "weight": [0.5, -0.25]}, name="more")
+    model.connect("cue", "out[2:5]", matrix, name="more")
+    assert digest(model) == digest(listed)
+    for wrong in (matrix.T, matrix.toarray()):
+        with pytest.raises(sk.ModelError, match="matrix"):
+            model.connect("cue", "out[2:5]", wrong)
+
+
+def test_a_model_keeps_its_own_arrays_and_refuses_units_and_masks(model):
+    weights = np.ones((4, 6), np.float16)
+    model.connect("cue", "out", name="more", weight=weights)
+    before, weights[:] = digest(model), 0
+    assert digest(model) == before
+    for meaningful in (np.ma.masked_equal([1, 2], 2), [1, 2] * pq.s, np.array([1, 2], "m8[us]")):
+        with pytest.raises(sk.ModelError, match="^inputs.x: "):
+            model.input("x", 1, spikes={"time": meaningful, "neuron": [0, 0]})
+
+
+def test_saving_again_leaves_no_stale_sample_and_destroys_no_array(tmp_path):
+    events, path = np.array([(0, 0, 500, 1)], [(name, int) for name in "xytp"]), tmp_path / "net.toml"
+    for samples in (5, 2):
+        model = sk.Model(dt=1.0, duration=5.0)
+        camera = model.input("camera", 2, events=[events] * samples, sensor=(1, 1), time_unit="us")
+        model.connect(camera, model.population("out", 2), weight=2.0)
+        model.phase("old", data={"camera": [events] * samples})
+        model.save(path, overwrite=True)
+    model = sk.Model.load(path)
+    model.table["phases"].insert(0, {"name": "new", "data": {"camera": [events] * 3}})
+    model.save(path, overwrite=True)
+    assert [phase["episodes"] for phase in sk.run(path).summary["phases"]] == [3, 2]
+
+
+def test_findings_are_warnings_and_check_needs_no_run(model):
+    with pytest.warns(sk.DiagnosisWarning, match="not_learning: .* Raise `projections.learn.plasticity.lr`"):
+        sk.run(model, set={"projections.learn.plasticity.lr": 1e-6})
+    assert sk.check(model)["network"]["projections"]["out_out"]["delays"] == [2, 8]
+
+
+def test_the_schema_takes_every_model_and_finds_slips(root):
+    validator = jsonschema.Draft7Validator(json.loads(command("schema", check=True).stdout))
+    for path in [*root.glob("examples/*.toml"), *root.glob("workloads/*.toml"), *root.glob("tests/**/model.toml")]:
+        validator.validate(tomllib.loads(path.read_text()))
+    for slip in ("populations.a = { size = 1, methd = 'rk4' }", "inputs.a = { size = 1, poisson.unifrom = [1, 2] }"):
+        assert not validator.is_valid(tomllib.loads(f"dt = 1\nduration = 1\n{slip}"))
 
 
 def test_tonic_arrays_are_samples():
@@ -153,7 +198,9 @@ def test_errors_of_files_and_engines(model, tmp_path):
 def test_results_stream_to_a_folder_pickle_and_outlive_their_owner(model, tmp_path):
     spikes, streamed = sk.run(model)["out.spikes"], sk.run(model, out=tmp_path / "out")
     assert not spikes.flags.writeable and isinstance(streamed["out.spikes"], np.memmap)
-    for results in (streamed, pickle.loads(pickle.dumps(sk.run(model))), sk.Results.load(tmp_path / "out")):
+    pickled = pickle.loads(pickle.dumps(streamed))
+    assert not isinstance(pickled["out.spikes"], np.memmap)
+    for results in (streamed, pickled, sk.Results.load(tmp_path / "out")):
         np.testing.assert_array_equal(results["out.spikes"], spikes)
     assert "out.v: float32 (3, 2, 120, 3)" in repr(streamed) and "learn: noise -> out, stdp" in repr(model)
 

@@ -9,7 +9,7 @@ from spikelet.nir import from_nir, to_nir
 
 def raster(results, name):
     counts, spikes = results.summary, results[f"{name}.spikes"]
-    dense = np.zeros((counts["phases"][0]["steps"], counts["sizes"][name]))
+    dense = np.zeros((counts["phases"][0]["steps"], counts["network"]["populations"][name]["size"]))
     dense[spikes[:, 2], spikes[:, 3]] = 1
     return dense
 
@@ -109,12 +109,53 @@ def test_an_exported_network_comes_back_with_the_same_spikes(model, tmp_path):
     np.testing.assert_array_equal(sk.run(back)["out.spikes"], results["out.spikes"])
 
 
-def test_snntorch_gives_an_exported_networks_spikes():
-    torch, importer = pytest.importorskip("torch"), pytest.importorskip("snntorch.import_nir")
+def test_an_export_matches_its_results_and_a_cameras_order():
+    rng, layout = np.random.default_rng(0), [(name, int) for name in "xytp"]
+    events = np.array(list(map(tuple, rng.integers([3, 2, 5000, 2], size=(300, 4)))), layout)
+    camera, model = {"events": events, "sensor": [3, 2], "time_unit": "us"}, sk.Model(dt=0.1, duration=5.0)
+    model.connect(
+        model.input("x", 12, **camera), model.population("out", 4), {"in_degree": 5}, weight=sk.uniform(0, 0.3)
+    )
+    model.record(spikes="out")
+    results = sk.run(model, set={"seed": 7})
+    with pytest.raises(sk.ModelError, match="^seed: "):
+        to_nir(model, results)
+    back = from_nir(to_nir(model, results, set={"seed": 7}), dt=0.1, duration=5.0, input=camera)
+    assert len(results["out.spikes"]) > 20
+    np.testing.assert_array_equal(sk.run(back)["out.spikes"], results["out.spikes"])
+
+
+@pytest.mark.parametrize("target", ["snntorch", "norse"])
+def test_the_frameworks_give_an_exported_networks_spikes(target):
+    torch = pytest.importorskip("torch")
     model = two_layers(tau_m=8.0, bias=0.3)
-    expected, network, state, found = raster(sk.run(model), "out"), importer.import_from_nir(to_nir(model)), None, []
+    graph, expected, state, found = to_nir(model, target=target), raster(sk.run(model), "out"), None, []
+    if target == "norse":
+        network = pytest.importorskip("norse.torch").from_nir(graph, dt=1e-4)
+    else:
+        network = pytest.importorskip("snntorch.import_nir").import_from_nir(graph)
     for x in torch.from_numpy(noise(500, 30)):
-        spikes, state = network(x[None], state)
+        spikes, state = network(x[None]) if state is None else network(x[None], state)
         found.append(spikes[0].detach().numpy())
     assert expected.sum() > 50
     np.testing.assert_array_equal(found, expected)
+    with pytest.raises(sk.ModelError, match="misread"):
+        to_nir(two_layers(v_reset=0.5), target=target)
+
+
+@pytest.mark.parametrize(
+    ("reset", "keys"),
+    [("delayed", {}), ("soft", {"reset_delay": False}), ("hard", {"reset_mechanism": "zero", "reset_delay": False})],
+)
+def test_each_of_snntorchs_resets_has_its_import(reset, keys):
+    torch, snn = pytest.importorskip("torch"), pytest.importorskip("snntorch")
+    weights, given = np.random.default_rng(0).uniform(0, 0.1, (6, 30)).astype(np.float32), noise(300, 30)
+    cell, v, expected = snn.Leaky(beta=0.9, **keys), torch.zeros(6), []
+    for x in given:
+        spikes, v = cell(torch.from_numpy(weights @ x), v)
+        expected.append(spikes.numpy())
+    ones = np.ones(6)
+    graph = nir.NIRGraph.from_list(nir.Linear(weights), nir.LIF(1e-3 * ones, 10 * ones, 0 * ones, ones))
+    found = sk.run(from_nir(graph, dt=0.1, duration=30.0, input={"raster": given}, reset=reset))
+    assert np.sum(expected) > 200
+    np.testing.assert_array_equal(raster(found, "lif"), expected)

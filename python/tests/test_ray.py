@@ -19,7 +19,7 @@ def cluster():
 
 
 def assert_same(found, expected):
-    for key in ("digest", "rates_hz", "trials", "sweep"):
+    for key in ("digest", "rates_hz", "trials", "sweep", "diagnosis"):
         assert found.summary.get(key) == expected.summary.get(key)
     assert list(found) == list(expected)
     for name in expected:

@@ -1,6 +1,8 @@
 //! The commands and their arguments.
 
 mod bench;
+mod check;
+mod init;
 mod progress;
 
 use std::ffi::OsString;
@@ -12,7 +14,7 @@ use clap::{Args, Parser};
 
 use self::bench::Bench;
 use self::progress::Bar;
-use crate::{Engine, FixedPointSummary, Model, Options, OutputFolder, Schedule, Simulation};
+use crate::{Engine, Finding, FixedPointSummary, Model, Options, OutputFolder, Results, Schedule, Simulation};
 
 /// A command line.
 pub struct Invocation {
@@ -44,7 +46,32 @@ enum Command {
         /// An empty or new folder for the results [default: a new one under runs/]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
+        /// Write report.html there too
+        #[arg(long)]
+        report: bool,
     },
+    /// Check a model without running it, and show its network, its memory and the engine that auto would take
+    Check {
+        #[command(flatten)]
+        job: Job,
+        /// Run it at finer steps too, and show how far rates and spike times move
+        #[arg(long)]
+        dt: bool,
+    },
+    /// Write report.html into the folder of a finished run
+    Report {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Write an example into a new folder, or list the examples
+    Init {
+        name: Option<String>,
+        /// [default: the example's name]
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
+    /// Print the JSON Schema of model files, for editors
+    Schema,
     /// Run a model on every engine, and name the first step, neuron and variable that differ
     Verify {
         #[command(flatten)]
@@ -92,7 +119,11 @@ impl Settings {
 impl Command {
     fn execute(self, invocation: &Invocation) -> Result<()> {
         match self {
-            Self::Run { job, engine, out } => run(&job, engine, out),
+            Self::Run { job, engine, out, report } => run(&job, engine, out, report),
+            Self::Check { job, dt } => check::check(&job, dt),
+            Self::Report { folder } => write_report(&Results::load(&folder)?, &folder),
+            Self::Init { name, folder } => name.map_or_else(init::list, |name| init::init(&name, folder)),
+            Self::Schema => Ok(stdout().write_all(crate::model::json_schema().as_bytes())?),
             Self::Verify { job } => verify(&job),
             Self::Bench(bench) => bench.execute(invocation),
             Self::Devices => devices(),
@@ -100,7 +131,7 @@ impl Command {
     }
 }
 
-fn run(job: &Job, engine: Engine, out: Option<PathBuf>) -> Result<()> {
+fn run(job: &Job, engine: Engine, out: Option<PathBuf>, report: bool) -> Result<()> {
     let (model, options) = job.settings.load(&job.model, engine)?;
     let mut simulation = Simulation::new(&model, &options)?;
     let name = job.model.file_stem().unwrap_or_default().to_string_lossy();
@@ -111,7 +142,8 @@ fn run(job: &Job, engine: Engine, out: Option<PathBuf>) -> Result<()> {
     if simulation.backend().bits_may_differ {
         eprintln!("warning: this device fails the self-test, so its bits may differ from those of other engines");
     }
-    let results = Bar::during(|bar| simulation.run_with(|progress| bar.show(progress)))?;
+    let mut results = Bar::during(|bar| simulation.run_with(|progress| bar.show(progress)))?;
+    results.model = model.source();
     results.save(&folder)?;
 
     let summary = &results.summary;
@@ -124,7 +156,22 @@ fn run(job: &Job, engine: Engine, out: Option<PathBuf>) -> Result<()> {
     }
     writeln!(out, "time      {:.3} s to build, {:.3} s to run", summary.build_seconds, summary.loop_seconds)?;
     writeln!(out, "digest    {}", summary.digest)?;
-    Ok(writeln!(out, "results   {}", folder.path().display())?)
+    show_diagnosis(&summary.diagnosis, 9, &mut out)?;
+    writeln!(out, "results   {}", folder.path().display())?;
+    if report { write_report(&results, folder.path()) } else { Ok(()) }
+}
+
+fn write_report(results: &Results, folder: &Path) -> Result<()> {
+    let path = folder.join("report.html");
+    results.save_report(&path)?;
+    Ok(writeln!(stdout(), "report    {}", path.display())?)
+}
+
+/// `width` is that of the first column.
+fn show_diagnosis(findings: &[Finding], width: usize, out: &mut impl Write) -> std::io::Result<()> {
+    findings
+        .iter()
+        .try_for_each(|finding| writeln!(out, "{:width$} {finding}", if finding.expected { "note" } else { "warning" }))
 }
 
 fn show_fixed_point(report: &FixedPointSummary, out: &mut impl Write) -> std::io::Result<()> {

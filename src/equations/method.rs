@@ -10,7 +10,7 @@ use super::expr::{Binary, Expr, Unary};
 pub const TIME: &str = "t";
 
 /// How a population's equations advance by one step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Method {

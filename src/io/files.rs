@@ -29,8 +29,7 @@ impl<'a> Files<'a> {
     }
 
     fn resolve(&self, path: &Path) -> PathBuf {
-        let folder = self.model.file.as_ref().and_then(|file| file.path.parent());
-        folder.filter(|_| self.attached(path).next().is_none()).map_or(path.into(), |folder| folder.join(path))
+        if self.attached(path).next().is_some() { path.into() } else { self.model.base_folder().join(path) }
     }
 
     /// The attachments at a path or below it.

@@ -43,9 +43,18 @@ impl Model {
         }
     }
 
-    /// The TOML that it was read from, with the overrides and no comments. Later changes in code are not in it.
+    /// The TOML that it was read from, with the overrides and with a `folder`, so that it runs from anywhere.
+    /// Later changes in code are not in it.
     pub fn source(&self) -> Option<String> {
-        self.file.as_ref()?.table.as_table().map(Table::to_string)
+        let mut table = self.file.as_ref()?.table.as_table()?.clone();
+        let folder = std::path::absolute(Path::new(".").join(self.base_folder())).ok()?;
+        table.insert("folder".into(), folder.to_string_lossy().as_ref().into());
+        Some(table.to_string())
+    }
+
+    pub(super) fn base_folder(&self) -> PathBuf {
+        let own = self.file.as_ref().and_then(|file| file.path.parent());
+        own.into_iter().chain(self.folder.as_deref()).collect()
     }
 
     /// Holds a data file in memory. Where the model names `path`, these bytes are read in place of the disk's.

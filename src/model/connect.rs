@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use super::{Data, Origin};
 use crate::error::suggest;
+
+pub(super) const NAMED: [&str; 3] = ["all", "one_to_one", "others"];
 
 /// Which pairs of source and target have a synapse.
 #[derive(Clone, Debug, Default)]
@@ -88,9 +91,9 @@ impl From<EdgeList> for Connect {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ConnectTable {
+pub(super) struct ConnectTable {
     probability: Option<f64>,
     in_degree: Option<u32>,
     total: Option<u32>,
@@ -149,7 +152,7 @@ impl<'de> Deserialize<'de> for Connect {
                     "one_to_one" => Ok(Connect::OneToOne),
                     "others" => Ok(Connect::Others),
                     _ => {
-                        let help = suggest(name, ["all", "one_to_one", "others"]);
+                        let help = suggest(name, NAMED);
                         Err(E::custom(format!("there is no choice `{name}`; {help}")))
                     }
                 }

@@ -1,12 +1,13 @@
 //! Sources of spikes and of analog values.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Array, Data, SpikeTable, Value};
 
 /// A source of spikes or analog values. It has exactly one of `spikes`, `raster`, `events`, `values`, `wave`, `images`,
 /// `features` and `feed`, or `poisson` alone.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Input {
@@ -83,7 +84,7 @@ impl Input {
 }
 
 /// What a program feeds to an input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Feed {
     /// Spike counts, for the next step only.
@@ -93,7 +94,7 @@ pub enum Feed {
 }
 
 /// The unit of the times in a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TimeUnit {
     /// Seconds.
@@ -115,7 +116,7 @@ impl TimeUnit {
 }
 
 /// A function of the time since the start of the episode.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Wave {
@@ -154,8 +155,21 @@ pub enum Wave {
     },
 }
 
+impl Wave {
+    /// Those that a sweep can change, by name.
+    pub(crate) fn numbers(&mut self) -> Vec<(&'static str, &mut f64)> {
+        match self {
+            Self::Sine { frequency, mean, phase } => vec![("frequency", frequency), ("mean", mean), ("phase", phase)],
+            Self::Pulses { start, width, period, .. } => {
+                [("start", start), ("width", width)].into_iter().chain(period.as_mut().map(|x| ("period", x))).collect()
+            }
+            Self::Steps { .. } | Self::Ramp { .. } => Vec::new(),
+        }
+    }
+}
+
 /// How the strength of a stimulus is sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     /// As the rate of Poisson spikes.
@@ -167,7 +181,7 @@ pub enum Code {
 }
 
 /// The numbers that stand for the weakest and the strongest stimulus.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected [low, high], a list of such pairs with one for each column, or \"auto\"")]
 pub enum Range {
     /// The same for every column.
@@ -179,7 +193,7 @@ pub enum Range {
 }
 
 /// The word `"auto"`.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Auto {
     /// Worked out from the data.
@@ -187,7 +201,7 @@ pub enum Auto {
 }
 
 /// Gaussian tuning curves whose centres go evenly from one end of the range to the other.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tuning {
     /// How many each number has.
@@ -197,7 +211,7 @@ pub struct Tuning {
 }
 
 /// A difference of Gaussians. The on channel has its positive part, and the off channel its negative part.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     /// The standard deviations of the centre and of the surround, in pixels.

@@ -11,7 +11,10 @@ mod network;
 mod neuron;
 mod phase;
 mod record;
+mod schema;
 mod shorthand;
+mod sweep;
+mod symptom;
 mod value;
 
 use std::collections::BTreeMap;
@@ -19,6 +22,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use crate::equations::Method;
@@ -32,10 +36,12 @@ pub use network::{Divisor, Population, Projection, Refractory, Reset, Rows, Winn
 pub use neuron::{NeuronModel, ShortTerm, Synapse};
 pub use phase::{Batch, Classifier, Curve, Load, Order, Phase, Ramp, Readout, ReadoutRole, Reduce};
 pub use record::{Entry, Record};
+pub use schema::json_schema;
+pub use symptom::Symptom;
 pub use value::{Distribution, Draw, Selection, Value};
 
 /// A network and the experiment to run on it. Times are in ms and rates in Hz.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Model {
@@ -66,7 +72,8 @@ pub struct Model {
     #[serde(default)]
     pub projections: BTreeMap<String, Projection>,
     /// Values of parameters such as `out.tau_m`. The run covers their grid, first key slowest.
-    #[serde(default, deserialize_with = "phase::by_parameter")]
+    #[serde(default, deserialize_with = "sweep::by_parameter")]
+    #[schemars(with = "IndexMap<String, sweep::Values>")]
     pub sweep: IndexMap<String, Vec<f64>>,
     /// Stretches of episodes, run in order.
     #[serde(default)]
@@ -77,10 +84,17 @@ pub struct Model {
     pub record: Option<Record>,
     /// Runs the neurons and weights in saturating integers.
     #[serde(default, deserialize_with = "shorthand::optional")]
+    #[schemars(with = "Option<schema::OrName<FixedPoint>>")]
     pub fixed_point: Option<FixedPoint>,
     /// The results of an earlier run, whose learning this one starts from.
     #[serde(default, deserialize_with = "shorthand::optional")]
+    #[schemars(with = "Option<schema::OrName<Load>>")]
     pub load: Option<Load>,
+    /// The findings that the model shows on purpose.
+    #[serde(default)]
+    pub expect: Vec<Symptom>,
+    /// Where relative paths start, as seen from the model file's folder.
+    pub folder: Option<PathBuf>,
     /// Tells whoever lacks a data file where to get it.
     pub data_hint: Option<String>,
     #[serde(skip)]
@@ -93,6 +107,12 @@ impl Model {
     /// The number of trials, counting those of every sweep point.
     pub fn total_trials(&self) -> usize {
         self.sweep.values().map(Vec::len).fold(self.trials.unwrap_or(1) as usize, usize::saturating_mul)
+    }
+
+    /// The value that the sweep's parameter at `position` has at a point of the grid.
+    pub(crate) fn swept_value(&self, position: usize, point: usize) -> f64 {
+        let (values, faster) = (&self.sweep[position], self.sweep.values().skip(position + 1));
+        values[point / faster.map(Vec::len).product::<usize>() % values.len()]
     }
 }
 

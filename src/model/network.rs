@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use super::{Connect, Method, Normalize, Plasticity, Selection, ShortTerm, Synapse, Value};
 
 /// Neurons of one model.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Population {
@@ -45,7 +46,7 @@ pub struct Population {
 }
 
 /// What a spike does to `v`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reset {
     /// Sets it to `v_reset`.
@@ -56,7 +57,7 @@ pub enum Reset {
 }
 
 /// What happens for `t_ref` after a spike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Refractory {
     /// The variables that the model holds stay as they are.
@@ -89,7 +90,7 @@ impl<'de> Deserialize<'de> for WinnerTakeAll {
 }
 
 /// Lets one neuron fire in a step, and few in an episode. Each bars its map, and all maps around its place.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Winners {
     /// The most in an episode.
@@ -100,7 +101,7 @@ pub struct Winners {
 }
 
 /// Synapses from an input or a population onto a population.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Projection {
@@ -115,6 +116,8 @@ pub struct Projection {
     pub weight: Option<Value>,
     /// With -1 the weights are magnitudes, and their negatives are delivered; by default 1.
     pub sign: Option<f64>,
+    /// Multiplies what the synapses deliver, and leaves their weights and bounds as they are; by default 1.
+    pub scale: Option<f64>,
     /// Scales the initial weights.
     pub divide_by: Option<Divisor>,
     /// With `false` each trial keeps its own copy of weights that are the same in all, so that a program can set it.
@@ -134,7 +137,7 @@ pub struct Projection {
 }
 
 /// What a projection's weights are divided by. The fan-in is the mean number of its synapses onto a target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Divisor {
     /// The fan-in.
@@ -144,7 +147,7 @@ pub enum Divisor {
 }
 
 /// What the rows of a weight matrix stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Rows {
     /// Sources.

@@ -1,19 +1,22 @@
 //! Neuron models and synapses, which together make a population's equations.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::error::suggest;
 
 /// A kind of neuron, as equations. Every model also has the input `i` and parameters such as `bias` and `t_ref`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NeuronModel {
     /// Each parameter's default: a number, or an expression of the parameters before it.
     #[serde(default, deserialize_with = "formulas")]
+    #[schemars(with = "super::schema::Formulas")]
     pub params: IndexMap<String, String>,
     /// Each variable's initial value, which may also name the variables before it. One variable is `v`.
     #[serde(deserialize_with = "formulas")]
+    #[schemars(with = "super::schema::Formulas")]
     pub state: IndexMap<String, String>,
     /// Such as `dv/dt = -v/tau`, or `name = ...` to name an expression. A variable with none changes only at spikes.
     pub equations: Vec<String>,
@@ -37,6 +40,8 @@ pub(super) fn formulas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Ind
     };
     toml::Table::deserialize(deserializer)?.into_iter().map(formula).collect()
 }
+
+pub(super) const SYNAPSE_KINDS: [&str; 6] = ["delta", "current", "exponential", "conductance", "alpha", "pulse"];
 
 /// Where a synapse's input goes.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,13 +80,23 @@ pub enum Synapse {
 }
 
 impl Synapse {
+    /// Its time constant and reversal potential, if it has a variable of its own.
+    pub(crate) fn kinetics(&self) -> Option<(f64, Option<f64>)> {
+        match *self {
+            Self::Exponential { tau } => Some((tau, None)),
+            Self::Conductance { tau, reversal } => Some((tau, Some(reversal))),
+            Self::Alpha { tau, reversal } => Some((tau, reversal)),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_conductance(&self) -> bool {
         matches!(self, Self::Conductance { .. } | Self::Alpha { reversal: Some(_), .. })
     }
 }
 
 /// Short-term depression and facilitation (Tsodyks, Pawelzik and Markram, 1998).
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShortTerm {
     /// The share of its resources, and so of its weight, that a rested synapse releases.
@@ -94,9 +109,10 @@ pub struct ShortTerm {
     pub tau_facil: f64,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct SynapseTable {
+pub(super) struct SynapseTable {
+    #[schemars(extend("enum" = SYNAPSE_KINDS))]
     kind: Option<String>,
     tau: Option<f64>,
     reversal: Option<f64>,
@@ -128,10 +144,7 @@ impl<'de> Deserialize<'de> for Synapse {
             (Some("exponential"), ..) => "write it as { kind = \"exponential\", tau = ... }".into(),
             (Some("conductance"), ..) => "write it as { kind = \"conductance\", tau = ..., reversal = ... }".into(),
             (Some(kind), ..) => {
-                format!(
-                    "there is no kind `{kind}`; {}",
-                    suggest(kind, ["delta", "current", "exponential", "conductance", "alpha", "pulse"])
-                )
+                format!("there is no kind `{kind}`; {}", suggest(kind, SYNAPSE_KINDS))
             }
             (None, ..) => "give a `kind`, or a `target` alone".into(),
         };

@@ -1,35 +1,42 @@
 //! What a run keeps.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::schema::OrName;
 use super::shorthand;
 
 /// What a run keeps.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct Record {
     /// Populations whose every spike is kept.
     #[serde(deserialize_with = "shorthand::list")]
+    #[schemars(with = "Vec<OrName<Entry>>")]
     pub spikes: Vec<Entry>,
     /// Populations whose spikes are counted in each episode, or in each window.
     #[serde(deserialize_with = "shorthand::list")]
+    #[schemars(with = "Vec<OrName<Entry>>")]
     pub counts: Vec<Entry>,
     /// Populations whose mean rate is kept for each step, or for each window.
     #[serde(deserialize_with = "shorthand::list")]
+    #[schemars(with = "Vec<OrName<Entry>>")]
     pub rates: Vec<Entry>,
     /// Variables such as `out.v`, kept at the end of a step.
     #[serde(deserialize_with = "shorthand::list")]
+    #[schemars(with = "Vec<OrName<Entry>>")]
     pub state: Vec<Entry>,
     /// Projections whose final weights are kept, and with `every` their history too.
     #[serde(deserialize_with = "shorthand::list")]
+    #[schemars(with = "Vec<OrName<Entry>>")]
     pub weights: Vec<Entry>,
     /// The phases in which all but weights are recorded; by default all.
     pub phases: Option<Vec<String>>,
 }
 
 /// One thing to record. A name alone converts to it.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Entry {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use super::{Array, Data};
@@ -54,7 +55,7 @@ pub enum Distribution {
 }
 
 /// Some neurons, by number.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = "expected a list of neurons, counted from 0, or a list of such lists, one for each trial"
@@ -120,7 +121,7 @@ impl From<Vec<f64>> for Value {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a list of numbers, a list of such lists, or a file's path")]
 enum Rows {
     Numbers(Vec<f64>),
@@ -128,9 +129,9 @@ enum Rows {
     File(PathBuf),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ValueTable {
+pub(super) struct ValueTable {
     uniform: Option<Vec<f64>>,
     normal: Option<Vec<f64>>,
     lognormal: Option<Vec<f64>>,

@@ -13,8 +13,8 @@ use super::stimuli::check_numbers;
 use super::table::Table;
 use super::variations::Variations;
 use super::{
-    Field, FieldId, Format, Group, GroupId, GroupKind, Moment, Plan, Role, Source, TimedWord, input_data, inputs,
-    populations, projections, readout, recordings,
+    Field, FieldId, Format, Group, GroupId, GroupKind, Moment, Plan, Role, Source, Survey, TimedWord, input_data,
+    inputs, populations, projections, readout, recordings,
 };
 use crate::equations::random::threefry;
 use crate::equations::{Direct, Expr, TRUE, parse_expr, word};
@@ -94,6 +94,9 @@ impl Plan {
             populations: Vec::new(),
             levels: Vec::new(),
             projections: Vec::new(),
+            survey: Survey::new(&phases),
+            expected: model.expect.clone(),
+            sweep_probes: Vec::new(),
             phases,
             readout,
             probes: Vec::new(),
@@ -191,18 +194,18 @@ impl Given<'_> {
 
 impl Draft<'_> {
     fn add_sources(&mut self) {
-        let inputs = self
-            .model
-            .inputs
-            .iter()
-            .enumerate()
-            .map(|(index, (name, input))| (name, input.size, GroupKind::Input(index), input.is_analog()));
-        let populations = self.model.populations.iter().map(|(name, p)| (name, p.size, GroupKind::Population, false));
-        for (name, size, kind, analog) in inputs.chain(populations) {
+        let inputs =
+            self.model.inputs.iter().enumerate().map(|(index, (name, input))| {
+                (name, input.size, input.shape, GroupKind::Input(index), input.is_analog())
+            });
+        let populations =
+            self.model.populations.iter().map(|(name, p)| (name, p.size, p.shape, GroupKind::Population, false));
+        for (name, size, shape, kind, analog) in inputs.chain(populations) {
             let group = self.group(size as usize, kind);
             self.plan.sources.push(Source {
                 name: name.clone(),
                 size: size as usize,
+                shape,
                 group,
                 analog,
                 max_delay: 0,
@@ -284,6 +287,12 @@ impl Draft<'_> {
 
     pub fn vary(&mut self, owner: &str, name: &str, parameter: Parameter) -> Result<Parameter> {
         self.variations.vary(&format!("{owner}.{name}"), parameter)
+    }
+
+    /// A number that is no parameter unless the sweep or a phase changes it.
+    pub fn varied(&mut self, owner: &str, name: &str, key: &str, given: f64) -> Result<Option<Parameter>> {
+        let parameter = self.vary(owner, name, Parameter::new(key, Table::uniform(given)))?;
+        Ok(self.variations.mentions(&format!("{owner}.{name}")).then_some(parameter))
     }
 
     fn check_rows_for_trials(&self, key: &str, rows: usize) -> Result<()> {

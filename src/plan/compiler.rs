@@ -334,7 +334,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
         self.parameters.any_in(expr, |parameter| !parameter.course.is_level())
     }
 
-    fn timed(&mut self, word: impl Fn(Moment, &[u32]) -> u32 + Send + Sync + 'static) -> Value {
+    pub fn timed(&mut self, word: impl Fn(Moment, &[u32]) -> u32 + Send + Sync + 'static) -> Value {
         self.draft.plan.timed.push(Box::new(word));
         self.tape.load(Slot::Timed(self.draft.plan.timed.len() - 1))
     }

@@ -18,9 +18,20 @@ pub struct Frames {
 }
 
 enum Form {
-    Rows { array: Arc<Array>, rows: usize, per_step: f64 },
-    Wave { wave: Wave, dt: f64 },
-    Counts { events: Arc<SpikeEvents>, window: u32 },
+    Rows {
+        array: Arc<Array>,
+        rows: usize,
+        per_step: f64,
+    },
+    /// One for each sample.
+    Waves {
+        waves: Vec<Wave>,
+        dt: f64,
+    },
+    Counts {
+        events: Arc<SpikeEvents>,
+        window: u32,
+    },
 }
 
 fn extremes(values: impl Iterator<Item = f64>) -> [f64; 2] {
@@ -57,7 +68,14 @@ impl Frames {
         Self { width: size as usize, samples: events.samples, range: [0.0; 2], form: Form::Counts { events, window } }
     }
 
-    pub(super) fn wave(key: &str, wave: &Wave, dt: f64) -> Result<Self> {
+    pub(super) fn waves(key: &str, waves: Vec<Wave>, dt: f64) -> Result<Self> {
+        let levels: Vec<Vec<f64>> = waves.iter().map(|wave| Self::levels(key, wave, dt)).collect::<Result<_>>()?;
+        let (samples, range) = (waves.len() as u32, extremes(levels.into_iter().flatten()));
+        Ok(Self { width: 1, samples, range, form: Form::Waves { waves, dt } })
+    }
+
+    /// Checks a wave, and returns levels among which are its extremes.
+    fn levels(key: &str, wave: &Wave, dt: f64) -> Result<Vec<f64>> {
         let fault = |message: String| Err(Error::at(key, message));
         let (numbers, levels) = match *wave {
             Wave::Steps { ref points } | Wave::Ramp { ref points } => {
@@ -96,19 +114,14 @@ impl Frames {
         if let Some(number) = numbers.into_iter().find(|number| !in_range(*number)) {
             return fault(out_of_range(number));
         }
-        Ok(Self {
-            width: 1,
-            samples: 1,
-            range: extremes(levels.into_iter()),
-            form: Form::Wave { wave: wave.clone(), dt },
-        })
+        Ok(levels)
     }
 
     /// Which frame a step shows.
     pub fn number(&self, step: u32) -> usize {
         match self.form {
             Form::Rows { per_step, .. } => ((f64::from(step) + GRID_SLACK) * per_step) as usize,
-            Form::Wave { .. } => step as usize,
+            Form::Waves { .. } => step as usize,
             Form::Counts { window, .. } => (step / window) as usize,
         }
     }
@@ -120,7 +133,7 @@ impl Frames {
                 let first = ((sample % self.samples) as usize * rows + self.number(step)) * self.width;
                 words.extend((first..first + self.width).map(|index| word(array.get(index))));
             }
-            Form::Wave { wave, dt } => words.push(word(level(wave, step, *dt))),
+            Form::Waves { waves, dt } => words.push(word(level(&waves[(sample % self.samples) as usize], step, *dt))),
             Form::Counts { events, window } => {
                 let (start, first) = (words.len(), step - step % window);
                 words.resize(start + self.width, 0);

@@ -8,7 +8,7 @@ use super::limits::{positive, whole_steps};
 use super::phases::Outline;
 use super::{Frames, Images, SpikeEvents};
 use crate::error::{Error, Result};
-use crate::model::{Code, Data, Input, Model};
+use crate::model::{Code, Data, Input, Model, Wave};
 
 /// An input's data. At most one list is not empty, and that has an entry for each phase.
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub struct Stimulus {
     pub images: Vec<Arc<Images>>,
     /// The trial decides the sample, and not the episode.
     pub per_trial: bool,
+    /// It does so by its point of the sweep.
+    pub is_swept: bool,
 }
 
 impl Stimulus {
@@ -138,7 +140,9 @@ fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], load
             Frames::rows(key, loader.array(key, data)?, size, dt / interval, steps)
         })?;
     } else if let Some(wave) = &input.wave {
-        let frames = Arc::new(Frames::wave(&format!("{key}.wave"), wave, dt)?);
+        let swept = swept_waves(model, name, wave);
+        (stimulus.is_swept, stimulus.per_trial) = (swept.is_some(), swept.is_some());
+        let frames = Arc::new(Frames::waves(&format!("{key}.wave"), swept.unwrap_or(vec![wave.clone()]), dt)?);
         stimulus.frames = vec![frames; outlines.len()];
     } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
         let scaling = Scaling::new(&key, input, &*loader.array(&format!("{key}.{kind}"), data)?)?;
@@ -156,6 +160,20 @@ fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], load
         None => stimulus.spikes = spikes,
     }
     Ok(stimulus)
+}
+
+/// The wave at each point of the sweep, if that changes it.
+fn swept_waves(model: &Model, input: &str, wave: &Wave) -> Option<Vec<Wave>> {
+    let position = |number: &str| model.sweep.get_index_of(&format!("{input}.{number}"));
+    let at_point = |point| {
+        let mut wave = wave.clone();
+        for (name, number) in wave.numbers() {
+            *number = position(name).map_or(*number, |position| model.swept_value(position, point));
+        }
+        wave
+    };
+    let points = 0..model.total_trials() / model.trials.unwrap_or(1) as usize;
+    wave.clone().numbers().iter().any(|(name, _)| position(name).is_some()).then(|| points.map(at_point).collect())
 }
 
 fn camera(key: &str, input: &Input) -> Result<Camera> {

@@ -11,7 +11,7 @@ use super::{Drive, Kernel, Poisson, Role, Slot, Threshold};
 use crate::equations::random::{MAX_POISSON_MEAN, poisson_reach, poisson_thresholds};
 use crate::equations::{self, Arithmetic, Expr, ONE, Op, math};
 use crate::error::{Error, Result};
-use crate::model::{Code, Input, Value};
+use crate::model::{Code, Input, Value, Wave};
 
 /// The name, in an input's expressions, of a channel's present datum.
 const STRENGTH: &str = "strength";
@@ -19,6 +19,9 @@ const STRENGTH: &str = "strength";
 pub(super) fn add(draft: &mut Draft, stimuli: Vec<Stimulus>) -> Result<()> {
     for (index, (input, stimulus)) in draft.model.inputs.values().zip(stimuli).enumerate() {
         draft.plan.sources[index].stimulus = stimulus;
+        for (number, _) in input.wave.clone().iter_mut().flat_map(Wave::numbers) {
+            draft.variations.acknowledge(format!("{}.{number}", draft.plan.sources[index].name));
+        }
         let (drive, most_spikes) = drive(draft, index, input)?;
         draft.plan.inputs.push(drive);
         draft.plan.sources[index].most_spikes = most_spikes;

@@ -50,10 +50,10 @@ impl Pulses {
     }
 
     /// Adds the pulses that start and takes away those that end. Returns the level.
-    fn update(&self, compiler: &mut Compiler, starting: Value, unit: f64) -> Value {
+    fn update(&self, compiler: &mut Compiler, starting: Value, unit: Value) -> Value {
         let [mut level, mut carry, until] = self.state().map(|field| compiler.load(field));
         let heard = compiler.load(self.echo.heard);
-        let heard = compiler.tape.with_number(Op::Mul, heard, unit);
+        let heard = compiler.tape.op(Op::Mul, heard, unit);
         let (heard, tape, width) = (compiler.exempt(heard), &mut compiler.tape, self.echo.ring.len() as u32);
         let (step, zero) = (tape.load(Slot::Step), tape.constant(0));
         let is_stale = tape.with_bits(Op::IntLess, step, width);
@@ -82,15 +82,13 @@ fn exact_sum(tape: &mut TapeBuilder<Slot>, a: Value, b: Value) -> (Value, Value)
 }
 
 /// What a projection gives to its target's variable or current in this step.
-pub(super) fn input(compiler: &mut Compiler, link: &Link) -> Value {
+pub(super) fn input(compiler: &mut Compiler, link: &Link) -> Result<Value> {
+    let unit = compiler
+        .lower(&(link.number("scale", 1.0) * (link.sign / if link.short_term.is_some() { PARTS } else { 1.0 })))?;
     let received = compiler.load(link.received);
-    let amount = compiler.tape.with_number(Op::Mul, received, unit(link));
+    let amount = compiler.tape.op(Op::Mul, received, unit);
     let amount = compiler.exempt(amount);
-    link.pulses.as_ref().map_or(amount, |pulses| pulses.update(compiler, amount, unit(link)))
-}
-
-fn unit(link: &Link) -> f64 {
-    link.sign / if link.short_term.is_some() { PARTS } else { 1.0 }
+    Ok(link.pulses.as_ref().map_or(amount, |pulses| pulses.update(compiler, amount, unit)))
 }
 
 /// Tsodyks and Markram's synapse. Its state depends on the arrivals alone, so a branch has it once.

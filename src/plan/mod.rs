@@ -29,6 +29,7 @@ mod reward;
 mod rule;
 mod sparse;
 mod stimuli;
+mod survey;
 mod system;
 mod table;
 mod variations;
@@ -52,11 +53,12 @@ pub use recordings::{Form, Recording, recorded_episodes};
 pub(crate) use sparse::with_targets;
 pub use sparse::{Sparse, Target, Targets};
 pub use stimuli::SpikeEvents;
+pub use survey::Survey;
 pub use table::Table;
 pub use weights::{InitialWeights, Quantum, sum_to_f32};
 pub use wiring::Wiring;
 
-use crate::model::WinnerTakeAll;
+use crate::model::{Method, Symptom, WinnerTakeAll};
 
 pub type Tape = crate::equations::Tape<Slot>;
 
@@ -81,7 +83,8 @@ pub struct Plan {
     pub trials: usize,
     /// The number that the first one has in the model.
     pub first_trial: usize,
-    repeats: usize,
+    /// The trials of each point of the sweep.
+    pub repeats: usize,
     /// Each swept parameter with its value in every trial.
     pub sweep: Vec<(String, Vec<f64>)>,
     pub groups: Vec<Group>,
@@ -102,6 +105,10 @@ pub struct Plan {
     pub probes: Vec<Probe>,
     pub recordings: Vec<Recording>,
     pub recorded_weights: Vec<usize>,
+    /// For each population of a sweep, the probe whose spikes give its statistics, if there is one.
+    pub sweep_probes: Vec<Option<usize>>,
+    pub survey: Option<Survey>,
+    pub expected: Vec<Symptom>,
     pub fixed_point: Option<Format>,
     /// What fixed point makes of them, by name.
     pub time_constants: Vec<(String, TimeConstant)>,
@@ -185,6 +192,7 @@ pub struct Kernel {
 pub struct Source {
     pub name: String,
     pub size: usize,
+    pub shape: Option<[u32; 3]>,
     pub group: GroupId,
     pub analog: bool,
     /// The longest delay of its projections that ends within an episode.
@@ -237,6 +245,14 @@ pub struct Population {
     pub announcement: Option<Announcement>,
     /// Present if the model has mini-batches.
     pub carryover: Option<Carryover>,
+    /// Its model's name.
+    pub kind: String,
+    pub method: Method,
+    pub silenced: Table<bool>,
+    /// For each variable, `dt` as a share of its time constant.
+    pub step_shares: Vec<Table<f64>>,
+    /// A bit for each episode of the [`Survey`] in which the neuron fired.
+    pub answers: Option<[FieldId; 2]>,
     /// With the variables' initial values, before any phase changes them.
     pub parameters: Vec<(String, Table<f64>)>,
     /// The model's variables.
@@ -259,6 +275,10 @@ pub struct Population {
 }
 
 impl Population {
+    pub fn parameter(&self, name: &str) -> Option<&Table<f64>> {
+        self.parameters.iter().find_map(|(known, table)| (known == name).then_some(table))
+    }
+
     /// Whether it does in any phase.
     pub fn competes(&self) -> bool {
         self.dynamics[0].competition != WinnerTakeAll::Off
@@ -317,11 +337,17 @@ impl Plan {
 
     /// The sample that an input plays. Its data takes that modulo its own number of samples.
     pub fn sample(&self, input: usize, episode: &Episode, trial: usize) -> u32 {
-        if self.sources[input].stimulus.per_trial {
-            ((self.first_trial + trial) % self.repeats) as u32
-        } else {
-            episode.sample
+        let (stimulus, trial) = (&self.sources[input].stimulus, self.first_trial + trial);
+        match stimulus.per_trial {
+            true if stimulus.is_swept => (trial / self.repeats) as u32,
+            true => (trial % self.repeats) as u32,
+            false => episode.sample,
         }
+    }
+
+    /// Roughly, in bytes.
+    pub fn memory(&self) -> f64 {
+        self.free_memory - self.spare_memory
     }
 
     /// The synapses of a trial, counting a shared kernel at each of its places.

@@ -20,6 +20,7 @@ pub struct Phase {
     pub episodes: u32,
     /// In each episode.
     pub steps: u32,
+    pub different_samples: u32,
     pub mode: Mode,
     /// Runs of this many episodes do not depend on each other, so they may run side by side.
     pub width: u32,
@@ -180,6 +181,7 @@ pub(super) fn plan(model: &Model, outlines: &[Outline], available: &[u32], draws
             start,
             episodes,
             steps: outline.steps,
+            different_samples: outline.phase.samples.map_or(available, |[first, end]| end - first),
             mode,
             width: if fed { 1 } else { width },
             batch: batch.or((outline.phase.readout == Some(ReadoutRole::Reward)).then_some(1)),

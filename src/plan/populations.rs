@@ -49,7 +49,20 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
                 (name.trim_start_matches(&initial("")).into(), neurons.parameters.evaluate(&Expr::name(name), None))
             })
             .collect();
-        let Neurons { variables, fired, count, total, spike_hash, watch, overflows, .. } = neurons;
+        let Neurons {
+            variables,
+            method,
+            silenced,
+            step_shares,
+            answers,
+            fired,
+            count,
+            total,
+            spike_hash,
+            watch,
+            overflows,
+            ..
+        } = neurons;
         draft.plan.populations.push(Population {
             source,
             incoming,
@@ -57,6 +70,11 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
             announcement,
             carryover,
             kept,
+            kind: population.model.clone().unwrap_or("lif".into()),
+            method,
+            silenced: silenced.map(|mask| mask != 0),
+            step_shares,
+            answers,
             parameters,
             v: variables.iter().find(|variable| variable.name == "v").map_or(0, |v| v.field),
             variables,
@@ -94,6 +112,8 @@ struct Neurons<'a> {
     parameters: Arc<Parameters>,
     equations: Equations,
     method: Method,
+    step_shares: Vec<Table<f64>>,
+    answers: Option<[FieldId; 2]>,
     /// One for each equation.
     variables: Vec<Variable>,
     /// How many of them are the model's.
@@ -124,7 +144,7 @@ impl<'a> Neurons<'a> {
         let key = format!("populations.{name}");
         let definition = Definition::of(draft.model, &key, settings)?;
         let model = definition.model;
-        let parameters = Arc::new(system::parameters(draft, name, settings, model)?);
+        let parameters = Arc::new(system::parameters(draft, name, settings, model, &incoming)?);
         let preset = settings.preset.as_ref().map(|preset| &model.presets[preset]);
         let equations = Equations::new(definition, settings, &incoming, |parameter| {
             settings.params.contains_key(parameter)
@@ -165,6 +185,12 @@ impl<'a> Neurons<'a> {
                 assignments.extend(variable.carry.map(|carry| (carry, 0)));
             }
         }
+        let is_solved = matches!(method, Method::Exact | Method::ExponentialEuler);
+        let share = |decay: f64| if is_solved { -libm::log1p(decay.max(-1.0 + 1e-15)) } else { -decay };
+        let step_shares = step.increments.iter().map(|step| parameters.evaluate(&step.decay, 0).map(share)).collect();
+        let is_taught = incoming.iter().any(|link| draft.model.projections[&link.name].plasticity.is_some());
+        let is_read_out = draft.model.readout.as_ref().is_some_and(|readout| readout.population == name);
+        let is_surveyed = draft.plan.survey.is_some() && (is_taught || is_read_out);
         let contest = Contest::new(draft, name, settings, group)?;
         let mut field = |what: &str, role| draft.field(format!("{name}.{what}"), group, role);
         let fired = field("spike", Role::Internal);
@@ -175,6 +201,8 @@ impl<'a> Neurons<'a> {
             rivals: (settings.winner_take_all != WinnerTakeAll::Off || contest.is_some())
                 .then(|| field("crossed", Role::Scratch)),
             contest,
+            step_shares,
+            answers: is_surveyed.then(|| ["answers.low", "answers.high"].map(|what| field(what, Role::Tally))),
             count: field("count", Role::Internal),
             total: field("total", Role::Tally),
             spike_hash: field("spike_hash", Role::Tally),
@@ -236,11 +264,11 @@ impl<'a> Neurons<'a> {
     }
 
     /// `start` plus what arrives at a variable.
-    fn receive(&self, compiler: &mut Compiler, variable: &str, start: Value) -> Value {
-        let links = self.incoming.iter().zip(&self.equations.arrivals).filter(|(_, target)| *target == variable);
-        links.fold(start, |sum, (link, _)| {
-            let received = kinetics::input(compiler, link);
-            compiler.tape.op(Op::Add, sum, received)
+    fn receive(&self, compiler: &mut Compiler, variable: &str, start: Value) -> Result<Value> {
+        let mut links = self.incoming.iter().zip(&self.equations.arrivals).filter(|(_, target)| *target == variable);
+        links.try_fold(start, |sum, (link, _)| {
+            let received = kinetics::input(compiler, link)?;
+            Ok(compiler.tape.op(Op::Add, sum, received))
         })
     }
 
@@ -258,7 +286,7 @@ impl<'a> Neurons<'a> {
                 return Ok([compiler.load(variable.field), variable.carry.map_or(zero, |field| compiler.load(field))]);
             }
             let (value, carry) = compiler.advance(variable, increment)?;
-            Ok([self.receive(compiler, &variable.name, value), carry])
+            Ok([self.receive(compiler, &variable.name, value)?, carry])
         };
         self.variables.iter().zip(&increments).map(advance).collect()
     }
@@ -266,7 +294,7 @@ impl<'a> Neurons<'a> {
     fn integrate(&self, draft: &mut Draft, frozen: bool) -> Result<Kernel> {
         let mut compiler = self.compiler(draft);
         let (zero, step) = (compiler.tape.constant(0), compiler.tape.load(Slot::Step));
-        let currents = self.receive(&mut compiler, CURRENTS, zero);
+        let currents = self.receive(&mut compiler, CURRENTS, zero)?;
         compiler.bind(CURRENTS, currents);
         let resting = self.ready_at.map_or(zero, |field| {
             let ready_at = compiler.load(field);
@@ -377,6 +405,9 @@ impl<'a> Neurons<'a> {
             let ready_at = compiler.tape.op(Op::IntAdd, next, period);
             let ready_at = compiler.tape.select(fired, ready_at, old);
             compiler.store(field, ready_at);
+        }
+        if let Some((survey, answers)) = compiler.draft.plan.survey.clone().zip(self.answers) {
+            survey.note(&mut compiler, answers, fired, self.count);
         }
         let [episode, _] = compiler.episode_key();
         let stamp = stamp(&mut compiler.tape, episode, step);

@@ -23,6 +23,8 @@ pub struct Projection {
     pub weights: InitialWeights,
     /// Whether one copy of the weights serves all trials.
     pub shared: bool,
+    /// As far as the model tells.
+    pub excites: bool,
     pub quantum: Quantum,
     /// What arrives at each target in this step. The engine fills it.
     pub received: FieldId,
@@ -52,6 +54,8 @@ pub struct Echo {
 /// Where either end spikes, the change is `up[source] * up[target] - down[source] * down[target]`. With soft bounds, the
 /// products are first multiplied by `high - w` and by `w - low`.
 pub struct Rule {
+    pub name: String,
+    pub parameters: Vec<String>,
     /// Each branch's spike count on arrival. The engine fills it.
     pub arrived: FieldId,
     pub source: Factors,

@@ -5,10 +5,13 @@ use std::ops::Range;
 use super::build::Draft;
 use super::kinetics::{self, Pulses};
 use super::limits::positive;
+use super::parameters::Parameter;
+use super::table::Table;
 use super::wiring::{self, Ends, Wired};
 use super::{FieldId, GroupId, GroupKind, InitialWeights, Projection, Role, Source, Wiring, rule, weights};
+use crate::equations::Expr;
 use crate::error::{Error, Result};
-use crate::model::{self, Connect, ShortTerm, Synapse};
+use crate::model::{self, Connect, ShortTerm, Synapse, Value};
 
 /// A projection before its target is planned.
 pub(super) struct Link {
@@ -21,11 +24,41 @@ pub(super) struct Link {
     pub pulses: Option<Pulses>,
     /// 1 or -1.
     pub sign: f64,
+    /// Those of `scale`, `tau` and `reversal` that are parameters of the target, as `PROJECTION.tau`.
+    pub varied: Vec<(&'static str, Parameter)>,
     pub column_group: GroupId,
     pub received: FieldId,
 }
 
 impl Link {
+    /// A number of the synapse, or the parameter that stands for it.
+    pub fn number(&self, name: &str, given: f64) -> Expr {
+        let is_varied = self.varied.iter().any(|(varied, _)| *varied == name);
+        if is_varied { Expr::name(&format!("{}.{name}", self.name)) } else { given.into() }
+    }
+
+    /// Whether the two can share their variables.
+    pub fn has_kinetics_of(&self, other: &Self) -> bool {
+        let is_fixed = |link: &Self| link.varied.iter().all(|(name, _)| *name == "scale");
+        self.name == other.name || self.synapse == other.synapse && is_fixed(self) && is_fixed(other)
+    }
+
+    /// Whether it pushes its targets towards firing, as far as the model tells.
+    pub fn excites(&self, draft: &Draft) -> bool {
+        let weight = match &self.wired.weight {
+            Value::Number(weight) => *weight,
+            Value::Draw(draw) => super::draws::range("", *draw).map_or(0.0, |[low, high]| low + high),
+            Value::Array(data) => draft.loader.array("", data).map_or(0.0, |array| array.iter().sum()),
+            _ => 0.0,
+        };
+        match self.synapse {
+            Synapse::Conductance { reversal, .. } | Synapse::Alpha { reversal: Some(reversal), .. } => {
+                reversal >= draft.exciting_reversals[self.target]
+            }
+            _ => self.sign * weight.signum() > 0.0,
+        }
+    }
+
     /// The mean number of synapses onto a target.
     pub fn fan_in(&self) -> f64 {
         self.wired.synapses as f64 / self.wired.shape[1] as f64
@@ -83,11 +116,12 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
         let wired = wiring::wire(draft, &key, projection, &ends)?;
         let mut synapse =
             projection.synapse.clone().unwrap_or(if from.analog { Synapse::Current } else { Synapse::Delta });
-        let group = to.group;
+        let (group, method) =
+            (to.group, model.populations.values().nth(target).and_then(|population| population.method));
+        let varied = varied_numbers(draft, name, projection.scale, &synapse, method)?;
         if let Synapse::Exponential { tau } | Synapse::Conductance { tau, .. } | Synapse::Alpha { tau, .. } =
             &mut synapse
         {
-            let method = model.populations.values().nth(target).and_then(|population| population.method);
             *tau = draft.time_constant(format!("{name}.tau"), positive(&format!("{key}.synapse.tau"), *tau)?, method);
         }
         let received = draft.field(format!("{name}.received"), group, Role::Scratch);
@@ -110,6 +144,7 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
         };
         Ok(Link {
             sign,
+            varied,
             column_group,
             name: name.clone(),
             source,
@@ -124,6 +159,31 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
     let links: Vec<Link> = model.projections.iter().map(link_one).collect::<Result<_>>()?;
     draft.plan.levels = levels(model, &links)?;
     Ok(links)
+}
+
+fn varied_numbers(
+    draft: &mut Draft,
+    name: &str,
+    scale: Option<f64>,
+    synapse: &Synapse,
+    method: Option<model::Method>,
+) -> Result<Vec<(&'static str, Parameter)>> {
+    let (tau, reversal) = synapse.kinetics().unzip();
+    let (key, mut varied) = (format!("projections.{name}.scale"), Vec::new());
+    let given = scale.map(|scale| Parameter::new(&key, Table::uniform(scale)));
+    varied.extend(draft.varied(name, "scale", &key, scale.unwrap_or(1.0))?.or(given).map(|scale| ("scale", scale)));
+    for (number, given) in [("tau", tau), ("reversal", reversal.flatten())] {
+        let key = format!("projections.{name}.synapse.{number}");
+        let Some(mut parameter) = given.map_or(Ok(None), |given| draft.varied(name, number, &key, given))? else {
+            continue;
+        };
+        if number == "tau" {
+            parameter.base =
+                parameter.base.map(|tau| if tau > 0.0 { draft.plan.calibrate(tau, method).1 } else { tau });
+        }
+        varied.push((number, parameter));
+    }
+    Ok(varied)
 }
 
 /// Orders the populations so that a spike with no delay is sent before it is received.
@@ -155,7 +215,7 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
     for ((name, settings), link) in draft.model.projections.iter().zip(links) {
         let (rule, limits) = rule::plan(draft, settings, &link)?.unzip();
         let release = kinetics::release(draft, &link)?;
-        let is_drawn_by_trial = matches!(link.wired.weight, model::Value::Draw(draw) if !draw.shared);
+        let is_drawn_by_trial = matches!(link.wired.weight, Value::Draw(draw) if !draw.shared);
         let loaded =
             draft.learned().trial(name, rule.is_some(), &format!("{name}.weights"), &link.wired.listed_shape)?;
         let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref(), loaded.as_deref())?;
@@ -164,6 +224,7 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
             return Err(Error::at(format!("projections.{name}.shared"), "each trial learns or draws its own weights")
                 .help("to draw once for all trials, put `shared = true` in the `weight`"));
         }
+        let excites = link.excites(draft);
         let Wired { wiring, delays, listed_shape: shape, .. } = link.wired;
         let mut projection = Projection {
             name: name.clone(),
@@ -177,6 +238,7 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
             column_group: link.column_group,
             weights: InitialWeights::Given(Vec::new()),
             shared: can_share && settings.shared != Some(false),
+            excites,
             quantum,
             received: link.received,
             release,

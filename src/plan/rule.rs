@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::build::{Draft, Given, expression};
 use super::compiler::Compiler;
-use super::limits::{in_range, out_of_range, positive};
-use super::parameters::Parameters;
+use super::limits::{in_range, out_of_range};
+use super::parameters::{Parameter, Parameters};
 use super::products::{SPIKES, Terms};
 use super::projections::Link;
 use super::reward::{self, TAU_ELIGIBILITY, TAU_REWARD, VERDICTS, Verdicts};
@@ -86,10 +86,8 @@ pub(super) fn plan(
     let spike = compiler.tape.with_bits(Op::And, mask, ONE);
     let (target, _) = sides.factors(compiler, 1, targets, spike)?;
 
-    let normalization = |normalize| {
-        normalization(Compiler::new(draft, link.column_group, &parameters), name, link.column_group, normalize, recent)
-    };
-    let normalization = projection.normalize.map(normalization).transpose()?;
+    let normalization = |normalize| normalization(draft, name, link.column_group, normalize, recent);
+    let (normalization, norms) = projection.normalize.map(normalization).transpose()?.unzip();
     let mut setting = |what: &str, words| draft.setting(format!("{name}.{what}"), TRIAL, words);
     let [low, high] =
         [("w_min", 0), ("w_max", 1)].map(|(bound, end)| setting(bound, bounds.map(|ends| ends[end].to_bits())));
@@ -102,14 +100,17 @@ pub(super) fn plan(
     let is_crossed = (has_up && !terms.up.needs[1]) || (has_down && terms.down.needs[1]);
 
     let fan_in = link.fan_in().max(1.0);
-    let normalised =
-        projection.normalize.map(|n| (n.to / if n.norm == Norm::L1 { fan_in } else { fan_in.sqrt() }) as f32);
+    let spread = if projection.normalize.is_some_and(|n| n.norm == Norm::L1) { fan_in } else { fan_in.sqrt() };
+    let normalised = norms.map_or(Table::uniform(None), |norms| norms.map(|norm| Some((norm / spread) as f32)));
     let [up, down] =
         [&terms.up, &terms.down].map(|product| product.typical_size(|name| parameters.get(name).is_some()));
     let steps = parameters.evaluate(&up.binary(Binary::Max, down), 0);
-    let limits = bounds.zip(&steps, |bounds, step| Limits { bounds, step: step as f32, normalised });
+    let limits = bounds.zip(&steps, |bounds, step| Limits { bounds, step: step as f32, normalised: None });
+    let limits = limits.zip(&normalised, |limits, normalised| Limits { normalised, ..limits });
     let changed_where = (!acts_on_arrival && !is_convolution).then_some(recent);
     let rule = Rule {
+        name: plasticity.rule.clone(),
+        parameters: parameters.names().into_iter().map(String::from).collect(),
         arrived,
         source,
         target,
@@ -295,19 +296,23 @@ impl Sides<'_> {
     }
 }
 
+/// Also returns each trial's norm at the start.
 fn normalization(
-    mut compiler: Compiler,
+    draft: &mut Draft,
     name: &str,
     columns: GroupId,
     normalize: Normalize,
     fired: FieldId,
-) -> Result<Normalization> {
+) -> Result<(Normalization, Table<f64>)> {
     /// Weights whose sum is below this have no direction to scale along.
     const EMPTY: f64 = 1e-28;
     let key = format!("projections.{name}.normalize.to");
-    if !in_range(positive(&key, normalize.to)?) {
-        return Err(Error::at(key, out_of_range(normalize.to)));
-    }
+    let (mut parameters, to) = (draft.no_parameters(&key), Expr::name("norm"));
+    parameters.insert("norm", draft.vary(name, "norm", Parameter::new(&key, Table::uniform(normalize.to)))?);
+    parameters.require("norm", &to, |x| x > 0.0, |x| format!("must be above 0, but is {x}"))?;
+    parameters.require("norm", &to, in_range, out_of_range)?;
+    let (norms, mut compiler) = (parameters.evaluate(&to, 0), Compiler::new(draft, columns, &parameters.into()));
+    let to = compiler.lower(&to)?;
     let [sum, factor] =
         ["sum", "factor"].map(|what| compiler.draft.field(format!("{name}.norm.{what}"), columns, Role::Scratch));
     let only_where = (normalize.neurons == Neurons::Fired).then_some(fired);
@@ -319,7 +324,7 @@ fn normalization(
     let total = tape.select(empty, one, total);
     // The square of the inverse root stays in range over all of f32, where the reciprocal does not.
     let inverse_root = math::inverse_sqrt(tape, total);
-    let mut scale = tape.with_number(Op::Mul, inverse_root, normalize.to);
+    let mut scale = tape.op(Op::Mul, inverse_root, to);
     if normalize.norm == Norm::L1 {
         scale = tape.op(Op::Mul, scale, inverse_root);
     }
@@ -327,5 +332,5 @@ fn normalization(
     let scale = tape.select(chosen, scale, one);
     let scale = tape.select(empty, one, scale);
     compiler.store(factor, scale);
-    Ok(Normalization { norm: normalize.norm, sum, kernel: compiler.finish(), factor, only_where })
+    Ok((Normalization { norm: normalize.norm, sum, kernel: compiler.finish(), factor, only_where }, norms))
 }

@@ -82,26 +82,13 @@ impl Equations {
         let uses_current = self.system.equations.iter().any(|(_, derivative)| derivative.any_name(&|name| name == "i"));
         for link in incoming {
             let key = format!("projections.{}.synapse", link.name);
-            let first = incoming.iter().find(|other| other.synapse == link.synapse).unwrap_or(link);
-            let (tau, reversal) = match link.synapse {
-                Synapse::Delta | Synapse::Target(_) => {
-                    let name = if let Synapse::Target(name) = &link.synapse { name } else { "v" };
-                    if !model.state.contains_key(name) {
-                        return Err(Error::unknown(key, "variable", name, model.state.keys()));
-                    }
-                    self.arrivals.push(name.into());
+            let first = incoming.iter().find(|other| other.has_kinetics_of(link)).unwrap_or(link);
+            let (tau, reversal) = match link.synapse.kinetics() {
+                Some(kinetics) if uses_current => kinetics,
+                _ => {
+                    self.arrivals.push(plain_arrival(&key, model, &link.synapse, uses_current)?);
                     continue;
                 }
-                _ if !uses_current => {
-                    return Err(Error::at(key, "this makes a current, but the target's equations have no `i`"));
-                }
-                Synapse::Current | Synapse::Pulse { .. } => {
-                    self.arrivals.push(CURRENTS.into());
-                    continue;
-                }
-                Synapse::Exponential { tau } => (tau, None),
-                Synapse::Conductance { tau, reversal } => (tau, Some(reversal)),
-                Synapse::Alpha { tau, reversal } => (tau, reversal),
             };
             let output = format!("{}.{}", first.name, if reversal.is_some() { "g" } else { "i" });
             let onset = matches!(link.synapse, Synapse::Alpha { .. }).then(|| format!("{}.onset", first.name));
@@ -109,17 +96,18 @@ impl Equations {
             if first.name != link.name {
                 continue;
             }
-            let (state, rate) = (Expr::name(&output), 1.0 / tau);
-            let mut derivative = state.clone() * -rate;
+            let (state, rate) = (Expr::name(&output), Expr::from(1.0) / link.number("tau", tau));
+            let decay = rate.clone() * -1.0;
+            let mut derivative = state.clone() * decay.clone();
             if let Some(onset) = onset {
-                derivative = derivative + Expr::name(&onset) * (std::f64::consts::E * rate);
+                derivative = derivative + Expr::name(&onset) * (rate * std::f64::consts::E);
                 self.system.always_exact.extend([onset.clone(), output.clone()]);
-                self.system.equations.push((onset.clone(), Expr::name(&onset) * -rate));
+                self.system.equations.push((onset.clone(), Expr::name(&onset) * decay));
             }
             self.system.equations.push((output, derivative));
             current = match reversal {
                 Some(reversal) if !in_range(reversal) => return Err(Error::at(key, out_of_range(reversal))),
-                Some(reversal) => current + state * (Expr::from(reversal) - Expr::name("v")),
+                Some(reversal) => current + state * (link.number("reversal", reversal) - Expr::name("v")),
                 None => current + state,
             };
             if self.system.equations.len() > MAX_VARIABLES {
@@ -190,12 +178,25 @@ impl Equations {
     }
 }
 
+/// Where a synapse with no variable of its own adds.
+fn plain_arrival(key: &str, model: &NeuronModel, synapse: &Synapse, uses_current: bool) -> Result<String> {
+    let name = match synapse {
+        Synapse::Delta => "v",
+        Synapse::Target(name) => name,
+        _ if uses_current => return Ok(CURRENTS.into()),
+        _ => return Err(Error::at(key, "this makes a current, but the target's equations have no `i`")),
+    };
+    let unknown = || Error::unknown(key, "variable", name, model.state.keys());
+    model.state.contains_key(name).then(|| name.into()).ok_or_else(unknown)
+}
+
 /// The model's parameters, and its initial values as further ones.
 pub(super) fn parameters(
     draft: &mut Draft,
     name: &str,
     settings: &Population,
     model: &NeuronModel,
+    incoming: &[&Link],
 ) -> Result<Parameters> {
     let key = format!("populations.{name}");
     let size = settings.size as usize;
@@ -257,6 +258,21 @@ pub(super) fn parameters(
         let name = initial(variable);
         parameters.insert(&name, first);
         parameters.require(&name, &Expr::name(&name), in_range, out_of_range)?;
+    }
+    for (link, (number, parameter)) in incoming.iter().flat_map(|link| link.varied.iter().map(move |own| (link, own))) {
+        let name = format!("{}.{number}", link.name);
+        parameters.insert(&name, parameter.clone());
+        parameters.require(&name, &Expr::name(&name), in_range, out_of_range)?;
+        match *number {
+            "tau" => parameters.require(
+                &name,
+                &Expr::name(&name),
+                |x| x > 0.0,
+                |x| format!("must be above 0, but is {x}"),
+            )?,
+            "scale" => parameters.require_not_negative(&name)?,
+            _ => {}
+        }
     }
     parameters.require_not_negative("t_ref")?;
     Ok(parameters)

@@ -122,12 +122,9 @@ pub(super) struct Variations {
 
 impl Variations {
     pub fn new(model: &Model, trials: Range<usize>, outlines: &[Outline], phases: &[Phase]) -> Result<Self> {
-        let mut sweep = Vec::new();
-        let mut run = model.total_trials();
-        for (target, values) in &model.sweep {
-            run /= values.len();
-            sweep.push((target.clone(), trials.clone().map(|trial| values[trial / run % values.len()]).collect()));
-        }
+        let points = trials.map(|trial| trial / model.trials.unwrap_or(1) as usize);
+        let values = |position| points.clone().map(|point| model.swept_value(position, point)).collect();
+        let sweep = model.sweep.keys().enumerate().map(|(position, name)| (name.clone(), values(position))).collect();
         let mut requests = Vec::new();
         for (index, outline) in outlines.iter().enumerate() {
             let key = |table: &str, target: &str| outline.key(&format!("{table}.{target:?}"));
@@ -182,6 +179,13 @@ impl Variations {
             || self.requests.iter().any(|request| request.target == target)
     }
 
+    /// Lets the sweep name a number that it has changed already.
+    pub fn acknowledge(&mut self, target: String) {
+        if self.sweep.iter().any(|(swept, _)| *swept == target) && self.requests.iter().all(|r| r.target != target) {
+            self.known.push(target);
+        }
+    }
+
     pub fn swept(&mut self, target: &str) -> Option<Parameter> {
         self.known.push(target.into());
         let (_, values) = self.sweep.iter().find(|(swept, _)| swept == target)?;
@@ -203,6 +207,12 @@ impl Variations {
         let swept = self.sweep.iter().map(|(target, _)| (target, format!("sweep.{target:?}")));
         let changed = self.requests.iter().map(|request| (&request.target, request.key.clone()));
         match swept.chain(changed).find(|(target, _)| !self.known.contains(target)) {
+            Some((target, key)) if target.ends_with(".weight") => Err(Error::at(key, "the weights are no parameter")
+                .help("vary the projection's `scale`, which multiplies them")),
+            Some((target, key)) if target.ends_with(".delay") => {
+                Err(Error::at(key, "all trials share the wiring and its delays")
+                    .help("run once for each, with `--set`"))
+            }
             Some((target, key)) => Err(Error::unknown(key, "parameter", target, &self.known)),
             None => Ok(()),
         }

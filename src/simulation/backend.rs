@@ -15,6 +15,8 @@ use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::plan::{Plan, steps_in};
 
+const GPU_IS_FASTER: &str = "estimated to be faster than the CPU for this model";
+
 /// What does the arithmetic. All engines give the same bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -160,16 +162,31 @@ fn threads(options: &Options) -> usize {
     options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
-fn start_fastest(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
-    let on_gpu = match gpu_is_worth_it(plan, threads(options)) {
+/// The error is the reason for `Auto` to take the CPU.
+fn faster_device(plan: &Plan, options: &Options) -> std::result::Result<Arc<Device>, String> {
+    match gpu_is_worth_it(plan, threads(options)) {
         false => Err("estimated to be faster than a GPU for this model".into()),
         true if adapters().iter().all(|adapter| adapter.software) => Err("no hardware GPU was found".into()),
-        true => Device::open(None)
-            .map_err(|error| error.to_string())
-            .and_then(|device| start_if_exact(plan, options, &device)),
-    };
+        true => Device::open(None).map_err(|error| error.to_string()),
+    }
+}
+
+/// What `Auto` would take, unless the device then turns out to be too small.
+pub(super) fn foresee(plan: &Plan, options: &Options) -> Backend {
+    match faster_device(plan, options).and_then(|device| check_exact(&device).map(|()| device)) {
+        Ok(device) => Backend {
+            adapter: Some(device.adapter.name.clone()),
+            chosen_because: Some(GPU_IS_FASTER.into()),
+            ..Backend::new(Engine::Gpu)
+        },
+        Err(reason) => Backend { chosen_because: Some(reason), ..Backend::new(Engine::Cpu) },
+    }
+}
+
+fn start_fastest(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
+    let on_gpu = faster_device(plan, options).and_then(|device| start_if_exact(plan, options, &device));
     let (mut simulation, reason) = match on_gpu {
-        Ok(simulation) => (simulation, "estimated to be faster than the CPU for this model".into()),
+        Ok(simulation) => (simulation, GPU_IS_FASTER.into()),
         Err(reason) => (start_cpu(plan, options)?, reason),
     };
     simulation.backend.chosen_because = Some(reason);
@@ -182,8 +199,12 @@ pub(super) fn start_if_exact(
     options: &Options,
     device: &Arc<Device>,
 ) -> std::result::Result<Simulation, String> {
+    check_exact(device).and_then(|()| start_untested_gpu(plan, options, device).map_err(|error| error.to_string()))
+}
+
+fn check_exact(device: &Arc<Device>) -> std::result::Result<(), String> {
     match self_test::passes(device) {
-        Ok(true) => start_untested_gpu(plan, options, device).map_err(|error| error.to_string()),
+        Ok(true) => Ok(()),
         Ok(false) => Err(format!("{} fails the self-test", device.adapter.name)),
         Err(error) => Err(error.to_string()),
     }

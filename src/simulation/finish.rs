@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::results::{FORMAT_VERSION, Recorded, Recording};
-use super::{PhaseSummary, Results, Simulation, Summary};
+use super::{Network, PhaseSummary, Results, Simulation, Summary};
 use crate::engine::Item;
 use crate::error::Result;
 use crate::plan::{Form, Plan, Projection, recorded_episodes};
@@ -15,8 +15,13 @@ impl Simulation {
     pub(super) fn into_results(mut self) -> Result<Results> {
         let (plan, trial_digests) = (self.plan.clone(), self.trial_digests()?);
         self.sample_weights()?;
-        let (mut summary, mut arrays) = (self.summarise()?, Vec::new());
+        let totals =
+            plan.populations.iter().map(|population| self.engine.read(Item::Field(population.total), 0..plan.trials));
+        let totals: Vec<Vec<u32>> = totals.collect::<Result<_>>()?;
+        let (mut summary, signs) = (self.summarise(&totals)?, self.examine(&totals)?);
         summary.tally(&trial_digests);
+        summary.diagnosis = signs.findings();
+        let mut arrays = self.statistics.finish(&plan, &totals);
         for &index in &plan.recorded_weights {
             arrays.extend(weight_arrays(&plan, &plan.projections[index], self.read_weights(index)?));
         }
@@ -32,17 +37,16 @@ impl Simulation {
             summary.axes.insert(name.clone(), axes.into_iter().map(String::from).collect());
             recordings.insert(name, recorded);
         }
-        Ok(Results { summary, trial_digests, recordings })
+        Ok(Results { summary, trial_digests, model: None, recordings, signs })
     }
 
     /// Leaves out the axes, and what [`Summary::tally`] works out.
-    fn summarise(&mut self) -> Result<Summary> {
-        let (plan, mut sizes, mut spikes) = (self.plan.clone(), BTreeMap::new(), BTreeMap::new());
-        for (index, population) in plan.populations.iter().enumerate() {
-            let totals = self.engine.read(Item::Field(population.total), 0..plan.trials)?;
-            spikes.insert(plan.population_name(index).to_owned(), totals.into_iter().map(u64::from).sum());
-            sizes.insert(plan.population_name(index).to_owned(), plan.size_of(population.total));
-        }
+    fn summarise(&mut self, totals: &[Vec<u32>]) -> Result<Summary> {
+        let plan = self.plan.clone();
+        let sum = |(index, totals): (usize, &Vec<u32>)| {
+            (plan.population_name(index).into(), totals.iter().copied().map(u64::from).sum())
+        };
+        let spikes = totals.iter().enumerate().map(sum).collect();
         let phases = plan.phases.iter().enumerate().map(|(index, phase)| PhaseSummary {
             name: phase.name.clone(),
             episodes: phase.episodes,
@@ -62,7 +66,8 @@ impl Simulation {
             dt: plan.dt,
             trials: plan.trials,
             first_trial: plan.first_trial,
-            sizes,
+            network: Network::new(&plan),
+            diagnosis: Vec::new(),
             spikes,
             rates_hz: BTreeMap::new(),
             accuracy: None,

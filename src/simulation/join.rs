@@ -13,7 +13,11 @@ impl Results {
         for part in parts {
             let (ours, theirs) = (&whole.summary, &part.summary);
             let follows = ours.first_trial + ours.trials == theirs.first_trial;
-            if !follows || (ours.seed, &ours.sizes) != (theirs.seed, &theirs.sizes) || !whole.names().eq(part.names()) {
+            if !follows
+                || ours.seed != theirs.seed
+                || !ours.spikes.keys().eq(theirs.spikes.keys())
+                || !whole.names().eq(part.names())
+            {
                 return Err(Error::Usage("the parts must be consecutive trials of one model".into()));
             }
             for ((name, ours), theirs) in whole.recordings.iter_mut().zip(part.recordings.into_values()) {
@@ -31,8 +35,10 @@ impl Results {
             }
             whole.trial_digests.extend(part.trial_digests);
             whole.summary.append(part.summary);
+            whole.signs.append(part.signs);
         }
         whole.summary.tally(&whole.trial_digests);
+        whole.summary.diagnosis = whole.signs.findings();
         Ok(whole)
     }
 }

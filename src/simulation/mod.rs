@@ -2,17 +2,21 @@
 
 mod access;
 mod backend;
+mod diagnosis;
 mod digest;
 mod divergence;
 mod finish;
 mod fixed_point;
 mod join;
 mod linear;
+mod outline;
 mod readout;
 mod recorder;
+mod refinement;
 mod results;
 mod self_test;
 mod snapshot;
+mod statistics;
 mod summary;
 mod verify;
 
@@ -22,8 +26,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use backend::{Backend, Engine, Options, shader_sources};
+pub use diagnosis::Finding;
 pub use fixed_point::{FixedPointSummary, RoundedWeights};
+pub use outline::{InputOutline, Network, Outline, PopulationOutline, ProjectionOutline, outline};
+pub use refinement::{Refinement, Shift, refine};
 use serde::{Deserialize, Serialize};
+pub use statistics::STATISTICS;
 
 pub use access::Synapses;
 pub use results::{Recorded, Recording, Results};
@@ -32,8 +40,10 @@ pub use snapshot::Snapshot;
 pub use summary::{PhaseSummary, Summary};
 pub use verify::{Check, Difference, Outcome, verify};
 
+use self::diagnosis::FirstWeights;
 use self::readout::Judge;
 use self::recorder::Recorder;
+use self::statistics::Statistics;
 use crate::engine::{self, Item, KernelTime, Observations, Profile, Span};
 use crate::error::{Error, Result};
 use crate::io::{self, Files, OutputFolder};
@@ -63,6 +73,8 @@ pub struct Simulation {
     /// For the lines of errors.
     file: Option<Arc<ModelFile>>,
     judge: Judge,
+    statistics: Statistics,
+    first_weights: FirstWeights,
     /// The static weights that a program has replaced, for the snapshots from before that, which do not hold them.
     replaced_weights: BTreeMap<usize, Vec<u32>>,
     build_time: Duration,
@@ -129,6 +141,8 @@ impl Simulation {
         engine::initialise(&mut *engine, plan)?;
         Ok(Self {
             backend: Backend { schedule: engine.schedule(), ..backend },
+            first_weights: FirstWeights::read(&mut *engine, plan)?,
+            statistics: Statistics::new(plan),
             engine,
             position: Position::default(),
             current: None,
@@ -379,6 +393,7 @@ impl Simulation {
         if let Some(recorder) = &mut self.recorder {
             recorder.take(&self.plan, span, self.position.episode, &seen)?;
         }
+        self.statistics.take(&self.plan, span, &seen);
         self.judge.take(&self.plan, span, self.position.episode, &seen)?;
         let Position { phase, episode, .. } = self.position;
         let (done, planned) = (episode + span.episodes.len() as u32, &self.plan.phases[phase]);

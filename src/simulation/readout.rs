@@ -160,7 +160,19 @@ impl Judge {
                 Recorded::Signed(Recording { shape, values: given }),
             )
         });
+        let tests = plan
+            .phases
+            .iter()
+            .enumerate()
+            .filter(|(_, phase)| phase.role != Some(ReadoutRole::Label) && !phase.labels.is_empty());
+        let truths = tests.map(|(index, phase)| {
+            let class = |episode| phase.labels[plan.episode(index, episode).sample as usize] as i32;
+            let classes =
+                Recording { shape: vec![phase.episodes as usize], values: (0..phase.episodes).map(class).collect() };
+            (format!("{}.classes", phase.name), vec!["episode"], Recorded::Signed(classes))
+        });
         answers
+            .chain(truths)
             .chain([(Readout::saved_name(plan.population_name(readout.population), readout.classifier), axes, known)])
             .collect()
     }

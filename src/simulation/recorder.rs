@@ -33,6 +33,12 @@ struct Track {
     spikes: usize,
 }
 
+/// Those of the arrays whose size is known.
+pub fn fixed_bytes(plan: &Plan) -> f64 {
+    let known = plan.recordings.iter().filter(|recording| !recording.shape.is_empty());
+    known.map(|recording| recording.shape.iter().map(|n| *n as f64).product::<f64>() * 4.0).sum()
+}
+
 fn is_float(form: Form) -> bool {
     matches!(form, Form::Rates(_) | Form::State(_) | Form::WeightHistory(_))
 }
@@ -49,8 +55,7 @@ struct Stretch<'a> {
 
 impl Recorder {
     pub fn new(plan: &Plan, folder: Option<OutputFolder>) -> Result<Self> {
-        let known = plan.recordings.iter().filter(|recording| !recording.shape.is_empty());
-        let fixed_bytes = known.map(|recording| recording.shape.iter().map(|n| *n as f64).product::<f64>() * 4.0).sum();
+        let fixed_bytes = fixed_bytes(plan);
         folder
             .as_ref()
             .map_or_else(|| plan.check_recording_memory(fixed_bytes), |folder| folder.check_room(fixed_bytes))?;
@@ -246,7 +251,7 @@ fn sort_by_trial(mut unsorted: Sink, totals: &[u64], mut sorted: Sink) -> Result
     Ok(sorted)
 }
 
-fn set_bits<'a>(words: &'a [u32], mask: &'a [u32]) -> impl Iterator<Item = u32> + 'a {
+pub fn set_bits<'a>(words: &'a [u32], mask: &'a [u32]) -> impl Iterator<Item = u32> + 'a {
     let words = words.iter().zip(mask).map(|(word, mask)| word & mask);
     (0..).step_by(32).zip(words).filter(|(_, word)| *word != 0).flat_map(|(first, word)| {
         std::iter::successors(Some(word), |rest| Some(rest & (rest - 1)).filter(|rest| *rest != 0))

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use npyz::AutoSerialize;
 use serde::{Deserialize, Serialize};
 
 use super::Summary;
+use super::diagnosis::Signs;
 use crate::error::{Error, Result};
 use crate::io::{OutputFolder, words, write_npy};
 
 /// The version of the files that [`Results::save`] writes.
 pub(super) const FORMAT_VERSION: u32 = 1;
 const SUMMARY: &str = "summary.json";
+const MODEL: &str = "model.toml";
 
 /// A finished run. Serialise it to send it to another process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,11 +25,14 @@ pub struct Results {
     pub summary: Summary,
     /// Each trial's part of the digest. It does not depend on the trials that ran beside it.
     pub trial_digests: Vec<u64>,
+    /// The text to save as `model.toml`, such as [`Model::source`](crate::Model::source). The report draws on it.
+    pub model: Option<String>,
     pub(super) recordings: BTreeMap<String, Recorded>,
+    pub(super) signs: Signs,
 }
 
 /// A recorded array, last axis fastest.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(bound = "T: bytemuck::Pod")]
 #[non_exhaustive]
 pub struct Recording<T> {
@@ -35,6 +41,14 @@ pub struct Recording<T> {
     /// The numbers.
     #[serde(with = "words")]
     pub values: Vec<T>,
+}
+
+/// By bits, so that a statistic with no value equals itself.
+impl<T: bytemuck::Pod> PartialEq for Recording<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape == other.shape
+            && bytemuck::cast_slice::<T, u8>(&self.values) == bytemuck::cast_slice::<T, u8>(&other.values)
+    }
 }
 
 /// A recording of any type.
@@ -51,6 +65,23 @@ pub enum Recorded {
 }
 
 impl Recorded {
+    pub(super) fn in_memory(&self) -> Result<Self> {
+        let Self::Saved(path) = self else { return Ok(self.clone()) };
+        let read = |file: npyz::NpyFile<_>| {
+            let shape = file.shape().iter().map(|length| *length as usize).collect();
+            Ok(match file.dtype() {
+                dtype if dtype == f32::default_dtype() => Self::Floats(Recording { shape, values: file.into_vec()? }),
+                dtype if dtype == i32::default_dtype() => Self::Signed(Recording { shape, values: file.into_vec()? }),
+                _ => Self::Integers(Recording { shape, values: file.into_vec()? }),
+            })
+        };
+        std::fs::File::open(path)
+            .map(std::io::BufReader::new)
+            .and_then(npyz::NpyFile::new)
+            .and_then(read)
+            .map_err(Error::io(path))
+    }
+
     fn misread(&self, name: &str) -> Error {
         Error::Usage(match self {
             Self::Integers(_) => format!("`{name}` holds integers; read it with `integers`"),
@@ -91,6 +122,14 @@ impl Results {
         }
     }
 
+    /// A copy with the recordings read from their files.
+    pub fn in_memory(&self) -> Result<Self> {
+        let read = |(name, recorded): (&String, &Recorded)| Ok((name.clone(), recorded.in_memory()?));
+        let recordings = self.recordings.iter().map(read).collect::<Result<_>>()?;
+        let (summary, trial_digests, model) = (self.summary.clone(), self.trial_digests.clone(), self.model.clone());
+        Ok(Self { summary, trial_digests, model, recordings, signs: self.signs.clone() })
+    }
+
     /// A recording of any type.
     pub fn recording(&self, name: &str) -> Result<&Recorded> {
         self.recordings.get(name).ok_or_else(|| Error::unknown_name("recording", name, self.names()))
@@ -115,10 +154,11 @@ impl Results {
             let message = format!("Spikelet {} wrote it in a newer format; upgrade", summary.spikelet_version);
             return Err(Error::data(path.display(), message));
         }
-        Ok(Self { summary, trial_digests: Vec::new(), recordings })
+        let model = std::fs::read_to_string(folder.join(MODEL)).ok();
+        Ok(Self { summary, trial_digests: Vec::new(), model, recordings, signs: Signs::default() })
     }
 
-    /// Writes `NAME.npy` for each recording, and last `summary.json`.
+    /// Writes `NAME.npy` for each recording, `model.toml`, `trials.csv` for a sweep, and last `summary.json`.
     pub fn save(&self, folder: &OutputFolder) -> Result<()> {
         for (name, recorded) in &self.recordings {
             let name = format!("{name}.npy");
@@ -131,6 +171,10 @@ impl Results {
                 Recorded::Integers(array) => write_npy(file, &array.shape, &array.values),
                 Recorded::Floats(array) => write_npy(file, &array.shape, &array.values),
             })?;
+        }
+        self.model.iter().try_for_each(|text| folder.write(MODEL, |file| file.write_all(text.as_bytes())))?;
+        if !self.summary.sweep.is_empty() {
+            self.save_trials(folder)?;
         }
         folder.write(SUMMARY, |file| {
             serde_json::to_writer_pretty(&mut *file, &self.summary)?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::readout::Judge;
 use super::recorder::Recorder;
+use super::statistics::Statistics;
 use super::{Position, Simulation, Twin};
 use crate::engine::{Item, Observations, Span};
 use crate::error::{Error, Result};
@@ -18,6 +19,7 @@ pub struct Snapshot {
     items: Vec<(Item, Vec<u32>)>,
     recorder: Recorder,
     judge: Judge,
+    statistics: Statistics,
     twin: Twin,
 }
 
@@ -48,7 +50,16 @@ impl Simulation {
         let items = items(&plan, self.position.step).chain(self.replaced_weights.keys().copied().map(Item::Weights));
         let items = items.map(|item| Ok((item, self.engine.read(item, item.trials(&plan))?))).collect::<Result<_>>()?;
         let (position, has_begun, judge) = (self.position, self.current.is_some(), self.judge.clone());
-        Ok(Snapshot { plan, position, has_begun, items, recorder, judge, twin: self.twin.clone() })
+        Ok(Snapshot {
+            plan,
+            position,
+            has_begun,
+            items,
+            recorder,
+            judge,
+            statistics: self.statistics.clone(),
+            twin: self.twin.clone(),
+        })
     }
 
     /// Goes to a snapshot of this simulation, as often as you like. The same calls then give the same bits.
@@ -69,6 +80,7 @@ impl Simulation {
             self.engine.write(item, item.trials(&plan), words)?;
         }
         (self.position, self.judge, self.twin) = (snapshot.position, snapshot.judge.clone(), snapshot.twin.clone());
+        self.statistics = snapshot.statistics.clone();
         self.recorder = Some(snapshot.recorder.copy()?);
         Ok(())
     }

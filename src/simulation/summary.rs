@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, FixedPointSummary, digest};
+use super::{Backend, Finding, FixedPointSummary, Network, digest};
 
 /// The facts of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,8 +28,8 @@ pub struct Summary {
     pub trials: usize,
     /// The number that the first one has in the model, which is 0 unless only a part was run.
     pub first_trial: usize,
-    /// Each population's neurons.
-    pub sizes: BTreeMap<String, usize>,
+    /// Its parts.
+    pub network: Network,
     /// Each population's spikes in all trials and phases.
     pub spikes: BTreeMap<String, u64>,
     /// Each population's mean rate over all trials and phases.
@@ -37,6 +37,8 @@ pub struct Summary {
     /// That of the last phase that tests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<f64>,
+    /// What looks wrong, and what to change.
+    pub diagnosis: Vec<Finding>,
     /// From the model to the first step.
     pub build_seconds: f64,
     /// All steps, done and waited for.
@@ -84,7 +86,7 @@ impl Summary {
         let steps: u64 = self.phases.iter().map(|phase| u64::from(phase.episodes) * u64::from(phase.steps)).sum();
         let seconds = steps as f64 * self.dt / 1000.0;
         let rate = |(name, spikes): (&String, &u64)| {
-            (name.clone(), *spikes as f64 / (self.trials * self.sizes[name]) as f64 / seconds)
+            (name.clone(), *spikes as f64 / (self.trials * self.network.populations[name].size) as f64 / seconds)
         };
         self.rates_hz = self.spikes.iter().map(rate).collect();
         if let Some(report) = &mut self.fixed_point {

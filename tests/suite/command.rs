@@ -6,7 +6,7 @@ use std::process::Command;
 
 use spikelet::Engine;
 
-use crate::support::{Project, has_gpu, run, shipped};
+use crate::support::{Project, has_gpu, root, run, shipped};
 
 const MODEL: &str = "dt = 1\nduration = 50\ninputs.x = { size = 8, poisson = 200 }\npopulations.out.size = 8
 projections.learn = { from = 'x', to = 'out', connect = 'others', weight = 0.1, plasticity.rule = 'stdp' }";
@@ -42,6 +42,53 @@ fn run_saves_learned_weights_and_never_overwrites() {
     }
     let (succeeded, printed) = spikelet(&project, "run model.toml --out runs/model-1", None);
     assert!(!succeeded && printed.contains("is not empty"), "{printed}");
+}
+
+#[test]
+fn init_writes_every_example_and_a_runs_own_model_repeats_it() {
+    let project = Project::new(MODEL);
+    let (_, list) = spikelet(&project, "init", None);
+    for name in list.lines().filter_map(|line| line.split(' ').next()).filter(|name| *name != "microcircuit") {
+        assert!(spikelet(&project, &format!("init {name}"), None).0);
+        let (succeeded, printed) = spikelet(&project, &format!("check {name}/model.toml"), Some("noop"));
+        assert!(if succeeded { printed.contains("\nengine      cpu") } else { printed.contains("data/") }, "{printed}");
+    }
+    assert!(list.lines().count() > 20 && !spikelet(&project, "init sequence", None).0);
+    let digest = |arguments| {
+        spikelet(&project, arguments, None).1.lines().find(|line| line.starts_with("digest")).map(String::from)
+    };
+    assert_eq!(
+        digest("run sequence/model.toml --set seed=3 --out first").unwrap(),
+        digest("run first/model.toml").unwrap()
+    );
+    assert!(spikelet(&project, "report first", None).0 && project.path("first/report.html").exists());
+    assert!(spikelet(&project, "report sequence", None).1.contains("no finished run"));
+}
+
+#[test]
+fn check_shows_what_a_finer_step_moves() {
+    let project =
+        Project::new("dt = 2\nduration = 1000\npopulations.a = { size = 1, params = { tau_m = 10, bias = 1.5 } }");
+    let (succeeded, printed) = spikelet(&project, "check model.toml --dt", None);
+    // The period is 10.99 ms, which steps of 2 ms stretch to 12 and finer ones to 11.
+    let rows = Vec::from_iter(
+        printed.lines().filter(|line| line.starts_with("a ")).map(|line| Vec::from_iter(line.split_whitespace())),
+    );
+    assert!(
+        succeeded && rows[0][1..] == ["2", "83.00"] && rows[3][1..5] == ["0.25", "90.00", "+7.00", "42.000"],
+        "{printed}"
+    );
+}
+
+#[test]
+fn the_commands_of_the_tutorial_run() {
+    let (project, page) = (Project::new(""), std::fs::read_to_string(root().join("docs/tutorial.md")).unwrap());
+    let commands =
+        page.lines().filter_map(|line| line.strip_prefix("spikelet ")).filter(|line| !line.contains("run mnist"));
+    for command in commands {
+        let (succeeded, printed) = spikelet(&project, command, None);
+        assert!(succeeded && printed.contains("warning") == command.contains("scale"), "{command}: {printed}");
+    }
 }
 
 #[test]

@@ -190,6 +190,25 @@ fn parts_of_the_trials_join_to_the_whole() {
 }
 
 #[test]
+fn each_slice_takes_its_own_channels_of_an_input() {
+    let numbers =
+        |rows: usize| Array::new(&[rows, 100], (0..rows * 100).map(|k| (k * 37 % 101) as f64 / 100.0).collect());
+    let mut inputs = [Input::values(100, numbers(20)), Input::images(100, numbers(2)), Input::images(100, numbers(2))];
+    (inputs[1].max_rate, inputs[2].code) = (Some(500.0), Some(Code::Latency));
+    for input in inputs {
+        let model = Model::new(1.0, 20.0)
+            .input("x", input)
+            .population("out", Population::new("lif", 100))
+            .projection("p", Projection::new("x", "out", 0.4).connect(Connect::OneToOne));
+        for threads in [2, 3, 7] {
+            let mut options = Options::from(Schedule::Slices);
+            options.threads = Some(threads);
+            assert_eq!(difference(&run(&model, Engine::Reference), &run(&model, options)), None);
+        }
+    }
+}
+
+#[test]
 fn weights_split_over_buffers_and_potentiation_that_waits_long() {
     let model = shipped(
         "workloads/layer.toml",

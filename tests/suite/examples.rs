@@ -55,7 +55,7 @@ fn mnist_reaches_its_accuracy() {
     let Some(folder) = data_folder("mnist") else { return };
     let summary = run(&reading("mnist", &folder, &[]), Engine::Cpu).summary;
     assert_eq!(Vec::from_iter(summary.phases.iter().map(|phase| phase.episodes)), [60_000, 60_000, 10_000]);
-    assert!(summary.accuracy >= Some(0.93), "{:?}", summary.accuracy);
+    assert!(summary.accuracy >= Some(0.93) && summary.diagnosis.is_empty(), "{summary:?}");
 }
 
 #[test]

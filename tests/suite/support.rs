@@ -70,8 +70,9 @@ pub fn difference(a: &Results, b: &Results) -> Option<String> {
     let figures = |results: &Results| {
         let summary = &results.summary;
         format!(
-            "{} {:?} {:?} {:?} {:?}",
+            "{} {:?} {:?} {:?} {:?} {:?}",
             summary.digest,
+            summary.diagnosis,
             summary.rates_hz,
             summary.accuracy,
             summary.fixed_point,

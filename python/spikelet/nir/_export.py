@@ -1,19 +1,20 @@
 """Makes a NIR graph of a model, such that a framework's Euler steps are the model's own steps."""
 
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import nir
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ModelError
-from ..model import FilePath, Model
+from ..model import FilePath, Model, to_core
 from ..results import Results
 from ..settings import Table
 from ..simulation import Simulation
-from ._graph import Edge, feedback
+from ._graph import Edge, camera_order, feedback, refuse
 
 Floats = NDArray[np.float64]
 
@@ -27,12 +28,22 @@ class Layer(NamedTuple):
     lead: int = 0
 
 
-def to_nir(model: Model | FilePath, results: Results | None = None, *, trial: int = 0) -> nir.NIRGraph:
+def to_nir(
+    model: Model | FilePath,
+    results: Results | None = None,
+    *,
+    set: Mapping[str, Any] | None = None,
+    trial: int = 0,
+    target: Literal["snntorch", "norse"] | None = None,
+) -> nir.NIRGraph:
     """One trial's network, with the weights that `results` hold, or else the initial ones. Nothing in it learns.
 
-    Potentials count from `v_rest`. The populations that send to no other are the outputs.
+    Potentials count from `v_rest`. The outputs are the populations whose spikes or counts are recorded, or else those
+    that send to no other. A `target` suits the graph to that framework's importer, and refuses what it would misread.
     """
-    model = model if isinstance(model, Model) else Model.load(model)
+    model = model.replace(set or {}) if isinstance(model, Model) else Model.load(model, set)
+    if results is not None and (key := _difference(model, results)):
+        raise ModelError(f"{key}: the results are of a model that differs here; give the same `set`", key)
     simulation = Simulation(model, engine="cpu", set={"record": {}})
     table, dt = model.table, model.table["dt"]
     inputs, populations, projections = (table.get(kind, {}) for kind in ("inputs", "populations", "projections"))
@@ -42,32 +53,68 @@ def to_nir(model: Model | FilePath, results: Results | None = None, *, trial: in
     nodes: dict[str, Any] = {name: nir.Input(np.array([sizes[name]])) for name in inputs}
     edges: list[Edge] = []
     closing = feedback(inputs, ends.values())
-    for target in populations:
-        incoming = {name: _synapse(model, name) for name in projections if ends[name][1] == target}
-        layer = _layer(model, simulation, target, list(incoming.values()), trial)
-        nodes[target], bias = layer.node, layer.bias
-        for name, synapse in incoming.items():
-            source = ends[name][0]
-            if synapse.get("kind") not in layer.gains:
-                raise _refusal(f"projections.{name}.synapse", "such a synapse here")
-            for number, (steps, weights) in enumerate(_matrices(model, simulation, results, name, trial)):
-                matrix = np.zeros((sizes[target], sizes[source]))
-                np.add.at(matrix, (weights[1], weights[0]), weights[2])
-                matrix *= np.reshape(layer.gains[synapse["kind"]], (-1, 1))
-                wait = steps + layer.lead - (ends[name] in closing)
-                if wait < 0:
-                    raise _refusal(f"projections.{name}.delay", "a loop that closes with no delay")
-                chain = {f"{name}_{number}_delay": nir.Delay(np.full(sizes[source], wait * dt / 1000))} if wait else {}
-                chain[f"{name}_{number}" if number else name] = nir.Affine(np.float32(matrix), np.float32(bias))
-                nodes, bias = nodes | chain, 0 * bias
-                edges += pairwise([source, *chain, target])
-        if not incoming:
-            raise _refusal(f"populations.{target}", "neurons with no input")
     for name in populations:
-        if all(source != name or (source, target) in closing for source, target in ends.values()):
-            nodes[f"{name}_output"] = nir.Output(np.array([sizes[name]]))
-            edges.append((name, f"{name}_output"))
+        incoming = {
+            projection: _synapse(model, projection) for projection in projections if ends[projection][1] == name
+        }
+        layer = _layer(model, simulation, name, list(incoming.values()), trial)
+        nodes[name], bias, gain = layer.node, layer.bias, 1.0
+        if target == "norse" and isinstance(layer.node, nir.LIF):
+            # Norse ignores `r`.
+            gain, layer.node.r = layer.node.r, np.ones_like(bias)
+        for projection, synapse in incoming.items():
+            source = ends[projection][0]
+            if synapse.get("kind") not in layer.gains:
+                raise _refusal(f"projections.{projection}.synapse", "such a synapse here")
+            for number, (steps, (pre, post, weights)) in enumerate(
+                _matrices(model, simulation, results, projection, trial)
+            ):
+                matrix, sensor = np.zeros((sizes[name], sizes[source])), inputs.get(source, {}).get("sensor")
+                np.add.at(matrix, (post, camera_order(*sensor)[pre] if sensor else pre), weights)
+                matrix *= np.reshape(gain * layer.gains[synapse["kind"]], (-1, 1))
+                wait = steps + layer.lead - (ends[projection] in closing)
+                if wait < 0:
+                    raise _refusal(f"projections.{projection}.delay", "a loop that closes with no delay")
+                # No name in a model has a plus.
+                node = f"{projection}+{number}" if number else projection
+                chain = {f"{node}+delay": nir.Delay(np.full(sizes[source], wait * dt / 1000))} if wait else {}
+                chain[node] = nir.Affine(np.float32(matrix), np.float32(gain * bias))
+                nodes, bias = nodes | chain, 0 * bias
+                edges += pairwise([source, *chain, name])
+        if not incoming:
+            raise _refusal(f"populations.{name}", "neurons with no input")
+    entries = [entry for kind in ("spikes", "counts") for entry in table.get("record", {}).get(kind, [])]
+    recorded = {(entry["of"] if isinstance(entry, dict) else entry).partition("[")[0] for entry in entries}
+    sinks = populations.keys() - {source for source, _ in {*ends.values()} - closing}
+    for name in sorted(recorded or sinks):
+        nodes[f"{name}+output"] = nir.Output(np.array([sizes[name]]))
+        edges.append((name, f"{name}+output"))
+    if target:
+        _check_target(target, dt, nodes, bool(closing))
     return nir.NIRGraph(nodes, edges)
+
+
+def _difference(model: Model, results: Results) -> str | None:
+    """The first key that shapes the network, and in which the run's model is another."""
+
+    def without_paths(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return {key: key in ("file", "per_trial") or without_paths(item) for key, item in value.items()}
+
+    ours, theirs = (tomllib.loads(text) for text in (to_core(model, {}).source, results._core.model or ""))
+    keys = ("dt", "seed", "sweep", "models", "populations", "projections") if theirs else ()
+    return next((key for key in keys if without_paths(ours.get(key)) != without_paths(theirs.get(key))), None)
+
+
+def _check_target(target: str, dt: float, nodes: dict[str, Any], has_loop: bool) -> None:
+    if has_loop or target == "snntorch" and dt != 0.1:
+        raise ModelError(f"the importer of {target} needs a network with no loop, and that of snntorch `dt = 0.1`")
+    for name, node in nodes.items():
+        if isinstance(node, nir.Delay | nir.IF | nir.CubaLIF) or isinstance(node, nir.LIF) and np.any(node.v_reset):
+            raise refuse(
+                name, node, f"would be misread by {target}; use `lif` neurons that reset to rest, and `delay = 0`"
+            )
 
 
 def _refusal(key: str, what: str) -> ModelError:
@@ -79,9 +126,15 @@ def _refuse_keys(owner: str, table: Table, keys: list[str]) -> None:
         raise _refusal(owner + key, "this setting")
 
 
+def _scheduled(model: Model) -> set[str]:
+    return {key for phase in model.table.get("phases", []) for key in phase.get("set", {}) | phase.get("schedule", {})}
+
+
 def _synapse(model: Model, name: str) -> Table:
     projection = model.table["projections"][name]
     _refuse_keys(f"projections.{name}.", projection, ["short_term"])
+    if {f"{name}.scale", f"{name}.tau"} & (_scheduled(model) | model.table.get("sweep", {}).keys()):
+        raise _refusal(f"projections.{name}", "a `scale` or `tau` that a sweep or a phase changes")
     source = model.table.get("inputs", {}).get(projection["from"].partition("[")[0], {})
     is_analog = source.get("code") == "direct" or source.get("feed") == "values"
     if source.get("poisson") is None and source.get("code") is None:
@@ -100,8 +153,11 @@ def _matrices(
     weights = (simulation.weights(name) if saved is None else saved)[trial]
     if weights.ndim == 4:
         raise ModelError(f"projections.{name}.connect: a shared kernel is not exported", f"projections.{name}.connect")
-    (edges, delays), signed = simulation.synapses(name), weights.ravel() * (projection.get("sign") or 1)
-    for steps in np.unique(delays).tolist():
+    (edges, delays), signed = (
+        simulation.synapses(name),
+        weights.ravel() * projection.get("sign", 1) * projection.get("scale", 1),
+    )
+    for steps in np.unique(delays).tolist() or [1]:
         yield steps, (edges[delays == steps, 0], edges[delays == steps, 1], signed[delays == steps])
 
 
@@ -116,15 +172,12 @@ def _layer(model: Model, simulation: Simulation, name: str, synapses: list[Table
         raise _refusal(owner + "model", f"`{kind}`; only `lif` and `if` are exported")
     _refuse_keys(owner, keys, ["winner_take_all", "winners", "keep", "silenced"])
     rest = value("v_rest" if kind == "lif" else "v")
-    changed = {
-        key for phase in model.table.get("phases", []) for key in phase.get("set", {}) | phase.get("schedule", {})
-    }
     for key, is_used in {
         "reset": keys.get("reset") == "soft",
         "method": method not in ("exact", "euler"),
         "init.v": (value("v") != rest).any(),
         **{f"params.{parameter}": value(parameter).any() for parameter in ("t_ref", "i_noise", "rel_rise")},
-        **{f"params.{key.partition('.')[2]}": True for key in changed if key.startswith(f"{name}.")},
+        **{f"params.{key.partition('.')[2]}": True for key in _scheduled(model) if key.startswith(f"{name}.")},
     }.items():
         if is_used:
             raise _refusal(owner + key, "this setting")

@@ -1,10 +1,14 @@
 """The shape of a graph, as import and export both read it."""
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any
 
 import nir
+import numpy as np
+from numpy.typing import NDArray
 
+from .._arrays import to_numpy
 from ..errors import ModelError
 
 Edge = tuple[str, str]
@@ -12,6 +16,18 @@ Edge = tuple[str, str]
 
 def refuse(name: str, node: Any, reason: str) -> ModelError:
     return ModelError(f"the NIR node `{name}` ({type(node).__name__}) {reason}", name)
+
+
+def _plain(node: Any) -> Any:
+    """A graph that comes straight from a framework may hold its tensors."""
+    node = copy(node)
+    vars(node).update({key: to_numpy(value) for key, value in vars(node).items() if hasattr(value, "detach")})
+    return node
+
+
+def camera_order(width: int, height: int) -> NDArray[np.int64]:
+    """NIR's number for each of a camera's channels: it goes by polarity, row and column, and Spikelet ends in polarity."""
+    return np.arange(2 * height * width).reshape(2, height, width).transpose(1, 2, 0).ravel()
 
 
 def flatten(graph: nir.NIRGraph, prefix: str = "") -> tuple[dict[str, Any], list[Edge]]:
@@ -24,7 +40,7 @@ def flatten(graph: nir.NIRGraph, prefix: str = "") -> tuple[dict[str, Any], list
             nodes |= inner_nodes
             edges += inner_edges
         else:
-            nodes[prefix + name] = None if prefix and isinstance(node, nir.Input | nir.Output) else node
+            nodes[prefix + name] = None if prefix and isinstance(node, nir.Input | nir.Output) else _plain(node)
 
     def port(name: str, kind: type) -> str:
         if not isinstance(node := graph.nodes.get(name), nir.NIRGraph):

@@ -10,10 +10,11 @@ from typing import Any, Literal
 import nir
 import numpy as np
 
+from .._arrays import to_numpy
 from ..errors import UsageError
 from ..model import FilePath, Model
 from ..settings import Table
-from ._graph import feedback, flatten, refuse
+from ._graph import camera_order, feedback, flatten, refuse
 from ._linear import Signal, apply
 
 # With Euler's method, these take the steps that the training frameworks take: `v` sees this step's synaptic current.
@@ -42,14 +43,14 @@ def from_nir(
     duration: float,
     input: Table | None = None,
     inputs: Mapping[str, Table] | None = None,
-    reset: Literal["hard", "soft"] = "hard",
+    reset: Literal["hard", "soft", "delayed"] = "hard",
     integrate_per: Literal["step", "second"] | None = None,
     **keys: Any,
 ) -> Model:
     """Each layer of neurons becomes a population of its name, and what reaches an Output node is recorded.
 
     `dt` is the step in ms that the network was trained with. `input` has the keys of the Input node's data, such as
-    `{"raster": array}`, or `inputs` has them by name; by default a program feeds spikes. `integrate_per` tells whether
+    `{"raster": array}` with the axes (sample, step, ...), or `inputs` has them by name; by default a program feeds spikes. `integrate_per` tells whether
     an IF or I node adds `r` times its input in a step or in a second; by default a second only if `r` is 1/dt.
     """
     nodes, edges = flatten(graph if isinstance(graph, nir.NIRGraph) else nir.read(graph))
@@ -77,6 +78,7 @@ def from_nir(
             return Signal.of(name, shape(name))
         return apply(name, nodes[name], given_to(name, path), dt)
 
+    keys.setdefault("expect", ["coarse_step"])
     model = Model(dt=dt, duration=duration, **keys)
     for name in entrances:
         model.input(names[name], prod(shape(name)), **_flat(data.get(name, {"feed": "spikes"}), shape(name)))
@@ -88,7 +90,7 @@ def from_nir(
                 raise refuse(source, nodes[source], f"sends no spikes, so it cannot drive `{name}`")
             if "events" in data.get(source, {}):
                 matrix = matrix[:, _camera_order(source, nodes[source], data[source])]
-            matrix.eliminate_zeros()
+            _drop_negligible(matrix)
             is_dense = 2 * matrix.nnz > prod(matrix.shape)
             model.connect(
                 names[source],
@@ -110,19 +112,27 @@ def from_nir(
     return model
 
 
+def _drop_negligible(matrix: Any) -> None:
+    """Where weight decay has left most weights next to nothing, they could not be summed with the large ones."""
+    matrix.eliminate_zeros()
+    least = 2.0**-17 * (sizes := np.abs(matrix.data)).max(initial=0)
+    if matrix.nnz and np.median(sizes) < least:
+        matrix.data[sizes < least] = 0
+        matrix.eliminate_zeros()
+
+
 def _flat(keys: Table, shape: tuple[int, ...]) -> Table:
     """Arrays may have the Input node's own shape in place of one axis of channels."""
-    arrays = {kind: np.asarray(keys[kind]) for kind in ("raster", "values") if hasattr(keys.get(kind), "__array__")}
+    arrays = {kind: to_numpy(keys[kind]) for kind in ("raster", "values") if hasattr(keys.get(kind), "__array__")}
     fitting = {kind: array for kind, array in arrays.items() if array.shape[-len(shape) :] == shape}
     return keys | {kind: array.reshape(*array.shape[: -len(shape)], -1) for kind, array in fitting.items()}
 
 
 def _camera_order(name: str, node: Any, keys: Table) -> Any:
-    """Spikelet numbers events by row, column and polarity, and NIR by polarity, row and column."""
     width, height = keys.get("sensor", (0, 0))
     if tuple(shape := node.output_type["output"].tolist()) not in [(2, height, width), (2 * height * width,)]:
         raise refuse(name, node, f"has the shape {shape}, which is not that of a `sensor` of {width} by {height}")
-    return np.arange(2 * height * width).reshape(2, height, width).transpose(1, 2, 0).ravel()
+    return camera_order(width, height)
 
 
 def _add_layer(model: Model, name: str, node: Any, given: Signal, reset: str, integrate_per: str | None) -> None:
@@ -133,15 +143,24 @@ def _add_layer(model: Model, name: str, node: Any, given: Signal, reset: str, in
         params[key.replace("v_threshold", "v_th")] = values * (1000 if key.startswith("tau") else 1)
     if len(given.bias) != prod(shape):
         raise refuse(name, node, f"has the shape {tuple(shape)}, but its input has {given.shape}")
+    if (shortest := min((x.min() for key, x in params.items() if key.startswith("tau")), default=dt)) < 0.999 * dt:
+        hint = "give the `dt` of the training, and export from Norse with `dt=1.0`"
+        raise refuse(name, node, f"has a time constant of {shortest:g} ms, less than a step of {dt} ms; {hint}")
     if EQUATIONS[kind] is INTEGRATING:
         per_second = integrate_per == "second" if integrate_per else np.allclose(params["r"], 1000 / dt)
         params["per"] = 1000.0 if per_second else dt
     state = {"v": "v_leak" if "v_leak" in params else 0}
     if EQUATIONS[kind] is FILTERED:
-        params["step"], state["current"] = dt, 0
+        state["current"] = 0
+    params["step"] = dt
     fires = "v_th" in params
     if kind not in model.table.get("models", {}):
-        firing = {"threshold": "v > v_th", "reset": ["v = v_reset"]} if fires else {"threshold": "v > 1e15"}
+        # snnTorch subtracts after the next step's decay.
+        kept = next((f"(1 - step/{tau})" for tau in ("tau", "tau_mem") if tau in params), "1")
+        statement = f"v -= (v_th - v_reset)/{kept}" if reset == "delayed" else "v = v_reset"
+        firing = {"threshold": "v > v_th", "reset": [statement]} if fires else {"threshold": "v > 1e15"}
         model.neuron_model(kind, params=dict.fromkeys(params, 1), state=state, equations=EQUATIONS[kind], **firing)
     params = {key: float(np.min(x)) if np.ptp(x) == 0 else x for key, x in (params | {"bias": given.bias}).items()}
-    model.population(name, int(prod(shape)), kind, method="euler", reset=reset if fires else None, params=params)
+    model.population(
+        name, int(prod(shape)), kind, method="euler", reset="soft" if fires and reset == "soft" else None, params=params
+    )

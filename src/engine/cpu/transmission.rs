@@ -9,7 +9,7 @@ use super::slice::Slice;
 use super::sparse::Part;
 use super::spikes::{Ring, Spikes};
 use super::store::Weights;
-use super::vector::{self, Vector};
+use super::vector::{self, Vector, WIDTH};
 use crate::plan::{BATCH_SHARE, Convolution, Episode, Phase, Projection, Rule, Update};
 
 /// What a slice keeps for a projection.
@@ -83,9 +83,12 @@ impl Slice {
                 .arena
                 .get_disjoint_mut([received.clone(), layout.range(projection.quantum.scale)])
                 .expect("fields do not overlap");
-            let (analog, sent) =
-                (shared.plan.sources[projection.source].analog, &self.players[projection.source].dense);
-            deliver_dense(shared, analog, sent, weights.matrix(index), scales, received);
+            // An input with data for each channel is whole in every slice, and the slice takes its own part.
+            let source = &shared.plan.sources[projection.source];
+            let [held, own] =
+                [source.group, projection.column_group].map(|group| layout.shapes[group].elements(self.number));
+            let sent = &self.players[projection.source].dense[(own.start - held.start) / WIDTH..];
+            deliver_dense(shared, source.analog, sent, weights.matrix(index), scales, received);
         } else if !arrived.is_empty() {
             let largest =
                 vector::words(&self.arena[layout.range(projection.quantum.largest)]).iter().fold(0, |a, b| a.max(*b));

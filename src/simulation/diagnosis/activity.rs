@@ -1,0 +1,223 @@
+//! The checks on how much each neuron fired, and for which samples.
+
+use super::{Remedy, Signs, examined};
+use crate::engine::{Engine, Item};
+use crate::error::Result;
+use crate::model::{Classifier, Symptom};
+use crate::plan::{Plan, Population, Projection, steps_in};
+
+/// One population of a finished run.
+#[derive(Clone, Copy)]
+pub struct Activity<'a> {
+    pub plan: &'a Plan,
+    /// Each population's spikes, by trial and neuron.
+    pub totals: &'a [Vec<u32>],
+    pub index: usize,
+}
+
+impl<'a> Activity<'a> {
+    fn population(self) -> &'a Population {
+        &self.plan.populations[self.index]
+    }
+
+    fn name(self) -> &'a str {
+        self.plan.population_name(self.index)
+    }
+
+    fn size(self) -> usize {
+        self.plan.size_of(self.population().v)
+    }
+
+    /// Those of the neurons that may fire.
+    fn spikes(self, trial: usize) -> impl Iterator<Item = f64> + Clone + 'a {
+        let all = self.totals[self.index][trial * self.size()..][..self.size()].iter().enumerate();
+        all.filter(move |(neuron, _)| !self.population().silenced.get(trial, *neuron)).map(|(_, n)| f64::from(*n))
+    }
+
+    /// NaN if all are silenced.
+    pub fn rate(self, trial: usize) -> f64 {
+        let seconds = steps_in(&self.plan.phases) as f64 * self.plan.dt / 1000.0;
+        self.spikes(trial).sum::<f64>() / self.spikes(trial).count() as f64 / seconds
+    }
+
+    fn exciting(self) -> impl Iterator<Item = &'a Projection> + Clone {
+        self.population().incoming.iter().map(move |&index| &self.plan.projections[index]).filter(|p| p.excites)
+    }
+
+    /// The projection on the shortest way from an input or a bias, and how long that way is.
+    fn drive(self) -> Option<(usize, Option<&'a Projection>)> {
+        let is_biased = self.population().parameter("bias").is_some_and(|bias| bias.values().iter().any(|x| *x > 0.0));
+        let mut ways: Vec<Option<(usize, Option<&Projection>)>> = vec![None; self.plan.sources.len()];
+        ways[..self.plan.inputs.len()].fill(Some((0, None)));
+        for _ in 0..self.plan.populations.len() {
+            for projection in self.plan.projections.iter().filter(|projection| projection.excites) {
+                let target = self.plan.populations[projection.target].source;
+                let through = ways[projection.source].map(|(links, _)| (links + 1, Some(projection)));
+                ways[target] = ways[target].into_iter().chain(through).min_by_key(|(links, _)| *links);
+            }
+        }
+        ways[self.population().source].or(is_biased.then_some((0, None)))
+    }
+
+    fn key(self, key: &str) -> String {
+        format!("populations.{}.{key}", self.name())
+    }
+
+    fn remedy(self, through: Option<&Projection>, [by_scale, by_bias]: [&'static str; 2]) -> Remedy {
+        through.map_or((self.key("params.bias"), by_bias), |p| (format!("projections.{}.scale", p.name), by_scale))
+    }
+
+    /// The projection that should make it fire.
+    fn feeder(self) -> Option<&'a Projection> {
+        let from_elsewhere = || self.exciting().find(|projection| projection.source != self.population().source);
+        self.drive().map_or_else(from_elsewhere, |(_, projection)| projection)
+    }
+
+    fn more_drive(self) -> Remedy {
+        self.remedy(self.feeder(), ["Raise KEY, which multiplies its weights; try four times as much", "Raise KEY"])
+    }
+
+    /// What shares the spikes out among the neurons.
+    fn homeostasis(self) -> Remedy {
+        let is_kept = !self.population().kept.is_empty() || self.plan.phases.iter().all(|phase| phase.episodes == 1);
+        match self.population().parameter("theta_plus") {
+            Some(_) if is_kept => (
+                self.key("params.theta_plus"),
+                "Raise KEY and `tau_theta`, so that a busy neuron's threshold rises more",
+            ),
+            Some(_) => (
+                self.key("keep"),
+                "Set KEY to [\"theta\"] and raise `tau_theta`, so that a busy neuron's threshold stays up",
+            ),
+            None => (
+                self.key("model"),
+                "Set KEY to \"alif\", with `keep = [\"theta\"]` and a long `tau_theta`, so that a busy neuron's threshold rises",
+            ),
+        }
+    }
+
+    fn add(
+        self,
+        signs: &mut Signs,
+        symptom: Symptom,
+        message: &str,
+        remedy: Remedy,
+        check: impl Fn(usize) -> Option<f64>,
+    ) {
+        let message = message.replace("NAME", &format!("`{}`", self.name()));
+        signs.add(self.plan, symptom, self.name(), message, remedy, examined(self.plan).map(check));
+    }
+
+    pub fn check_rates(self, signs: &mut Signs) {
+        let (plan, population) = (self.plan, self.population());
+        let sender = self.feeder().and_then(|feeder| feeder.source.checked_sub(plan.inputs.len()));
+        let sender = sender.map(|index| Self { index, ..self });
+        if let Some(sender) = sender {
+            let message = format!("NAME fires at #% of the rate of `{}`, which drives it", sender.name());
+            // A layer of a `shape` often fires sparsely by design.
+            let least = if plan.sources[population.source].shape.is_some() { 0.0 } else { 0.001 };
+            self.add(signs, Symptom::DiesOut, &message, self.more_drive(), |trial| {
+                Some(self.rate(trial) / sender.rate(trial)).filter(|share| *share <= least)
+            });
+        }
+        // Only the first silent layer is to blame.
+        let is_reached = self.drive().is_some();
+        self.add(signs, Symptom::Silent, "NAME never fired (# Hz)", self.more_drive(), |trial| {
+            let is_blamed = sender.is_none_or(|sender| !is_reached && sender.rate(trial) == 0.0);
+            Some(self.rate(trial)).filter(|rate| *rate == 0.0 && is_blamed)
+        });
+
+        let recurrent = self.exciting().find(|projection| projection.source == population.source);
+        let less = ["Lower KEY, which multiplies its weights; try a quarter", "Lower KEY"];
+        let less_drive = self.remedy(recurrent.or(self.feeder()), less);
+        self.add(
+            signs,
+            Symptom::Saturated,
+            "NAME fires at # Hz, about as fast as `dt` and `t_ref` allow",
+            less_drive,
+            |trial| {
+                let t_ref = population.parameter("t_ref").map_or(0.0, |t_ref| t_ref.get(trial, 0));
+                Some(self.rate(trial)).filter(|rate| *rate > (0.7 * 1000.0 / (t_ref + plan.dt)).max(100.0))
+            },
+        );
+
+        let share_of_winner = |trial| {
+            let (spikes, limit) = (self.spikes(trial), if self.size() < 10 { 0.9 } else { 0.5 });
+            let (all, most) = (spikes.clone().sum::<f64>(), spikes.clone().fold(0.0, f64::max));
+            Some(most / all).filter(|share| *share > limit && all >= 50.0 && spikes.count() > 1)
+        };
+        let is_shared_out =
+            population.competes() || population.incoming.iter().any(|&p| plan.projections[p].rule.is_some());
+        if is_shared_out {
+            self.add(
+                signs,
+                Symptom::OneWinner,
+                "one neuron of NAME fired #% of its spikes",
+                self.homeostasis(),
+                share_of_winner,
+            );
+        }
+        let remedy = if is_shared_out { self.homeostasis() } else { self.more_drive() };
+        self.add(
+            signs,
+            Symptom::DeadNeurons,
+            "#% of the neurons of NAME never fired, while the others fired often",
+            remedy,
+            |trial| {
+                let spikes = self.spikes(trial);
+                let (size, alive) = (spikes.clone().count() as f64, spikes.clone().filter(|n| *n > 0.0).count() as f64);
+                let is_explained = plan.sources[population.source].shape.is_some()
+                    || is_shared_out && share_of_winner(trial).is_some();
+                Some((size - alive) / size)
+                    .filter(|dead| *dead > 0.3 && size >= 10.0 && spikes.sum::<f64>() / alive >= 20.0 && !is_explained)
+            },
+        );
+    }
+
+    pub fn check_answers(self, engine: &mut dyn Engine, signs: &mut Signs) -> Result<()> {
+        let plan = self.plan;
+        let Some((survey, fields)) = plan.survey.as_ref().zip(self.population().answers) else { return Ok(()) };
+        let [low, high] = fields.map(|field| engine.read(Item::Field(field), 0..plan.trials));
+        let answers =
+            Vec::from_iter(low?.into_iter().zip(high?).map(|(low, high)| u64::from(high) << 32 | u64::from(low)));
+        let answering =
+            |trial: usize| answers[trial * self.size()..][..self.size()].iter().copied().filter(|bits| *bits != 0);
+        let answered = |trial| f64::from(answering(trial).fold(0, |any, bits| any | bits).count_ones());
+        let shown = format!("the last {} samples of `{}`", survey.episodes.len(), plan.phases[survey.phase].name);
+
+        self.add(
+            signs,
+            Symptom::Unanswered,
+            &format!("#% of {shown} evoked no spike in NAME"),
+            self.more_drive(),
+            |trial| {
+                Some(1.0 - answered(trial) / survey.episodes.len() as f64)
+                    .filter(|share| *share > 0.2 && self.rate(trial) > 0.0)
+            },
+        );
+        let remedy = match self.population().competes() {
+            true => (
+                self.key("winner_take_all"),
+                "Set KEY to \"reset_all\" and weaken the input, so that few neurons get to fire",
+            ),
+            false => (
+                self.key("winner_take_all"),
+                "Set KEY to \"reset_all\", and let thresholds adapt (`alif`, `theta_plus`), so that the neurons share out the samples",
+            ),
+        };
+        // A classifier can still tell samples apart by how often each neuron fires.
+        let is_counted = plan
+            .readout
+            .as_ref()
+            .is_some_and(|readout| readout.population == self.index && readout.classifier != Classifier::Vote);
+        let message = format!(
+            "the neurons of NAME answer the same samples: each fired for #% of those that any did, among {shown}"
+        );
+        self.add(signs, Symptom::SameAnswers, &message, remedy, |trial| {
+            let (neurons, answers) = (answering(trial).count(), answering(trial).map(u64::count_ones).sum::<u32>());
+            Some(f64::from(answers) / neurons as f64 / answered(trial))
+                .filter(|share| *share > 0.9 && neurons > 1 && !is_counted)
+        });
+        Ok(())
+    }
+}

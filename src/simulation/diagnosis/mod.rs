@@ -1,0 +1,137 @@
+//! Finds what looks wrong with a run, and says what to change.
+//!
+//! Each check gives a number for each trial in which it fails. Those of several parts of a run can be joined.
+
+mod activity;
+mod learning;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::learning::FirstWeights;
+use super::Simulation;
+use crate::error::Result;
+use crate::model::{Method, Symptom};
+use crate::plan::Plan;
+
+/// Of each point of a sweep, this many trials are examined.
+const EXAMINED: usize = 64;
+
+/// Something that looks wrong in most trials and, in a sweep, at every point.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Its kind.
+    pub symptom: Symptom,
+    /// The population or projection.
+    pub subject: String,
+    /// The median over the trials that show it.
+    pub measured: f64,
+    /// What was seen, with that number.
+    pub message: String,
+    /// The key of the model to change.
+    pub key: String,
+    /// How to change it.
+    pub advice: String,
+    /// Whether the model lists the symptom under `expect`.
+    pub expected: bool,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.symptom, self.message)?;
+        if self.expected { f.write_str(", as the model expects") } else { write!(f, ". {}", self.advice) }
+    }
+}
+
+/// A key, and what to do with it. In the advice, `KEY` stands for the key.
+type Remedy = (String, &'static str);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Signs {
+    /// The point of the sweep of each trial that was examined.
+    points: Vec<usize>,
+    /// Each with its number in every such trial. In its message, `#` stands for that number, and `#%` for it as a share.
+    checks: Vec<(Finding, Vec<Option<f64>>)>,
+}
+
+/// The trials of a plan that are examined.
+fn examined(plan: &Plan) -> impl Iterator<Item = usize> + Clone + '_ {
+    (0..plan.trials).filter(|trial| (plan.first_trial + trial) % plan.repeats < EXAMINED)
+}
+
+impl Signs {
+    pub fn before_running(plan: &Plan) -> Self {
+        let points = examined(plan).map(|trial| (plan.first_trial + trial) / plan.repeats).collect();
+        let mut signs = Self { points, checks: Vec::new() };
+        for (index, population) in plan.populations.iter().enumerate() {
+            let (name, size) = (plan.population_name(index), plan.size_of(population.v));
+            // Past these, Euler's decay is off by a tenth, and a spike's time by half a time constant.
+            let longest = if population.method == Method::Euler { 0.2 } else { 0.5 };
+            for (variable, shares) in population.variables.iter().zip(&population.step_shares) {
+                let worst = |trial| {
+                    (0..if shares.varies_by_element() { size } else { 1 })
+                        .map(|k| shares.get(trial, k))
+                        .fold(0.0, f64::max)
+                };
+                let message = format!("a step is # times the time constant of `{name}.{}`", variable.name);
+                let values = examined(plan).map(|trial| Some(worst(trial)).filter(|share| *share > longest + 1e-6));
+                let remedy =
+                    ("dt".into(), "Lower KEY to a tenth of that time constant; `spikelet check --dt` shows what moves");
+                signs.add(plan, Symptom::CoarseStep, name, message, remedy, values);
+            }
+        }
+        signs
+    }
+
+    fn add(
+        &mut self,
+        plan: &Plan,
+        symptom: Symptom,
+        subject: &str,
+        message: String,
+        (key, advice): Remedy,
+        values: impl Iterator<Item = Option<f64>>,
+    ) {
+        let (advice, expected) = (advice.replace("KEY", &format!("`{key}`")), plan.expected.contains(&symptom));
+        let finding = Finding { symptom, subject: subject.into(), measured: 0.0, message, key, advice, expected };
+        self.checks.push((finding, values.collect()));
+    }
+
+    pub fn append(&mut self, later: Self) {
+        self.points.extend(later.points);
+        self.checks.iter_mut().zip(later.checks).for_each(|((_, values), (_, later))| values.extend(later));
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        let conclude = |(finding, values): &(Finding, Vec<Option<f64>>)| {
+            let trials = Vec::from_iter(self.points.iter().zip(values));
+            let mut points = trials.chunk_by(|a, b| a.0 == b.0);
+            let mut numbers = Vec::from_iter(values.iter().flatten().copied());
+            numbers.sort_by(f64::total_cmp);
+            let measured = *numbers.get(numbers.len() / 2)?;
+            let rounded = |x: f64| format!("{x:.2e}").parse().unwrap_or(x);
+            let message = finding.message.replace("#%", &format!("{}%", rounded(100.0 * measured)));
+            let message = message.replace('#', &rounded(measured).to_string());
+            let is_usual =
+                points.all(|point| 2 * point.iter().filter(|(_, value)| value.is_some()).count() > point.len());
+            is_usual.then(|| Finding { measured, message, ..finding.clone() })
+        };
+        self.checks.iter().filter_map(conclude).collect()
+    }
+}
+
+impl Simulation {
+    /// `totals` has each population's spikes, by trial and neuron.
+    pub(super) fn examine(&mut self, totals: &[Vec<u32>]) -> Result<Signs> {
+        let (plan, mut signs) = (self.plan.clone(), Signs::before_running(&self.plan));
+        for index in 0..plan.populations.len() {
+            let population = activity::Activity { plan: &plan, totals, index };
+            population.check_rates(&mut signs);
+            population.check_answers(&mut *self.engine, &mut signs)?;
+        }
+        self.check_weights(totals, &mut signs)?;
+        Ok(signs)
+    }
+}

@@ -1,0 +1,137 @@
+//! Describes a model as it was planned, without running it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::diagnosis::Signs;
+use super::{Backend, Finding, Options, backend};
+use crate::error::Result;
+use crate::model::{Method, Model};
+use crate::plan::{Plan, steps_in};
+
+/// What a run of a model would be.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Outline {
+    /// Its parts.
+    pub network: Network,
+    /// Each phase's name, its episodes and the steps in each.
+    pub phases: Vec<(String, u32, u32)>,
+    /// Counting those of every sweep point.
+    pub trials: usize,
+    /// Of each trial.
+    pub steps: u64,
+    /// Roughly what the networks take, in bytes.
+    pub memory: f64,
+    /// The bytes of the recordings, but for spikes.
+    pub recorded: f64,
+    /// What `auto` would take.
+    pub backend: Backend,
+    /// What looks wrong before any step.
+    pub diagnosis: Vec<Finding>,
+}
+
+/// The parts of a network, by name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Network {
+    /// The inputs.
+    pub inputs: BTreeMap<String, InputOutline>,
+    /// The populations.
+    pub populations: BTreeMap<String, PopulationOutline>,
+    /// The projections.
+    pub projections: BTreeMap<String, ProjectionOutline>,
+}
+
+/// An input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InputOutline {
+    /// Its channels.
+    pub size: usize,
+    /// Their height, width and channels: as given, or those of square images.
+    pub shape: Option<[u32; 3]>,
+    /// Whether it sends values, and not spikes.
+    pub analog: bool,
+}
+
+/// A population.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PopulationOutline {
+    /// Its neurons.
+    pub size: usize,
+    /// Their height, width and channels.
+    pub shape: Option<[u32; 3]>,
+    /// The name of their model.
+    pub model: String,
+    /// How they are integrated.
+    pub method: Method,
+    /// `v_th` in the first trial, if all its neurons have the same.
+    pub threshold: Option<f64>,
+}
+
+/// A projection.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProjectionOutline {
+    /// Its source.
+    pub from: String,
+    /// Its target.
+    pub to: String,
+    /// The weights of one trial.
+    pub weights: usize,
+    /// The shortest and the longest delay, in steps.
+    pub delays: [u32; 2],
+    /// The name of its rule.
+    pub rule: Option<String>,
+}
+
+impl Network {
+    pub(super) fn new(plan: &Plan) -> Self {
+        let inputs = plan.sources[..plan.inputs.len()].iter().map(|source| {
+            let side = source.size.isqrt();
+            let is_square = side * side == source.size && !source.stimulus.images.is_empty();
+            let shape = source.shape.or(is_square.then_some([side as u32, side as u32, 1]));
+            (source.name.clone(), InputOutline { size: source.size, shape, analog: source.analog })
+        });
+        let populations = plan.populations.iter().map(|population| {
+            let source = &plan.sources[population.source];
+            let (size, shape, model, method) = (source.size, source.shape, population.kind.clone(), population.method);
+            let uniform =
+                population.parameter("v_th").filter(|v_th| (0..size).all(|k| v_th.get(0, k) == v_th.get(0, 0)));
+            (
+                source.name.clone(),
+                PopulationOutline { size, shape, model, method, threshold: uniform.map(|v| v.get(0, 0)) },
+            )
+        });
+        let projections = plan.projections.iter().map(|projection| {
+            let outline = ProjectionOutline {
+                from: plan.sources[projection.source].name.clone(),
+                to: plan.population_name(projection.target).into(),
+                weights: projection.synapses(),
+                delays: [projection.delays[0], projection.delays[projection.delays.len() - 1]],
+                rule: projection.rule.as_ref().map(|rule| rule.name.clone()),
+            };
+            (projection.name.clone(), outline)
+        });
+        Self { inputs: inputs.collect(), populations: populations.collect(), projections: projections.collect() }
+    }
+}
+
+/// Checks a model and reads its data, as [`Simulation::new`](super::Simulation::new) does, but starts no engine.
+pub fn outline(model: &Model, options: &Options) -> Result<Outline> {
+    let plan = super::with_threads(options.threads, || super::plan(model, options))?;
+    let weights = plan.recorded_weights.iter().map(|&index| plan.trials * plan.projections[index].synapses());
+    Ok(Outline {
+        network: Network::new(&plan),
+        phases: plan.phases.iter().map(|phase| (phase.name.clone(), phase.episodes, phase.steps)).collect(),
+        trials: plan.trials,
+        steps: steps_in(&plan.phases),
+        memory: plan.memory(),
+        recorded: super::recorder::fixed_bytes(&plan) + 4.0 * weights.sum::<usize>() as f64,
+        backend: backend::foresee(&plan, options),
+        diagnosis: Signs::before_running(&plan).findings(),
+    })
+}

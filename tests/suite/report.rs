@@ -1,0 +1,57 @@
+//! The report's size, and the names that reach it. The Python tests open it in a browser.
+
+#![cfg(feature = "report")]
+
+use spikelet::{Engine, OutputFolder, Results};
+
+use crate::random_model::{Dice, random_model};
+use crate::support::{Project, parse, start};
+
+#[test]
+fn ten_million_spikes_make_a_small_page_that_says_it_is_thinned() {
+    let text = "dt = 1\nduration = 2002\nrecord.spikes = ['a']\npopulations.a = { size = 10000, params = { bias = 99, t_ref = 1 } }";
+    let (project, mut simulation) = (Project::new(text), start(&parse(text), Engine::Cpu));
+    let folder = OutputFolder::claim(project.path("out")).unwrap();
+    simulation.record_to(&folder).unwrap();
+    simulation.run().unwrap().save(&folder).unwrap();
+    let results = Results::load(folder.path()).unwrap();
+    let page = results.report().unwrap();
+    assert!(
+        results.summary.spikes["a"] > 10_000_000 && page.len() < 10_000_000 && page.contains("Thinned: one neuron in")
+    );
+}
+
+#[test]
+fn every_kind_of_recording_is_drawn() {
+    for seed in 0..60 {
+        let Ok(results) = start(&random_model(&mut Dice::new(seed), seed % 2 == 0), Engine::Cpu).run() else {
+            continue;
+        };
+        let page = results.report().unwrap();
+        for (ending, title) in [(".spikes", "Spikes of "), (".weights", "Final weights of "), (".v", "v of ")] {
+            let mut owners = results.names().filter_map(|name| name.strip_suffix(ending));
+            let is_empty = |owner: &str| results.summary.network.projections.get(owner).is_some_and(|p| p.weights == 0);
+            assert!(
+                owners.all(|owner| is_empty(owner) || page.contains(&format!("{title}{owner}"))),
+                "seed {seed}: {ending}"
+            );
+        }
+    }
+}
+
+#[test]
+fn no_name_can_be_a_path_or_markup() {
+    for name in ["../a", "/tmp/a", "a\\b", "..", "<b>", "=A1", "a b"] {
+        for text in [
+            format!("populations.'{name}'.size = 1"),
+            format!("populations.a.size = 1\nphases = [{{ name = '{name}' }}]"),
+            format!(
+                "populations.a = {{ size = 1, model = 'm', keep = ['{name}'] }}
+                models.m = {{ state = {{ v = 0, '{name}' = 0 }}, equations = [], threshold = 'v > 1' }}"
+            ),
+        ] {
+            let error = Project::new(&format!("dt = 1\nduration = 5\n{text}")).run(&[]).unwrap_err();
+            assert!(error.contains("name"), "{error}");
+        }
+    }
+}
