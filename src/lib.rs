@@ -24,6 +24,8 @@ pub mod cli;
 mod engine;
 mod equations;
 mod error;
+#[doc(hidden)]
+pub mod fuzzing;
 mod io;
 pub mod model;
 mod plan;

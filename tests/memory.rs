@@ -59,6 +59,22 @@ fn bytes_per_synapse(projection: &Projection, share: f64) -> f64 {
     (large - small) / (share * 4000.0 * 2000.0)
 }
 
+/// The live bytes after each tenth of ten million steps of one episode, with all kinds of recording on.
+fn long_run() -> [isize; 10] {
+    let model = small_network(1e7).record_spikes("out").record_counts("out").record_state("out.v");
+    let folder = tempfile::tempdir().unwrap();
+    let mut simulation = Simulation::new(&model, &Engine::Cpu.into()).unwrap();
+    simulation.record_to(&OutputFolder::claim(folder.path()).unwrap()).unwrap();
+    [(); 10].map(|()| simulation.advance(1_000_000).map(|()| LIVE_BYTES.load(Relaxed)).unwrap())
+}
+
+fn small_network(duration: f64) -> Model {
+    Model::new(1.0, duration)
+        .input("x", Input::poisson(8, 100.0))
+        .population("out", Population::new("lif", 4))
+        .projection("p", Projection::new("x", "out", 0.3).delay(3.0).plasticity(Plasticity::stdp()))
+}
+
 /// One test, since those of a process share the count.
 #[test]
 fn memory_follows_the_synapses_and_grows_neither_with_steps_nor_with_networks() {
@@ -70,10 +86,19 @@ fn memory_follows_the_synapses_and_grows_neither_with_steps_nor_with_networks() 
     let [_, half, _, whole] = run_in_quarters(Engine::Cpu, 400);
     assert!(whole - half < 20 << 20, "from {half} to {whole} bytes, while 200 MB were recorded");
 
+    let tenths = long_run();
+    println!("bytes after each million steps: {tenths:?}");
+    assert!(tenths[9] - tenths[4] < 1 << 20, "{tenths:?}");
+
     let gpu = (!spikelet::adapters().is_empty()).then_some(Engine::Gpu);
     for engine in [Engine::Reference, Engine::Cpu].into_iter().chain(gpu) {
         let after_one_more = || (run_in_quarters(engine, 1)[3], LIVE_BYTES.load(Relaxed));
         let [_, (alive, freed), .., (_, last)] = [(); 8].map(|()| after_one_more());
         assert!(last - freed < (alive - freed) / 4, "{engine}: {alive} bytes with a network, {freed} and then {last}");
+
+        let once = || Simulation::new(&small_network(5.0), &engine.into()).unwrap().run().map(drop).unwrap();
+        let [_, early, .., late] = [(); 10].map(|()| (0..100).map(|_| once()).map(|()| LIVE_BYTES.load(Relaxed)).min());
+        println!("{engine}: {early:?} bytes after 200 simulations and {late:?} after 1,000");
+        assert!(late.unwrap() - early.unwrap() < 1 << 14, "{engine}: from {early:?} to {late:?} bytes");
     }
 }

@@ -18,7 +18,7 @@ from .errors import (
 from .model import Model, Part
 from .results import Results
 from .settings import alpha, conductance, exponential, lognormal, normal, rule, stdp, uniform
-from .simulation import Position, Simulation, check, run
+from .simulation import Position, Simulation, check, resume, run
 
 # Without a desktop, Mesa's device selection prints errors that mean nothing here.
 if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
@@ -47,6 +47,7 @@ __all__ = [
     "exponential",
     "lognormal",
     "normal",
+    "resume",
     "rule",
     "run",
     "stdp",

@@ -65,7 +65,7 @@ def _run_part(text: str, files: dict[str, bytes], engine: Engine, trials: tuple[
     model = _core.Model.parse(text, "", [])
     model.attach(files)
     settings = {"engine": engine, "threads": 1, "adapter": _own_adapter(engine), "schedule": None, "out": None}
-    simulation = _core.Simulation(model, settings | {"trials": trials})
+    simulation = _core.Simulation(model, settings | {"trials": trials, "resume": None})
     simulation.advance(simulation.remaining_steps())
     return simulation.finish()
 

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -52,12 +53,13 @@ class Simulation:
         engine: Engine = "auto",
         set: Mapping[str, Any] | None = None,
         out: FilePath | None = None,
+        resume: FilePath | None = None,
         threads: int | None = None,
         adapter: str | None = None,
         schedule: str | None = None,
     ) -> None:
         settings = {"engine": engine, "threads": threads, "adapter": adapter, "schedule": schedule, "out": out}
-        self._core = _core.Simulation(to_core(model, set or {}), settings | {"trials": None})
+        self._core = _core.Simulation(to_core(model, set or {}), settings | {"trials": None, "resume": resume})
 
     @property
     def trials(self) -> int:
@@ -123,6 +125,10 @@ class Simulation:
         """The source and target of each weight, and its delay in steps."""
         return self._core.synapses(projection)
 
+    def checkpoint(self) -> None:
+        """Saves the run in its `out` folder, as it does by itself every five minutes and on Ctrl-C."""
+        self._core.checkpoint()
+
     def snapshot(self) -> _core.Snapshot:
         """Copies the state, the weights, the spikes in flight and the recordings so far."""
         return self._core.snapshot()
@@ -152,7 +158,20 @@ def run(
     recordings go there as the run goes, and take no memory.
     """
     simulation = Simulation(model, engine=engine, set=set, out=out, threads=threads, adapter=adapter, schedule=schedule)
-    return simulation.run(progress)
+    return _run_once(simulation, progress)
+
+
+def resume(folder: FilePath, model: Model | None = None, *, progress: Progress = None, **settings: Any) -> Results:
+    """Goes on with the run that stopped in a folder. Give the `model` if it holds arrays, which the folder lacks."""
+    return _run_once(Simulation(model or Path(folder, "model.toml"), resume=folder, **settings), progress)
+
+
+def _run_once(simulation: Simulation, progress: Progress) -> Results:
+    try:
+        return simulation.run(progress)
+    finally:
+        # A traceback would keep it, and with it the lock on its folder.
+        del simulation._core
 
 
 def check(model: Model | FilePath, *, set: Mapping[str, Any] | None = None) -> dict[str, Any]:

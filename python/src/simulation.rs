@@ -25,7 +25,6 @@ pub struct Simulation {
     /// `None` once it has become its results.
     inner: Mutex<Option<spikelet::Simulation>>,
     folder: Option<OutputFolder>,
-    source: Option<String>,
     process: u32,
     #[pyo3(get)]
     steps: u64,
@@ -102,6 +101,7 @@ struct Settings {
     schedule: Option<String>,
     trials: Option<(usize, usize)>,
     out: Option<PathBuf>,
+    resume: Option<PathBuf>,
 }
 
 impl Settings {
@@ -110,12 +110,17 @@ impl Settings {
         (options.threads, options.adapter) = (self.threads, self.adapter);
         options.schedule = self.schedule.map(|name| name.parse()).transpose()?;
         options.trials = self.trials.map(|(first, end)| first..end);
-        let mut simulation = spikelet::Simulation::new(model, &options)?;
-        let folder = self.out.map(OutputFolder::claim).transpose()?;
-        folder.iter().try_for_each(|folder| simulation.record_to(folder))?;
+        let (simulation, folder) = if let Some(folder) = self.resume.map(OutputFolder::reopen).transpose()? {
+            (spikelet::Simulation::resume(model, &options, &folder)?, Some(folder))
+        } else {
+            let mut simulation = spikelet::Simulation::new(model, &options)?.with_source(model);
+            let folder = self.out.map(OutputFolder::claim).transpose()?;
+            folder.iter().try_for_each(|folder| simulation.record_to(folder))?;
+            (simulation, folder)
+        };
         let (trials, backend) = (simulation.trials(), simulation.backend().to_string());
-        let (source, process, steps) = (model.source(), std::process::id(), simulation.remaining_steps());
-        Ok(Simulation { inner: Some(simulation).into(), folder, source, process, steps, trials, backend })
+        let (process, steps) = (std::process::id(), simulation.steps());
+        Ok(Simulation { inner: Some(simulation).into(), folder, process, steps, trials, backend })
     }
 }
 
@@ -149,13 +154,20 @@ impl Simulation {
             });
             attended.map_or_else(ControlFlow::Break, ControlFlow::Continue)
         };
-        self.with(py, |simulation| simulation.advance_with(steps, attend))?.break_value().map_or(Ok(()), Err)
+        let stop = self.with(py, |simulation| simulation.advance_with(steps, attend))?.break_value();
+        if stop.is_some() && self.folder.is_some() {
+            self.checkpoint(py)?;
+        }
+        stop.map_or(Ok(()), Err)
+    }
+
+    fn checkpoint(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, spikelet::Simulation::checkpoint)
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<Results> {
         py.detach(|| {
-            let mut results = self.lock()?.take().ok_or_else(finished)?.run().map_err(raise)?;
-            results.model.clone_from(&self.source);
+            let results = self.lock()?.take().ok_or_else(finished)?.run().map_err(raise)?;
             self.folder.iter().try_for_each(|folder| results.save(folder)).map_err(raise)?;
             Ok(Results(results))
         })

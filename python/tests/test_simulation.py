@@ -101,6 +101,17 @@ def test_a_long_step_sees_signals_with_no_progress_callback():
     assert simulation.remaining_steps > 0
 
 
+def test_ctrl_c_leaves_a_checkpoint_that_resumes(model, tmp_path):
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    model.table["episodes"], model.table["record"] = 20_000, {"counts": ["out"]}
+    with pytest.raises(KeyboardInterrupt) as traceback_keeper:
+        sk.run(model, out=tmp_path, progress=interrupt)
+    assert traceback_keeper and (tmp_path / "checkpoint.bin").exists()
+    np.testing.assert_array_equal(sk.resume(tmp_path, model)["out.counts"], sk.run(model)["out.counts"])
+
+
 def test_the_bar_shows_when_asked(model, capsys):
     sk.run(model, progress=True)
     assert "100%" in capsys.readouterr().err

@@ -5,8 +5,9 @@ use std::io::{Write, stdout};
 use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount};
 
+use super::Job;
 use super::progress::Bar;
-use super::{Job, show_diagnosis};
+use super::run::show_diagnosis;
 use crate::{Engine, Outline};
 
 pub fn check(job: &Job, refines: bool) -> Result<()> {

@@ -37,6 +37,7 @@ pub fn init(name: &str, folder: Option<PathBuf>) -> Result<()> {
             write(&name, file.contents())?;
         }
     }
+    folder.release()?;
     let model = Path::join(folder.path(), "model.toml");
     Ok(writeln!(stdout(), "Now edit {0}, or run it:\n  spikelet run {0} --report", model.display())?)
 }

@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod init;
 mod progress;
+mod run;
 
 use std::ffi::OsString;
 use std::io::{Write, stdout};
@@ -14,7 +15,8 @@ use clap::{Args, Parser};
 
 use self::bench::Bench;
 use self::progress::Bar;
-use crate::{Engine, Finding, FixedPointSummary, Model, Options, OutputFolder, Results, Schedule, Simulation};
+use self::run::Running;
+use crate::{Engine, Model, Options, Results, Schedule};
 
 /// A command line.
 pub struct Invocation {
@@ -40,15 +42,23 @@ enum Command {
     Run {
         #[command(flatten)]
         job: Job,
-        /// auto, gpu, cpu or reference
-        #[arg(long, default_value = "auto")]
-        engine: Engine,
+        #[command(flatten)]
+        running: Running,
         /// An empty or new folder for the results [default: a new one under runs/]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
-        /// Write report.html there too
-        #[arg(long)]
-        report: bool,
+        /// Remove what an earlier run wrote to that folder
+        #[arg(long, requires = "out")]
+        overwrite: bool,
+    },
+    /// Go on with a run that stopped, on any engine
+    Resume {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        #[command(flatten)]
+        running: Running,
+        #[command(flatten)]
+        machine: Machine,
     },
     /// Check a model without running it, and show its network, its memory and the engine that auto would take
     Check {
@@ -97,6 +107,12 @@ struct Settings {
     /// Replace a key of the file, as in populations.out.size=1600
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+#[derive(Args)]
+struct Machine {
     /// Threads of the cpu engine [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
@@ -108,20 +124,25 @@ struct Settings {
     schedule: Option<Schedule>,
 }
 
+impl Machine {
+    fn options(&self, engine: Engine) -> Options {
+        Options { threads: self.threads, adapter: self.adapter.clone(), schedule: self.schedule, ..engine.into() }
+    }
+}
+
 impl Settings {
     fn load(&self, model: &Path, engine: Engine) -> Result<(Model, Options)> {
-        let mut options = Options::from(engine);
-        (options.threads, options.adapter, options.schedule) = (self.threads, self.adapter.clone(), self.schedule);
-        Ok((Model::load_with(model, &self.set)?, options))
+        Ok((Model::load_with(model, &self.set)?, self.machine.options(engine)))
     }
 }
 
 impl Command {
     fn execute(self, invocation: &Invocation) -> Result<()> {
         match self {
-            Self::Run { job, engine, out, report } => run(&job, engine, out, report),
+            Self::Run { job, running, out, overwrite } => run::run(&job, &running, out, overwrite),
+            Self::Resume { folder, running, machine } => run::resume(&folder, &running, &machine),
             Self::Check { job, dt } => check::check(&job, dt),
-            Self::Report { folder } => write_report(&Results::load(&folder)?, &folder),
+            Self::Report { folder } => run::write_report(&Results::load(&folder)?, &folder),
             Self::Init { name, folder } => name.map_or_else(init::list, |name| init::init(&name, folder)),
             Self::Schema => Ok(stdout().write_all(crate::model::json_schema().as_bytes())?),
             Self::Verify { job } => verify(&job),
@@ -129,68 +150,6 @@ impl Command {
             Self::Devices => devices(),
         }
     }
-}
-
-fn run(job: &Job, engine: Engine, out: Option<PathBuf>, report: bool) -> Result<()> {
-    let (model, options) = job.settings.load(&job.model, engine)?;
-    let mut simulation = Simulation::new(&model, &options)?;
-    let name = job.model.file_stem().unwrap_or_default().to_string_lossy();
-    let folder = out.map_or_else(|| OutputFolder::numbered("runs", &name), OutputFolder::claim)?;
-    simulation.record_to(&folder)?;
-    let mut out = stdout();
-    writeln!(out, "engine    {}", simulation.backend())?;
-    if simulation.backend().bits_may_differ {
-        eprintln!("warning: this device fails the self-test, so its bits may differ from those of other engines");
-    }
-    let mut results = Bar::during(|bar| simulation.run_with(|progress| bar.show(progress)))?;
-    results.model = model.source();
-    results.save(&folder)?;
-
-    let summary = &results.summary;
-    for (population, rate) in &summary.rates_hz {
-        writeln!(out, "rate      {population}: {rate:.2} Hz")?;
-    }
-    summary.fixed_point.iter().try_for_each(|report| show_fixed_point(report, &mut out))?;
-    for (phase, accuracy) in summary.phases.iter().filter_map(|phase| Some((&phase.name, phase.accuracy?))) {
-        writeln!(out, "accuracy  {phase}: {:.2}%", 100.0 * accuracy)?;
-    }
-    writeln!(out, "time      {:.3} s to build, {:.3} s to run", summary.build_seconds, summary.loop_seconds)?;
-    writeln!(out, "digest    {}", summary.digest)?;
-    show_diagnosis(&summary.diagnosis, 9, &mut out)?;
-    writeln!(out, "results   {}", folder.path().display())?;
-    if report { write_report(&results, folder.path()) } else { Ok(()) }
-}
-
-fn write_report(results: &Results, folder: &Path) -> Result<()> {
-    let path = folder.join("report.html");
-    results.save_report(&path)?;
-    Ok(writeln!(stdout(), "report    {}", path.display())?)
-}
-
-/// `width` is that of the first column.
-fn show_diagnosis(findings: &[Finding], width: usize, out: &mut impl Write) -> std::io::Result<()> {
-    findings
-        .iter()
-        .try_for_each(|finding| writeln!(out, "{:width$} {finding}", if finding.expected { "note" } else { "warning" }))
-}
-
-fn show_fixed_point(report: &FixedPointSummary, out: &mut impl Write) -> std::io::Result<()> {
-    let mut line = |text: String| writeln!(out, "{:9} {text}", report.format);
-    for (population, overflows) in &report.overflows {
-        let shift = report.rate_shift_hz.get(population).map(|shift| format!("{shift:+.2} Hz against f32, "));
-        line(format!("{population}: {}{overflows} overflows", shift.unwrap_or_default()))?;
-    }
-    for (name, time) in &report.time_constants {
-        let effect = time.effective.map_or("no decay at all".into(), |tau| format!("{tau:.2} ms"));
-        line(format!("{name}: {} ms acts as {effect}", time.asked))?;
-    }
-    for (name, weights) in report.weights.iter().filter(|(_, weights)| weights.zero + weights.at_limit > 0) {
-        line(format!(
-            "{name}: of {} weights, {} are 0 and {} at the limit",
-            weights.total, weights.zero, weights.at_limit
-        ))?;
-    }
-    report.not_compared.iter().try_for_each(|reason| line(format!("not compared with f32: {reason}")))
 }
 
 fn verify(job: &Job) -> Result<()> {

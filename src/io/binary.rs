@@ -15,7 +15,6 @@ pub fn read_array(path: &Path, bytes: &[u8]) -> crate::Result<Option<Array>> {
     let parsed = match bytes {
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => read_npy(bytes),
         [0, 0, kind, axes, rest @ ..] => read_idx(*kind, usize::from(*axes), rest),
-        [b'P', b'K', 3, 4, ..] => Err("this is an NPZ archive or a workbook; save one array as NPY or CSV".into()),
         _ => return Ok(None),
     };
     let mut array = parsed.map_err(|message| Error::data(path.display(), message))?;
@@ -48,7 +47,7 @@ fn read_idx(kind: u8, axes: usize, rest: &[u8]) -> Parsed {
     Ok(Array::from_bytes(&shape, data.to_vec()))
 }
 
-fn read_npy(bytes: &[u8]) -> Parsed {
+pub fn read_npy(bytes: &[u8]) -> Parsed {
     let mut data = bytes;
     decode_npy(NpyHeader::from_reader(&mut data).map_err(unreadable)?, data)
 }
@@ -84,6 +83,12 @@ fn unreadable(cause: std::io::Error) -> String {
 }
 
 fn decode_npy(header: NpyHeader, data: &[u8]) -> Parsed {
+    if let DType::Record(fields) = header.dtype() {
+        let names = Vec::from_iter(fields.iter().map(|field| &*field.name)).join("`, `");
+        return Err(format!(
+            "it holds `{names}`, where one array is needed; from an archive, choose one as `.npz#NAME`"
+        ));
+    }
     let unsupported =
         format!("the type {} is not a plain number; convert it with astype(float)", header.dtype().descr());
     let DType::Plain(kind) = header.dtype() else { return Err(unsupported) };
@@ -101,6 +106,7 @@ fn decode_npy(header: NpyHeader, data: &[u8]) -> Parsed {
     }
     let numbers: Vec<f64> = match (kind.type_char(), item_bytes) {
         (TypeChar::Uint, 1) => return Ok(Array::from_bytes(&shape, in_row_order(data.to_vec(), &shape, order))),
+        (TypeChar::Float, 2) => floats!(npyz::half::f16, f64::from),
         (TypeChar::Float, 4) => floats!(f32, f64::from),
         (TypeChar::Float, 8) => floats!(f64, f64::from),
         (TypeChar::Bool, 1) => floats!(bool, f64::from),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::binary::{self, Records};
@@ -11,28 +12,59 @@ use crate::model::{Array, Origin};
 
 pub type Names<'a> = &'a [&'static str];
 
+/// The columns to look for.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted<'a> {
+    pub required: Names<'a>,
+    pub optional: Names<'a>,
+    /// The column that another heading stands for.
+    pub alias: Option<fn(&str) -> Option<&'static str>>,
+    /// What the user says the headings are.
+    pub headings: Option<&'a [String]>,
+    /// A column that may hold names in place of numbers, and whether it must.
+    pub named: Option<(&'static str, bool)>,
+    /// What to do about a file with no header.
+    pub help: &'a str,
+}
+
+#[derive(Default)]
 pub struct Columns {
     pub names: Vec<&'static str>,
+    /// As the file has them.
+    pub headings: Vec<String>,
     pub numbers: Vec<Vec<f64>>,
+    /// Those of a column of names, whose numbers are then their places here.
+    pub labels: Option<IndexSet<String>>,
     pub origin: Origin,
 }
 
 impl Columns {
     /// Reads a file that names its columns.
-    pub fn read(path: &Path, bytes: &[u8], required: Names, optional: Names) -> Result<Self> {
+    pub fn read(path: &Path, bytes: &[u8], wanted: Wanted) -> Result<Self> {
         let fault = |message| Error::data(path.display(), message);
         let Some(records) = Records::new(bytes) else {
-            if binary::read_array(path, bytes)?.is_some() {
-                let names = required.join("` and `");
-                return Err(fault(format!("its columns have no names; save records with the fields `{names}`")));
-            }
-            return table::read_columns(path, &decode(bytes), required, optional);
+            return match (binary::read_array(path, bytes)?, wanted.headings) {
+                (None, _) => table::read_columns(path, &decode(bytes), wanted),
+                (Some(array), Some(headings)) if array.shape.len() == 2 && array.shape[1] == headings.len() => {
+                    let (columns, places) = wanted.choose(headings).map_err(fault)?;
+                    Ok(Self {
+                        numbers: places.into_iter().map(|place| column(&array, place)).collect(),
+                        origin: array.origin,
+                        ..columns
+                    })
+                }
+                (Some(array), _) => Err(fault(format!(
+                    "its columns have no names, and its shape is {:?}; {}",
+                    array.shape, wanted.help
+                ))),
+            };
         };
-        let headings = Vec::from_iter(records.fields.iter().map(|field| &*field.name));
-        let (names, places) = choose(&headings, required, optional).map_err(fault)?;
-        let columns = places.par_iter().map(|place| Ok(records.column(*place)?.into_floats()));
-        let numbers = columns.collect::<std::result::Result<_, String>>().map_err(fault)?;
-        Ok(Self { names, numbers, origin: Origin { file: Some(path.into()), ..Origin::default() } })
+        let own = Vec::from_iter(records.fields.iter().map(|field| field.name.clone()));
+        let (columns, places) =
+            wanted.choose(wanted.headings.filter(|given| given.len() == own.len()).unwrap_or(&own)).map_err(fault)?;
+        let numbers = places.par_iter().map(|place| Ok(records.column(*place)?.into_floats()));
+        let numbers = numbers.collect::<std::result::Result<_, String>>().map_err(fault)?;
+        Ok(Self { numbers, origin: Origin { file: Some(path.into()), ..Origin::default() }, ..columns })
     }
 
     /// The same, or a matrix whose columns come in the order of the names, as `layout` tells the user.
@@ -44,7 +76,11 @@ impl Columns {
     ) -> Result<Self> {
         let names = [required, optional].concat();
         match if Records::new(bytes).is_some() { None } else { binary::read_array(path, bytes)? } {
-            None => Self::read(path, bytes, required, optional),
+            None => Self::read(
+                path,
+                bytes,
+                Wanted { required, optional, help: "start the file with such a line", ..Wanted::default() },
+            ),
             Some(array) if matches!(array.shape[..], [_, width] if (required.len()..=names.len()).contains(&width)) => {
                 Ok(Self::from_array(&array, &names))
             }
@@ -54,13 +90,13 @@ impl Columns {
 
     /// The columns of a matrix, which has no header, in the order of `names`.
     pub fn from_array(array: &Array, names: Names) -> Self {
-        let (rows, columns) = (array.shape[0], array.shape[1]);
-        let column = |column| (0..rows).map(|row| array.get(row * columns + column)).collect();
-        Self {
-            names: names[..columns].into(),
-            numbers: (0..columns).map(column).collect(),
-            origin: array.origin.clone(),
-        }
+        let (names, numbers) =
+            (names[..array.shape[1]].into(), (0..array.shape[1]).map(|place| column(array, place)).collect());
+        Self { names, numbers, origin: array.origin.clone(), ..Self::default() }
+    }
+
+    pub fn heading(&self, name: &str) -> &str {
+        self.names.iter().zip(&self.headings).find(|(known, _)| **known == name).map_or("", |(_, heading)| heading)
     }
 
     pub fn take(&mut self, name: &str) -> Option<Vec<f64>> {
@@ -78,28 +114,59 @@ impl Columns {
     }
 }
 
-/// The names that are among the headings, and their places.
-pub fn choose(
-    headings: &[&str],
-    required: Names,
-    optional: Names,
-) -> std::result::Result<(Vec<&'static str>, Vec<usize>), String> {
-    let place = |name: &str| headings.iter().position(|heading| heading.eq_ignore_ascii_case(name));
-    if required.iter().any(|name| place(name).is_none()) {
-        return Err(format!("it needs the columns `{}`, but has `{}`", required.join("`, `"), headings.join("`, `")));
+fn column(array: &Array, place: usize) -> Vec<f64> {
+    (0..array.shape[0]).map(|row| array.get(row * array.shape[1] + place)).collect()
+}
+
+impl Wanted<'_> {
+    /// The places of the headings that stand for a name. One that is the name itself goes before those that are like it.
+    fn places(&self, headings: &[impl AsRef<str>], name: &str) -> Vec<usize> {
+        let matching =
+            |test: &dyn Fn(&str) -> bool| Vec::from_iter((0..headings.len()).filter(|&at| test(headings[at].as_ref())));
+        let exact = matching(&|heading| heading.eq_ignore_ascii_case(name));
+        if exact.is_empty() {
+            matching(&|heading| self.alias.and_then(|alias| alias(heading)) == Some(name))
+        } else {
+            exact
+        }
     }
-    let (names, places): (Vec<_>, Vec<_>) =
-        required.iter().chain(optional).filter_map(|name| Some((*name, place(name)?))).unzip();
-    let absent: Vec<&str> = optional.iter().copied().filter(|name| !names.contains(name)).collect();
-    for (index, heading) in headings.iter().enumerate().filter(|(index, _)| !places.contains(index)) {
-        if names.iter().any(|name| heading.eq_ignore_ascii_case(name)) {
-            return Err(format!("there are two columns {heading:?}; remove one"));
+
+    pub fn are_among(&self, headings: &[impl AsRef<str>]) -> bool {
+        self.required.iter().all(|name| !self.places(headings, name).is_empty())
+    }
+
+    /// The columns that are among the headings, still empty, and their places.
+    pub fn choose(&self, headings: &[impl AsRef<str>]) -> std::result::Result<(Columns, Vec<usize>), String> {
+        let all = Vec::from_iter(headings.iter().map(AsRef::as_ref));
+        if !self.are_among(&all) {
+            return Err(format!(
+                "it needs the columns `{}`, but has `{}`",
+                self.required.join("`, `"),
+                all.join("`, `")
+            ));
+        }
+        let (mut columns, mut places, mut absent) = (Columns::default(), Vec::new(), Vec::new());
+        for &name in self.required.iter().chain(self.optional) {
+            match self.places(&all, name)[..] {
+                [] => absent.push(name),
+                [place] => {
+                    columns.names.push(name);
+                    columns.headings.push(all[place].into());
+                    places.push(place);
+                }
+                [_, second, ..] => return Err(format!("there are two columns {:?}; remove one", all[second])),
+            }
         }
         // It might be an absent column under another name, and ignoring it would change the result.
-        if !(absent.is_empty() || index == 0 && table::is_index(heading)) {
-            let absent = absent.join("` or `");
-            return Err(format!("is the column {heading:?} the `{absent}`? If so, call it that; if not, remove it"));
+        let is_stranger =
+            |at: &usize| !places.contains(at) && all[*at] != "-" && !(*at == 0 && table::is_index(all[0]));
+        match (0..all.len()).find(is_stranger).filter(|_| !absent.is_empty()) {
+            Some(at) => Err(format!(
+                "is the column {:?} the `{}`? If so, call it that; if not, remove it",
+                all[at],
+                absent.join("` or `")
+            )),
+            None => Ok((columns, places)),
         }
     }
-    Ok((names, places))
 }

@@ -7,10 +7,12 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::columns::Columns;
-use super::{binary, decode, events, table};
+use super::{archive, binary, decode, events, spike_table, table};
 use crate::error::{Error, Result};
-use crate::model::{Array, Data, EdgeList, Model, Spike, SpikeTable};
+use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable};
 use crate::plan::{Camera, Loader, gigabytes};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -21,11 +23,12 @@ pub struct Files<'a> {
     model: &'a Model,
     largest: u64,
     arrays: RefCell<HashMap<PathBuf, Arc<Array>>>,
+    hashes: RefCell<Vec<(PathBuf, u64)>>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(model: &'a Model, free_memory: u64) -> Self {
-        Self { model, largest: free_memory / GROWTH, arrays: RefCell::default() }
+        Self { model, largest: free_memory / GROWTH, arrays: RefCell::default(), hashes: RefCell::default() }
     }
 
     fn resolve(&self, path: &Path) -> PathBuf {
@@ -62,6 +65,12 @@ impl<'a> Files<'a> {
     }
 
     fn read_raw(&self, key: &str, path: &Path) -> Result<Cow<'a, [u8]>> {
+        let bytes = self.fetch(key, path)?;
+        self.hashes.borrow_mut().push((path.to_string_lossy().as_ref().into(), xxh3_64(&bytes)));
+        Ok(bytes)
+    }
+
+    fn fetch(&self, key: &str, path: &Path) -> Result<Cow<'a, [u8]>> {
         if let Some(attachment) = self.model.attachments.get(path) {
             return Ok(attachment.bytes().into());
         }
@@ -75,9 +84,15 @@ impl<'a> Files<'a> {
         })
     }
 
-    /// The file's bytes, unzipped.
+    /// The file's bytes, unzipped. `data.npz#name` is one array of an archive.
     fn read(&self, key: &str, path: &Path) -> Result<Cow<'a, [u8]>> {
-        let mut bytes = self.read_raw(key, path)?;
+        let (file, member) = path.to_str().and_then(|path| path.rsplit_once(".npz#")).unzip();
+        let mut bytes = self.read_raw(key, &file.map_or(path.into(), |file| PathBuf::from(format!("{file}.npz"))))?;
+        if member.is_some() || archive::is_archive(&bytes) {
+            let unpacked = archive::unpack(&bytes, member, self.largest)
+                .map_err(|message| Error::data(path.display(), message))?;
+            bytes = unpacked.into();
+        }
         if bytes.starts_with(&GZIP_MAGIC) {
             let damaged = |cause| Error::data(path.display(), format!("cannot unzip it ({cause}); get the file again"));
             bytes = self.read_all(flate2::bufread::MultiGzDecoder::new(&bytes[..])).map_err(damaged)?.into();
@@ -107,23 +122,25 @@ impl Loader for Files<'_> {
             return Ok(array.clone());
         }
         let bytes = self.read(key, &path)?;
-        let array =
-            binary::read_array(&path, &bytes)?.map_or_else(|| table::read_matrix(&path, &decode(&bytes)), Ok)?;
+        let array = match archive::sparse_edges(&path, &bytes)? {
+            Some(edges) => archive::dense(&path, &edges, self.largest)?,
+            None => {
+                binary::read_array(&path, &bytes)?.map_or_else(|| table::read_matrix(&path, &decode(&bytes)), Ok)?
+            }
+        };
         Ok(self.arrays.borrow_mut().entry(path).or_insert(array.into()).clone())
     }
 
-    fn spikes(&self, key: &str, data: &Data<SpikeTable>) -> Result<Arc<SpikeTable>> {
-        self.load(key, data, |path, bytes| {
-            let mut columns = Columns::read(path, bytes, &["time", "neuron"], &["sample"])?;
-            let samples = columns.take_whole("sample")?.into_iter().chain(std::iter::repeat(0));
-            let rows = columns.take_whole("neuron")?.into_iter().zip(columns.take("time").unwrap_or_default());
-            let spikes = rows.zip(samples).map(|((neuron, time), sample)| Spike { sample, time, neuron }).collect();
-            Ok(SpikeTable { spikes, samples: 0, origin: columns.origin })
-        })
+    fn spikes(&self, key: &str, data: &Data<SpikeTable>, input: &Input) -> Result<Arc<SpikeTable>> {
+        self.load(key, data, |path, bytes| spike_table::read(key, path, bytes, input))
+    }
+
+    fn files(&self) -> Vec<(PathBuf, u64)> {
+        self.hashes.take()
     }
 
     fn events(&self, key: &str, data: &Data<SpikeTable>, camera: Camera) -> Result<Arc<SpikeTable>> {
-        let Data::File(path) = data else { return self.spikes(key, data) };
+        let Data::File(path) = data else { return self.spikes(key, data, &Input::default()) };
         let (path, mut table, mut size) = (self.resolve(path), SpikeTable::default(), 0);
         for file in self.recordings(&path)?.unwrap_or_else(|| vec![path.clone()]) {
             let bytes = self.read_raw(key, &file)?;
@@ -142,11 +159,14 @@ impl Loader for Files<'_> {
     fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>> {
         const NAMES: [&str; 4] = ["pre", "post", "weight", "delay"];
         self.load(key, data, |path, bytes| {
+            if let Some(edges) = archive::sparse_edges(path, bytes)? {
+                return Ok(edges);
+            }
             let rows = "a row for each synapse: pre, post, and optionally weight and delay";
             let mut columns = Columns::read_in_order(path, bytes, (&NAMES[..2], &NAMES[2..]), rows)?;
             let edges = columns.take_whole("pre")?.into_iter().zip(columns.take_whole("post")?).map(Into::into);
             let (weights, delays) = (columns.take("weight"), columns.take("delay"));
-            Ok(EdgeList { edges: edges.collect(), weights, delays, origin: columns.origin })
+            Ok(EdgeList { edges: edges.collect(), weights, delays, matrix: None, origin: columns.origin })
         })
     }
 }

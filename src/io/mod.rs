@@ -1,5 +1,6 @@
 //! Users' files in, arrays and summaries out.
 
+mod archive;
 mod binary;
 mod columns;
 mod events;
@@ -7,12 +8,13 @@ mod files;
 mod model_file;
 mod output;
 mod sink;
+mod spike_table;
 mod table;
 pub mod words;
 
 pub use files::Files;
 pub use model_file::locate;
-pub use output::{OutputFolder, npy_header, write_npy};
+pub use output::{CHECKPOINT, MODEL, OutputFolder, SUMMARY, npy_header, write_npy};
 pub use sink::Sink;
 
 /// Text as editors and spreadsheets save it, with or without a byte-order mark.

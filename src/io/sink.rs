@@ -23,9 +23,10 @@ pub struct Disk {
 }
 
 impl Sink {
+    /// A file that is there already keeps what it holds, for a run that is resumed.
     pub fn file(folder: &OutputFolder, name: &str, header: &[u8]) -> Result<Self> {
         let path = folder.path().join(name);
-        let opened = File::options().read(true).write(true).create_new(true).open(&path);
+        let opened = File::options().read(true).write(true).create(true).truncate(false).open(&path);
         let mut file = BufWriter::with_capacity(1 << 16, opened.map_err(Error::io(&path))?);
         file.write_all(header).map_err(Error::io(&path))?;
         Ok(Self::Disk(Disk { path, file, header: header.len() as u64, cursor: 0 }))
@@ -40,6 +41,12 @@ impl Sink {
             }
             Self::Disk(disk) => disk.access(at, words.len(), |file| file.write_all(bytemuck::cast_slice(words))),
         }
+    }
+
+    /// Hands what is buffered to the system. Returns the bytes in its file, if it has one.
+    pub fn flush(&mut self) -> Result<u64> {
+        let Self::Disk(Disk { path, file, .. }) = self else { return Ok(0) };
+        file.flush().and_then(|()| file.get_ref().metadata()).map(|file| file.len()).map_err(Error::io(&*path))
     }
 
     pub fn read(&mut self, at: usize, words: &mut [u32]) -> Result<()> {

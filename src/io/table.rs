@@ -4,7 +4,7 @@ use std::path::Path;
 
 use csv::StringRecord;
 
-use super::columns::{self, Columns};
+use super::columns::{Columns, Wanted};
 use crate::error::{Error, Result};
 use crate::model::{Array, Origin};
 
@@ -148,31 +148,51 @@ pub fn read_matrix(path: &Path, text: &str) -> Result<Array> {
     Ok(array)
 }
 
-/// Finds the header that has all the `required` names, and reads the rows below it.
-pub fn read_columns(path: &Path, text: &str, required: &[&'static str], optional: &[&'static str]) -> Result<Columns> {
+/// Finds the header that has all the required names, and reads the rows below it.
+pub fn read_columns(path: &Path, text: &str, wanted: Wanted) -> Result<Columns> {
     let sheet = Sheet::new(path, text)?;
-    let column = |row: &Row, name: &str| row.cells.iter().position(|cell| cell.eq_ignore_ascii_case(name));
-    let Some(start) = sheet.rows.iter().position(|row| required.iter().all(|name| column(row, name).is_some())) else {
-        let names = required.join("` and `");
-        let message = format!("no header names the columns `{names}`; start the file with such a line");
-        return Err(Error::data(path.display(), message));
-    };
-    let (header, rows) = (&sheet.rows[start], &sheet.rows[start + 1..]);
-    if let Some(row) =
-        sheet.rows[..start].iter().find(|row| row.cells.len() > 1 && row.cells.iter().all(|c| sheet.parse(c).is_some()))
-    {
-        return Err(sheet.fault(row, "these numbers stand above the header; move them below it"));
-    }
-    let (names, places) = columns::choose(&Vec::from_iter(&header.cells), required, optional)
-        .map_err(|message| sheet.fault(header, message))?;
-    let mut numbers = vec![Vec::with_capacity(rows.len()); places.len()];
-    for row in rows {
-        sheet.check_width(row, header)?;
-        for (column, place) in numbers.iter_mut().zip(&places) {
-            column.push(sheet.number(row, *place)?);
+    let has_numbers = |row: &Row| row.cells.len() > 1 && row.cells.iter().any(|cell| sheet.parse(cell).is_some());
+    let first_numbers = sheet.rows.iter().position(has_numbers).unwrap_or(sheet.rows.len());
+    // NumPy's `savetxt` writes the header as a comment.
+    let line = sheet.rows.get(first_numbers).map_or(u64::MAX, |row| row.line);
+    let comments = (1..line).zip(text.lines()).filter_map(|(line, text)| Some((line, text.trim().strip_prefix('#')?)));
+    let commented =
+        comments.last().and_then(|(line, text)| Some(Row { line, ..Sheet::new(path, text).ok()?.rows.pop()? }));
+    let is_header = |row: &Row| wanted.are_among(&Vec::from_iter(&row.cells));
+    let given = wanted.headings.map(|headings| Row { line, cells: headings.iter().collect() });
+    let (header, rows) = match (&given, sheet.rows.iter().position(is_header), &commented) {
+        (Some(given), ..) => (given, &sheet.rows[first_numbers..]),
+        (_, Some(start), _) => {
+            let all_numbers =
+                |row: &&Row| row.cells.len() > 1 && row.cells.iter().all(|cell| sheet.parse(cell).is_some());
+            if let Some(row) = sheet.rows[..start].iter().find(all_numbers) {
+                return Err(sheet.fault(row, "these numbers stand above the header; move them below it"));
+            }
+            (&sheet.rows[start], &sheet.rows[start + 1..])
         }
+        (.., Some(commented)) if is_header(commented) => (commented, &sheet.rows[first_numbers..]),
+        _ => {
+            let names = wanted.required.join("` and `");
+            return Err(Error::data(path.display(), format!("no header names the columns `{names}`; {}", wanted.help)));
+        }
+    };
+    let (mut columns, places) =
+        wanted.choose(&Vec::from_iter(&header.cells)).map_err(|message| sheet.fault(header, message))?;
+    rows.iter().try_for_each(|row| sheet.check_width(row, header))?;
+    for (name, place) in columns.names.iter().zip(places) {
+        let cell = |row: &Row| {
+            row.cells.get(place).filter(|cell| !cell.is_empty() && !MISSING.contains(cell)).map(String::from)
+        };
+        let is_name = |row: &Row| cell(row).is_some_and(|cell| sheet.parse(&cell).is_none());
+        let has_names =
+            wanted.named.is_some_and(|(named, must)| named == *name && (must || rows.first().is_some_and(is_name)));
+        let mut number = |row: &Row| match has_names.then(|| cell(row)).flatten() {
+            Some(label) => Ok(columns.labels.get_or_insert_default().insert_full(label).0 as f64),
+            None => sheet.number(row, place),
+        };
+        columns.numbers.push(rows.iter().map(&mut number).collect::<Result<_>>()?);
     }
     let origin =
         Origin { file: Some(path.into()), lines: rows.iter().map(|row| row.line).collect(), ..Origin::default() };
-    Ok(Columns { names, numbers, origin })
+    Ok(Columns { origin, ..columns })
 }

@@ -76,6 +76,8 @@ pub struct EdgeList {
     pub weights: Option<Vec<f64>>,
     /// One for each, in place of the projection's `delay`.
     pub delays: Option<Vec<f64>>,
+    /// The rows and columns of the sparse matrix that it was read from.
+    pub(crate) matrix: Option<[usize; 2]>,
     pub(crate) origin: Origin,
 }
 

@@ -176,6 +176,8 @@ pub struct SpikeTable {
     pub(crate) spikes: Vec<Spike>,
     /// There are at least this many samples, even if the last ones are silent.
     pub(crate) samples: u32,
+    /// Nothing said that the times are in ms.
+    pub(crate) unit_is_assumed: bool,
     pub(crate) origin: Origin,
 }
 

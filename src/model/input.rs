@@ -27,8 +27,14 @@ pub struct Input {
     pub events: Option<Data<SpikeTable>>,
     /// The camera's width and height.
     pub sensor: Option<[u32; 2]>,
-    /// That of the times in a table or array of `events`.
+    /// That of the times in a file of `spikes` or `events`.
     pub time_unit: Option<TimeUnit>,
+    /// What each column of a table of `spikes` is: `time`, `neuron`, `sample`, or `-` for one to ignore.
+    pub columns: Option<Vec<String>>,
+    /// The number that the first channel has in that table; by default 0.
+    pub first_id: Option<u32>,
+    /// The names that the channels have in that table, in their order.
+    pub channels: Option<Vec<String>>,
     /// Drops the spikes that lie outside the episode, which otherwise are an error.
     #[serde(default)]
     pub crop: bool,

@@ -19,15 +19,18 @@ use super::{
 use crate::equations::random::threefry;
 use crate::equations::{Direct, Expr, TRUE, parse_expr, word};
 use crate::error::{Error, Result};
-use crate::model::{Array, Data, EdgeList, Model, Selection, SpikeTable, TimeUnit, Value};
+use crate::model::{Array, Data, EdgeList, Input, Model, Selection, SpikeTable, TimeUnit, Value};
 
 /// Fetches the data that the model names at `key`.
 pub trait Loader {
     fn array(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>>;
-    fn spikes(&self, key: &str, data: &Data<SpikeTable>) -> Result<Arc<SpikeTable>>;
+    /// `input` says how to read the table.
+    fn spikes(&self, key: &str, data: &Data<SpikeTable>, input: &Input) -> Result<Arc<SpikeTable>>;
     fn events(&self, key: &str, data: &Data<SpikeTable>, camera: Camera) -> Result<Arc<SpikeTable>>;
     fn labels(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>>;
     fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>>;
+    /// Those read so far, each with a hash.
+    fn files(&self) -> Vec<(std::path::PathBuf, u64)>;
 }
 
 /// What it takes to read an event camera's files.
@@ -97,6 +100,7 @@ impl Plan {
             survey: Survey::new(&phases),
             expected: model.expect.clone(),
             sweep_probes: Vec::new(),
+            files: Vec::new(),
             phases,
             readout,
             probes: Vec::new(),
@@ -127,7 +131,7 @@ impl Plan {
         projections::add(&mut draft, links)?;
         draft.variations.check_targets()?;
         recordings::add(&mut draft)?;
-        Ok(draft.plan)
+        Ok(Plan { files: loader.files(), ..draft.plan })
     }
 }
 

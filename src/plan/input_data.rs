@@ -77,7 +77,10 @@ fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
         ("crop", input.crop, is_spikes, "`spikes`, `raster` or `events`"),
         ("window", input.window.is_some(), is_spikes || is_latency, "`spikes`, `raster`, `events` or a latency code"),
         ("sensor", input.sensor.is_some(), kind == "events", "`events`"),
-        ("time_unit", input.time_unit.is_some(), kind == "events", "`events`"),
+        ("time_unit", input.time_unit.is_some(), matches!(kind, "spikes" | "events"), "`spikes` or `events`"),
+        ("columns", input.columns.is_some(), kind == "spikes", "`spikes`"),
+        ("first_id", input.first_id.is_some(), kind == "spikes" && input.channels.is_none(), "numbered `spikes`"),
+        ("channels", input.channels.is_some(), kind == "spikes", "`spikes`"),
         ("interval", input.interval.is_some(), kind == "values", "`values`"),
         ("amplitude", input.amplitude.is_some(), input.is_analog() && kind != "feed", "analog values of its own"),
         ("range", input.range.is_some(), is_array, ARRAYS),
@@ -121,8 +124,8 @@ fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], load
     if let Some(data) = input.spikes.as_ref().or(input.events.as_ref()) {
         let camera = (kind == "events").then(|| camera(&key, input)).transpose()?;
         spikes = each_phase(name, kind, data, outlines, |file_key, data, steps| {
-            let table =
-                camera.map_or_else(|| loader.spikes(file_key, data), |camera| loader.events(file_key, data, camera))?;
+            let table = camera
+                .map_or_else(|| loader.spikes(file_key, data, input), |camera| loader.events(file_key, data, camera))?;
             SpikeEvents::new(&key, &table, size, dt, steps, input.crop)
         })?;
     } else if let Some(data) = &input.raster {

@@ -107,6 +107,8 @@ pub struct Plan {
     pub recorded_weights: Vec<usize>,
     /// For each population of a sweep, the probe whose spikes give its statistics, if there is one.
     pub sweep_probes: Vec<Option<usize>>,
+    /// The data files that were read, each with a hash.
+    pub files: Vec<(std::path::PathBuf, u64)>,
     pub survey: Option<Survey>,
     pub expected: Vec<Symptom>,
     pub fixed_point: Option<Format>,

@@ -18,7 +18,7 @@ pub struct Readout {
 }
 
 /// What one trial's classifier knows.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub enum Classes {
     /// Each neuron's class, or -1.
     Labels(Vec<i32>),

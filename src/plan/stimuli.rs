@@ -25,13 +25,26 @@ pub struct SpikeEvents {
 
 impl SpikeEvents {
     pub(super) fn new(key: &str, table: &SpikeTable, size: u32, dt: f64, steps: u32, crop: bool) -> Result<Self> {
+        let (episode, times) = (f64::from(steps) * dt, || table.spikes.iter().map(|spike| spike.time));
+        let last = times().fold(0.0, f64::max);
+        if table.unit_is_assumed
+            && (episode / 10.0..=episode).contains(&(1000.0 * last))
+            && times().any(|time| time != last)
+        {
+            let row = times().position(|time| time == last).unwrap_or(0);
+            let message = format!(
+                "the last spike is at {last}, in an episode of {} ms, so the times look like seconds; set `{key}.time_unit` to \"s\" or \"ms\"",
+                episode as f32
+            );
+            return Err(Error::data(table.origin.row(key, row), message));
+        }
         let mut binned = Vec::with_capacity(table.spikes.len());
         for (row, spike) in table.spikes.iter().enumerate() {
             let fault = |message: String| Err(Error::data(table.origin.row(key, row), message));
             let step = (spike.time / dt + GRID_SLACK).floor();
             if spike.neuron >= size {
                 return fault(format!(
-                    "neuron {} is out of range: neurons count from 0, and `{key}.size` is {size}",
+                    "neuron {} is out of range: neurons count from 0 or from `{key}.first_id`, and `{key}.size` is {size}",
                     spike.neuron
                 ));
             } else if (0.0..f64::from(steps)).contains(&step) {

@@ -124,7 +124,10 @@ pub(super) fn plan(
         weight => Err(out_of_range(weight)),
     };
     let is_array = |value: &Value| matches!(value, Value::Array(_));
-    if projection.rows.is_some() && !projection.weight.iter().chain(&projection.delay).any(is_array) {
+    if projection.rows.is_some()
+        && !link.wired.is_from_matrix
+        && !projection.weight.iter().chain(&projection.delay).any(is_array)
+    {
         return Err(Error::at(format!("projections.{name}.rows"), "only a matrix of weights or delays has rows"));
     }
     let (mut weights, mut sizes) = match weight {

@@ -51,12 +51,16 @@ pub(super) struct Wired {
     pub listed_shape: Vec<usize>,
     /// The projection's own, or those of its edge list.
     pub weight: Value,
+    /// Whether the edges were those of a sparse matrix.
+    pub is_from_matrix: bool,
 }
 
 pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, ends: &Ends) -> Result<Wired> {
     let (connect_key, mut shape) = (format!("{key}.connect"), ends.slices.each_ref().map(Range::len));
     let list = match &projection.connect {
-        Connect::Edges(data) => Some(draft.loader.edges(&connect_key, data)?),
+        Connect::Edges(data) => {
+            Some(by_source(&connect_key, draft.loader.edges(&connect_key, data)?, projection, ends)?)
+        }
         _ => None,
     };
     let sorted = list.as_ref().map(|list| Sorted::new(&connect_key, list, ends)).transpose()?.unwrap_or_default();
@@ -128,7 +132,50 @@ pub(super) fn wire(draft: &Draft, key: &str, projection: &model::Projection, end
     }
     let missing = || Error::at(key, "the key `weight` is missing").help("add it; it has no default");
     let weight = column("weight", &projection.weight, |list| &list.weights, &rows)?.ok_or_else(missing)?;
-    Ok(Wired { wiring, delays, synapses, shape, listed_shape, weight })
+    Ok(Wired {
+        wiring,
+        delays,
+        synapses,
+        shape,
+        listed_shape,
+        weight,
+        is_from_matrix: list.is_some_and(|list| list.matrix.is_some()),
+    })
+}
+
+/// Turns the rows and columns of a sparse matrix into sources and targets.
+fn by_source(key: &str, list: Arc<EdgeList>, projection: &model::Projection, ends: &Ends) -> Result<Arc<EdgeList>> {
+    let Some(shape) = list.matrix else { return Ok(list) };
+    let by_post = check_orientation(key, shape, ends.slices.each_ref().map(Range::len), projection.rows)?;
+    let [first_source, first_target] = ends.slices.each_ref().map(|slice| slice.start as u32);
+    let mut list = Arc::unwrap_or_clone(list);
+    for [source, target] in &mut list.edges {
+        let (pre, post) = if by_post { (*target, *source) } else { (*source, *target) };
+        (*source, *target) = (pre + first_source, post + first_target);
+    }
+    Ok(list.into())
+}
+
+/// Returns whether the matrix has a row for each target.
+fn check_orientation(
+    key: &str,
+    [rows, columns]: [usize; 2],
+    [sources, targets]: [usize; 2],
+    given: Option<Rows>,
+) -> Result<bool> {
+    let by_post = given == Some(Rows::Post);
+    if [rows, columns] != if by_post { [targets, sources] } else { [sources, targets] } {
+        let help = match [columns, rows] == [sources, targets] {
+            true => "the rows seem to be targets; if so, set `rows = \"post\"`",
+            false => "give a row for each source and a column for each target, or the reverse with `rows = \"post\"`",
+        };
+        let message = format!("the matrix is {rows} by {columns}, for {sources} sources and {targets} targets");
+        return Err(Error::at(key, message).help(help));
+    } else if rows == columns && given.is_none() {
+        return Err(Error::at(key, "the matrix is square, so its rows could be sources or targets")
+            .help("set `rows = \"pre\"` or `rows = \"post\"` in the projection"));
+    }
+    Ok(by_post)
 }
 
 /// An edge list by source and then target.
@@ -277,21 +324,14 @@ pub(super) fn listed(
                 "list one for each synapse, by source and then target; a kernel goes by row, column, channel and map",
             ));
         }
-    } else if [rows, columns] != if by_post { [targets, sources] } else { [sources, targets] } {
-        let help = match [columns, rows] == [sources, targets] {
-            true => "the rows seem to be targets; if so, set `rows = \"post\"`",
-            false => "give a row for each source and a column for each target, or the reverse with `rows = \"post\"`",
-        };
-        let message = format!("the matrix is {rows} by {columns}, for {sources} sources and {targets} targets");
-        return Err(Error::at(key, message).help(help));
-    } else if rows == columns && projection.rows.is_none() {
-        return Err(Error::at(key, "the matrix is square, so its rows could be sources or targets")
-            .help("set `rows = \"pre\"` or `rows = \"post\"` in the projection"));
-    } else if let Some(row) = (0..rows).find(|row| is_lateral && array.get(row * (columns + 1)) != 0.0) {
-        let message = "\"others\" has no synapse from a neuron to itself, so the diagonal must be 0";
-        return Err(Error::data(array.place(key, row * columns), message));
+    } else {
+        check_orientation(key, [rows, columns], [sources, targets], projection.rows)?;
+        if let Some(row) = (0..rows).find(|row| is_lateral && array.get(row * (columns + 1)) != 0.0) {
+            let message = "\"others\" has no synapse from a neuron to itself, so the diagonal must be 0";
+            return Err(Error::data(array.place(key, row * columns), message));
+        }
     }
-    if is_list && by_post && sources.min(targets) > 1 {
+    if is_list && by_post && !matches!(projection.connect, Connect::Edges(_)) && sources.min(targets) > 1 {
         return Err(Error::at(key, "a list goes by source and then target, so it cannot take `rows = \"post\"`"));
     }
     Ok((0..synapses).map(move |synapse| {

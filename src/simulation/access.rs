@@ -143,9 +143,7 @@ impl Simulation {
             quanta.push(words);
             stored.extend(planned.to_stored(weights.to_vec()));
         }
-        if planned.rule.is_none() && !self.replaced_weights.contains_key(&index) {
-            self.replaced_weights.insert(index, self.engine.read(Item::Weights(index), 0..copies)?);
-        }
+        self.keep_original_weights(index)?;
         for (part, field) in fields.into_iter().enumerate() {
             self.engine.write(
                 Item::Field(field),
@@ -185,7 +183,8 @@ impl Simulation {
     }
 
     fn write(&mut self, item: Item, values: &[f32]) -> Result<()> {
-        self.twin = Err("a program fed or changed the network");
+        self.is_steered = true;
+        self.safeguards.forget();
         self.engine.write(item, item.trials(&self.plan), bytemuck::cast_slice(values))
     }
 

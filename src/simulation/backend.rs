@@ -186,7 +186,10 @@ pub(super) fn foresee(plan: &Plan, options: &Options) -> Backend {
 fn start_fastest(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
     let on_gpu = faster_device(plan, options).and_then(|device| start_if_exact(plan, options, &device));
     let (mut simulation, reason) = match on_gpu {
-        Ok(simulation) => (simulation, GPU_IS_FASTER.into()),
+        Ok(mut simulation) => {
+            simulation.fall_back_to_cpu(options.threads);
+            (simulation, GPU_IS_FASTER.into())
+        }
         Err(reason) => (start_cpu(plan, options)?, reason),
     };
     simulation.backend.chosen_because = Some(reason);

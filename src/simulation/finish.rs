@@ -37,7 +37,7 @@ impl Simulation {
             summary.axes.insert(name.clone(), axes.into_iter().map(String::from).collect());
             recordings.insert(name, recorded);
         }
-        Ok(Results { summary, trial_digests, model: None, recordings, signs })
+        Ok(Results { summary, trial_digests, model: self.source, recordings, signs })
     }
 
     /// Leaves out the axes, and what [`Summary::tally`] works out.

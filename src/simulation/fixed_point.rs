@@ -63,9 +63,13 @@ impl Simulation {
             };
             weights.insert(projection.name.clone(), counts);
         }
-        let float = self.twin.as_ref().map_err(|reason| reason.to_string()).and_then(|twin| {
-            Simulation::new(&twin.0, &twin.1).and_then(Simulation::run).map_err(|error| error.to_string())
-        });
+        let float = match &self.twin {
+            Some(_) if self.is_steered => Err("a program fed or changed the network".into()),
+            Some((model, options)) => {
+                Simulation::new(model, options).and_then(Simulation::run).map_err(|e| e.to_string())
+            }
+            None => Err("`compare` is off".into()),
+        };
         Ok(FixedPointSummary {
             format: format.to_string(),
             overflows,

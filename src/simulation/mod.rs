@@ -2,6 +2,7 @@
 
 mod access;
 mod backend;
+mod checkpoint;
 mod diagnosis;
 mod digest;
 mod divergence;
@@ -21,6 +22,7 @@ mod summary;
 mod verify;
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -40,6 +42,7 @@ pub use snapshot::Snapshot;
 pub use summary::{PhaseSummary, Summary};
 pub use verify::{Check, Difference, Outcome, verify};
 
+use self::checkpoint::Safeguards;
 use self::diagnosis::FirstWeights;
 use self::readout::Judge;
 use self::recorder::Recorder;
@@ -56,9 +59,6 @@ const EPISODES_PER_SPAN: usize = 1 << 16;
 /// Spans grow until they take this long, so that progress is reported at little cost.
 const REPORT_INTERVAL: Duration = Duration::from_millis(150);
 
-/// The same model in `f32`, to compare fixed point with, or the reason why there is none.
-type Twin = std::result::Result<Arc<(Model, Options)>, &'static str>;
-
 /// A model on an engine, at some step of its run.
 pub struct Simulation {
     plan: Arc<Plan>,
@@ -69,7 +69,12 @@ pub struct Simulation {
     current: Option<Episode>,
     /// Made before the first step, once it is known where the recordings go.
     recorder: Option<Recorder>,
-    twin: Twin,
+    /// The same model in `f32`, to compare fixed point with.
+    twin: Option<(Model, Options)>,
+    /// Whether a program has fed or changed the network.
+    is_steered: bool,
+    source: Option<String>,
+    safeguards: Safeguards,
     /// For the lines of errors.
     file: Option<Arc<ModelFile>>,
     judge: Judge,
@@ -104,6 +109,10 @@ pub struct Progress<'a> {
     pub total: u64,
 }
 
+pub(crate) fn decode_checkpoint(bytes: &[u8]) {
+    drop(checkpoint::decode(bytes));
+}
+
 /// Runs `work` with threads of its own. Rayon's global ones would be missing in a process that has forked.
 fn with_threads<T: Send>(threads: Option<usize>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     const MAX_THREADS: usize = 4096;
@@ -133,7 +142,7 @@ impl Simulation {
         let simulation = with_threads(options.threads, || backend::start(&plan(model, options)?, options))?;
         let compares = model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false));
         let twin = || Model { fixed_point: None, record: Some(Default::default()), ..model.clone() };
-        let twin = if compares { Ok((twin(), options.clone()).into()) } else { simulation.twin.clone() };
+        let twin = compares.then(|| (twin(), options.clone()));
         Ok(Self { build_time: started.elapsed(), twin, file: model.file.clone(), ..simulation })
     }
 
@@ -148,7 +157,10 @@ impl Simulation {
             current: None,
             recorder: None,
             file: None,
-            twin: Err("`compare` is off"),
+            twin: None,
+            is_steered: false,
+            source: None,
+            safeguards: Safeguards::default(),
             judge: Judge::new(plan)?,
             replaced_weights: BTreeMap::new(),
             build_time: Duration::ZERO,
@@ -157,12 +169,24 @@ impl Simulation {
         })
     }
 
-    /// Writes the recordings to `folder` as the run goes, so that they take no memory. Call it before the first step,
-    /// and [`Results::save`] at the end.
+    /// Keeps [`Model::source`] with the results, for the report and for `spikelet resume`. Call it before
+    /// [`record_to`](Self::record_to), and only for a model that code has not changed.
+    pub fn with_source(self, model: &Model) -> Self {
+        Self { source: model.source(), ..self }
+    }
+
+    /// Writes the recordings to `folder` as the run goes, so that they take no memory, and checkpoints of a long run.
+    /// Call it before the first step, and [`Results::save`] at the end.
     pub fn record_to(&mut self, folder: &OutputFolder) -> Result<()> {
         if self.recorder.is_some() {
             return Err(Error::Usage("the recordings have begun; choose their folder before the first step".into()));
         }
+        // A run that cannot begin is not an unfinished one.
+        self.begin_in(folder).inspect_err(|_| drop(folder.remove(|name| name == io::MODEL).and(folder.release())))
+    }
+
+    fn begin_in(&mut self, folder: &OutputFolder) -> Result<()> {
+        self.source.iter().try_for_each(|text| folder.write(io::MODEL, |file| file.write_all(text.as_bytes())))?;
         self.recorder = Some(self.new_recorder(Some(folder.clone()))?);
         Ok(())
     }
@@ -209,6 +233,11 @@ impl Simulation {
         self.position
     }
 
+    /// The steps of all phases.
+    pub fn steps(&self) -> u64 {
+        steps_in(&self.plan.phases)
+    }
+
     /// The steps left in all phases.
     pub fn remaining_steps(&self) -> u64 {
         let Position { phase, episode, step } = self.position;
@@ -247,25 +276,25 @@ impl Simulation {
     /// later.
     pub fn advance_with<B>(
         &mut self,
-        mut steps: u64,
+        steps: u64,
         mut report: impl FnMut(Progress) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>> {
         const FIRST_WORK: usize = 1 << 28;
         self.check_remaining(steps)?;
         let (plan, total) = (self.plan.clone(), steps_in(&self.plan.phases));
-        while steps > 0 {
+        let (left, interval) = (self.remaining_steps() - steps, REPORT_INTERVAL.min(self.safeguards.interval));
+        while self.remaining_steps() > left {
             let index = self.position.phase;
             let mut budget = (FIRST_WORK / (plan.work_per_step() * plan.trials)).max(1) as u64;
-            while self.position.phase == index && steps > 0 {
+            while self.position.phase == index && self.remaining_steps() > left {
                 let progress =
                     Progress { phase: &plan.phases[index].name, done: total - self.remaining_steps(), total };
                 if let stop @ ControlFlow::Break(_) = report(progress) {
                     return Ok(stop);
                 }
                 let started = Instant::now();
-                let taken = self.run_span(steps, budget)?;
-                steps -= taken;
-                if started.elapsed() < REPORT_INTERVAL && 2 * taken > budget {
+                let taken = self.run_span_safely(self.remaining_steps() - left, budget)?;
+                if started.elapsed() < interval && 2 * taken > budget {
                     budget *= 2;
                 }
             }
@@ -280,8 +309,10 @@ impl Simulation {
 
     /// Takes all remaining steps, and reports progress several times a second.
     pub fn run_with(mut self, mut report: impl FnMut(Progress)) -> Result<Results> {
-        let _ =
-            self.advance_with(self.remaining_steps(), |progress| ControlFlow::<(), _>::Continue(report(progress)))?;
+        let _ = self.advance_with(self.remaining_steps(), |progress| {
+            report(progress);
+            ControlFlow::<()>::Continue(())
+        })?;
         self.into_results()
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::finish::Labelled;
 use super::results::{Recorded, Recording};
@@ -12,7 +13,7 @@ use crate::error::Result;
 use crate::model::{Classifier, ReadoutRole};
 use crate::plan::{Classes, Phase, Plan, Readout};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Judge {
     /// For each trial.
     classes: Vec<Classes>,
@@ -27,14 +28,14 @@ pub struct Judge {
     pub was_correct: Vec<bool>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Response {
     samples: u64,
     /// For each trial and neuron.
     spikes: Vec<u64>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Answers {
     /// For each trial and episode; -1 for none.
     given: Vec<i32>,

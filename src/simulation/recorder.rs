@@ -1,6 +1,7 @@
 //! Turns what the probes see into the recorded arrays, in memory or straight into a folder.
 
 use npyz::AutoSerialize;
+use serde::{Deserialize, Serialize};
 
 use super::digest::check_finite;
 use super::finish::{Labelled, axes};
@@ -33,6 +34,14 @@ struct Track {
     spikes: usize,
 }
 
+/// How far a recording has come. Its later rows are written again in their places.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Mark {
+    tallies: Vec<u64>,
+    spikes: usize,
+    bytes: u64,
+}
+
 /// Those of the arrays whose size is known.
 pub fn fixed_bytes(plan: &Plan) -> f64 {
     let known = plan.recordings.iter().filter(|recording| !recording.shape.is_empty());
@@ -56,13 +65,45 @@ struct Stretch<'a> {
 impl Recorder {
     pub fn new(plan: &Plan, folder: Option<OutputFolder>) -> Result<Self> {
         let fixed_bytes = fixed_bytes(plan);
-        folder
-            .as_ref()
-            .map_or_else(|| plan.check_recording_memory(fixed_bytes), |folder| folder.check_room(fixed_bytes))?;
+        let written = |folder: &OutputFolder| -> f64 {
+            let files = plan.recordings.iter().map(|recording| folder.path().join(format!("{}.npy", recording.name)));
+            files.filter_map(|file| file.metadata().ok()).map(|file| file.len() as f64).sum()
+        };
+        match &folder {
+            Some(folder) => folder.check_room(fixed_bytes - written(folder))?,
+            None => plan.check_recording_memory(fixed_bytes)?,
+        }
         let mut recorder = Self { folder, tracks: Vec::new(), fixed_bytes };
         recorder.tracks =
             plan.recordings.iter().map(|recording| recorder.track(plan, recording)).collect::<Result<_>>()?;
         Ok(recorder)
+    }
+
+    pub fn folder(&self) -> Option<&OutputFolder> {
+        self.folder.as_ref()
+    }
+
+    pub fn marks(&mut self) -> Result<Vec<Mark>> {
+        let mark = |track: &mut Track| {
+            Ok(Mark { tallies: track.tallies.clone(), spikes: track.spikes, bytes: track.sink.flush()? })
+        };
+        self.tracks.iter_mut().map(mark).collect()
+    }
+
+    /// With no marks, it goes back to the start.
+    pub fn rewind(&mut self, plan: &Plan, marks: &[Mark]) -> Result<()> {
+        for (index, (track, recording)) in self.tracks.iter_mut().zip(&plan.recordings).enumerate() {
+            let start = Mark { tallies: vec![0; track.tallies.len()], spikes: 0, bytes: 0 };
+            let Mark { tallies, spikes, bytes } = marks.get(index).cloned().unwrap_or(start);
+            if track.sink.flush()? < bytes || tallies.len() != track.tallies.len() {
+                return Err(Error::data(
+                    &recording.name,
+                    "its file lacks what was recorded before the checkpoint; put it back",
+                ));
+            }
+            (track.tallies, track.spikes) = (tallies, spikes);
+        }
+        Ok(())
     }
 
     pub fn copy(&self) -> Result<Self> {
@@ -243,10 +284,6 @@ fn sort_by_trial(mut unsorted: Sink, totals: &[u64], mut sorted: Sink) -> Result
             sorted.write(SPIKE_WORDS * *next, run.as_flattened())?;
             *next += run.len();
         }
-    }
-    if let Sink::Disk(disk) = unsorted {
-        let path = disk.close()?;
-        std::fs::remove_file(&path).map_err(Error::io(path))?;
     }
     Ok(sorted)
 }

@@ -10,12 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::Summary;
 use super::diagnosis::Signs;
 use crate::error::{Error, Result};
-use crate::io::{OutputFolder, words, write_npy};
+use crate::io::{CHECKPOINT, MODEL, OutputFolder, SUMMARY, words, write_npy};
 
 /// The version of the files that [`Results::save`] writes.
 pub(super) const FORMAT_VERSION: u32 = 1;
-const SUMMARY: &str = "summary.json";
-const MODEL: &str = "model.toml";
 
 /// A finished run. Serialise it to send it to another process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +23,7 @@ pub struct Results {
     pub summary: Summary,
     /// Each trial's part of the digest. It does not depend on the trials that ran beside it.
     pub trial_digests: Vec<u64>,
-    /// The text to save as `model.toml`, such as [`Model::source`](crate::Model::source). The report draws on it.
+    /// The text of [`Simulation::with_source`](crate::Simulation::with_source), saved as `model.toml`.
     pub model: Option<String>,
     pub(super) recordings: BTreeMap<String, Recorded>,
     pub(super) signs: Signs,
@@ -160,6 +158,9 @@ impl Results {
 
     /// Writes `NAME.npy` for each recording, `model.toml`, `trials.csv` for a sweep, and last `summary.json`.
     pub fn save(&self, folder: &OutputFolder) -> Result<()> {
+        if folder.path().join(SUMMARY).exists() {
+            return Err(Error::Usage(format!("{} holds results already", folder.path().display())));
+        }
         for (name, recorded) in &self.recordings {
             let name = format!("{name}.npy");
             if matches!(recorded, Recorded::Saved(path) if *path == folder.path().join(&name)) {
@@ -176,9 +177,13 @@ impl Results {
         if !self.summary.sweep.is_empty() {
             self.save_trials(folder)?;
         }
+        if folder.path().join(CHECKPOINT).exists() {
+            folder.sync()?;
+        }
         folder.write(SUMMARY, |file| {
             serde_json::to_writer_pretty(&mut *file, &self.summary)?;
             writeln!(file)
-        })
+        })?;
+        folder.release()
     }
 }

@@ -1,6 +1,7 @@
 //! Finds and opens adapters, and turns wgpu's faults into errors.
 
 use std::borrow::Cow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -140,6 +141,12 @@ impl Device {
         })
     }
 
+    #[cfg(test)]
+    pub fn destroy(&self) {
+        self.device.destroy();
+        drop(self.device.poll(wgpu::PollType::Poll));
+    }
+
     /// Mesa's software driver gives an invocation this many loop iterations at most.
     pub(super) fn loop_budget(&self) -> Option<usize> {
         self.adapter.name.contains("llvmpipe").then_some(60_000)
@@ -241,7 +248,10 @@ impl Device {
         let slice = staging.slice(..4 * words as u64);
         slice.map_async(wgpu::MapMode::Read, move |result| drop(sender.send(result)));
         let wait = wgpu::PollType::Wait { submission_index: submission, timeout: None };
-        self.device.poll(wait).map_err(|cause| self.error(cause))?;
+        // wgpu panics where the device is lost during the wait.
+        let polled =
+            catch_unwind(AssertUnwindSafe(|| self.device.poll(wait))).map_err(|_| self.error("the device was lost"))?;
+        polled.map_err(|cause| self.error(cause))?;
         let mapped = pollster::block_on(receiver.receive()).ok_or_else(|| self.error("a read was dropped"))?;
         mapped.map_err(|cause| self.error(cause))?;
         let seen = look(bytemuck::cast_slice(&slice.get_mapped_range().map_err(|cause| self.error(cause))?));

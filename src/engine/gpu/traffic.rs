@@ -1,4 +1,5 @@
-//! Tests what a run asks of the bus and the allocator, which decides its speed on hardware.
+//! Tests what a run asks of the bus and the allocator, which decides its speed on hardware, and that the device
+//! accounts for its work.
 
 use std::cell::RefCell;
 
@@ -54,4 +55,17 @@ fn runs_make_no_buffer_and_read_back_next_to_nothing() {
         assert_eq!(buffers, 0);
         assert!((1..=most_reads).contains(&reads.len()) && reads.iter().sum::<usize>() <= most_bytes, "{reads:?}");
     }
+}
+
+#[test]
+fn loops_that_the_driver_cuts_short_are_noticed() {
+    if !adapters().first().is_some_and(|adapter| adapter.name.contains("llvmpipe")) {
+        return eprintln!("skipped, because only llvmpipe cuts loops");
+    }
+    // Under another name, its launches are not kept within its budget.
+    let mut device = Device::open(None).unwrap().with_fault("", "");
+    std::sync::Arc::get_mut(&mut device).unwrap().adapter.name = "unknown".into();
+    let model = shipped("workloads/trials.toml", &["trials=1", "inputs.x.size=400", "duration=20000", "episodes=2"]);
+    let error = Simulation::on_device(&model, &device).unwrap().run().unwrap_err().to_string();
+    assert!(error.contains("cut a loop short"), "{error}");
 }

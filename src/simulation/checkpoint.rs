@@ -1,0 +1,199 @@
+//! Keeps a long run from being lost: checkpoints on the disk, and a way onto the CPU if the GPU fails.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::snapshot::State;
+use super::{Options, Simulation, backend, with_threads};
+use crate::error::{Error, Result};
+use crate::io::{CHECKPOINT, OutputFolder};
+use crate::model::Model;
+
+/// The file is this, the version in four bytes, MessagePack, and an XXH3 hash of all that in eight bytes.
+const MAGIC: &[u8; 8] = b"SPIKELET";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Checkpoint<S> {
+    /// A hash of the model, without its `folder`.
+    model: u64,
+    /// Each data file, with its hash.
+    files: Vec<(PathBuf, u64)>,
+    phase_times: Vec<Duration>,
+    state: S,
+}
+
+pub(super) struct Safeguards {
+    pub interval: Duration,
+    last: Instant,
+    /// Where `auto` has taken a GPU: the CPU's threads.
+    falls_back: Option<Option<usize>>,
+    /// The state that the CPU would go on from. No program has steered the run since.
+    recovery: Option<State>,
+}
+
+impl Default for Safeguards {
+    fn default() -> Self {
+        Self { interval: Duration::from_secs(300), last: Instant::now(), falls_back: None, recovery: None }
+    }
+}
+
+impl Safeguards {
+    pub fn forget(&mut self) {
+        self.recovery = None;
+    }
+}
+
+pub(super) fn decode(bytes: &[u8]) -> std::result::Result<Checkpoint<State>, String> {
+    let damaged = || "it is cut short or damaged; put back a copy, or remove it to start the run again".to_owned();
+    let (contents, hash) = bytes.split_last_chunk().ok_or_else(damaged)?;
+    let (version, body) = contents.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
+    match u32::from_le_bytes(*version) {
+        _ if xxh3_64(contents) != u64::from_le_bytes(*hash) => Err(damaged()),
+        VERSION => rmp_serde::from_slice(body).map_err(|_| damaged()),
+        version => Err(format!("it has the format {version}, which is newer than this Spikelet's; upgrade")),
+    }
+}
+
+impl Simulation {
+    /// Goes on with the run in a folder from its checkpoint, or from the start if it has none yet. The engine may be
+    /// another. The model and its data must be as they were.
+    pub fn resume(model: &Model, options: &Options, folder: &OutputFolder) -> Result<Self> {
+        let path = folder.path().join(CHECKPOINT);
+        let bytes = path.exists().then(|| std::fs::read(&path).map_err(Error::io(&path))).transpose()?;
+        let saved =
+            bytes.map(|bytes| decode(&bytes).map_err(|message| Error::data(path.display(), message))).transpose()?;
+        let mut simulation = Self::new(model, options)?.with_source(model);
+        let Some(Checkpoint { model, files, phase_times, state }) = saved else {
+            folder.remove(|name| {
+                simulation.plan.recordings.iter().any(|recording| name == format!("{}.npy", recording.name))
+            })?;
+            return simulation.begin_in(folder).map(|()| simulation);
+        };
+        let now = &simulation.plan.files;
+        if model != simulation.model_hash() {
+            return Err(Error::data(path.display(), "the model has changed since it was written; change it back"));
+        } else if let Some(at) =
+            (0..files.len().max(now.len())).find(|&at| files.get(at).map(|f| f.1) != now.get(at).map(|f| f.1))
+        {
+            let file = now.get(at).or(files.get(at)).map(|(file, _)| file.display().to_string()).unwrap_or_default();
+            return Err(Error::data(
+                file,
+                "it has changed since the checkpoint; put back the file that the run began with",
+            ));
+        }
+        simulation.recorder = Some(simulation.new_recorder(Some(folder.clone()))?);
+        simulation.write_state(&state)?;
+        simulation.phase_times = phase_times;
+        simulation.safeguards.recovery = simulation.safeguards.falls_back.map(|_| state);
+        Ok(simulation)
+    }
+
+    /// The time from one checkpoint of [`run`](Self::run) to the next; by default five minutes.
+    pub fn checkpoint_every(&mut self, interval: Duration) {
+        self.safeguards.interval = interval;
+    }
+
+    /// Saves all that [`resume`](Self::resume) needs, in the folder of [`record_to`](Self::record_to). If that fails,
+    /// the checkpoint before stays.
+    pub fn checkpoint(&mut self) -> Result<()> {
+        if self.recorder()?.folder().is_none() {
+            return Err(Error::Usage("a checkpoint needs a folder, which the recordings go to".into()));
+        }
+        self.secure()
+    }
+
+    fn secure(&mut self) -> Result<()> {
+        let state = self.read_state()?;
+        if let Some(folder) = self.recorder()?.folder().cloned() {
+            let (model, files, phase_times) = (self.model_hash(), self.plan.files.clone(), self.phase_times.clone());
+            let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+            rmp_serde::encode::write_named(&mut bytes, &Checkpoint { model, files, phase_times, state: &state })
+                .map_err(|cause| Error::data(CHECKPOINT, cause.to_string()))?;
+            folder.sync()?;
+            folder.write(CHECKPOINT, |file| {
+                file.write_all(&bytes).and_then(|()| file.write_all(&xxh3_64(&bytes).to_le_bytes()))
+            })?;
+        }
+        self.safeguards.recovery = self.safeguards.falls_back.map(|_| state);
+        self.safeguards.last = Instant::now();
+        Ok(())
+    }
+
+    fn model_hash(&self) -> u64 {
+        let table = self.source.as_deref().and_then(|text| text.parse::<toml::Table>().ok());
+        let keys = table.iter().flatten().filter(|(key, _)| *key != "folder");
+        let plan = &self.plan;
+        let lengths = Vec::from_iter(plan.phases.iter().map(|phase| [phase.episodes, phase.steps]));
+        let outline =
+            serde_json::json!([Vec::from_iter(keys), plan.seed, plan.dt, plan.first_trial, plan.trials, lengths]);
+        xxh3_64(outline.to_string().as_bytes())
+    }
+
+    pub(super) fn fall_back_to_cpu(&mut self, threads: Option<usize>) {
+        (self.safeguards.falls_back, self.safeguards.recovery) = (Some(threads), Some(self.first_state()));
+    }
+
+    /// As `run_span`, after a checkpoint if one is due. If the GPU that `auto` took fails, the run goes back to its last
+    /// secured state, on the CPU, and no step is taken.
+    pub(super) fn run_span_safely(&mut self, wanted: u64, budget: u64) -> Result<u64> {
+        let Safeguards { interval, last, falls_back, .. } = self.safeguards;
+        let is_due = last.elapsed() >= interval && (falls_back.is_some() || self.recorder()?.folder().is_some());
+        let taken = if is_due { self.secure() } else { Ok(()) }.and_then(|()| self.run_span(wanted, budget));
+        let (Err(Error::Device(cause)), Some(threads)) = (&taken, falls_back) else { return taken };
+        let Some(state) = self.safeguards.recovery.take() else { return taken };
+        let options = Options { threads, ..Options::default() };
+        let Self { engine, backend, .. } = with_threads(threads, || backend::start_cpu(&self.plan, &options))?;
+        (self.engine, self.backend, self.safeguards.falls_back) = (engine, backend, None);
+        self.backend.chosen_because = Some(format!("the GPU failed part-way: {cause}"));
+        self.write_state(&state).map(|()| 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::gpu::{Device, adapters};
+    use crate::simulation::self_test::network;
+
+    /// A process has one device, so this runs itself again in a process of its own.
+    #[test]
+    fn a_lost_device_is_an_error_and_under_auto_the_cpu_goes_on() {
+        const CHILD: &str = "SPIKELET_LOSES_ITS_DEVICE";
+        if adapters().is_empty() {
+            return eprintln!("skipped, because no adapter was found");
+        } else if std::env::var_os(CHILD).is_none() {
+            let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+            let output = child.arg("a_lost_device_is_an_error").env(CHILD, "1").output().unwrap();
+            return assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+        }
+        let (model, device) = (network().episodes(6).record_spikes("cells"), Device::open(None).unwrap());
+        let expected = Simulation::new(&model, &crate::Engine::Cpu.into()).unwrap().run().unwrap();
+        let (place, start) = (tempfile::tempdir().unwrap(), || Simulation::on_device(&model, &device).unwrap());
+        let [mut chosen, mut early, mut late] = [(); 3].map(|()| start());
+        let folder = OutputFolder::claim(place.path()).unwrap();
+        chosen.record_to(&folder).unwrap();
+        [&mut early, &mut late].into_iter().for_each(|simulation| simulation.fall_back_to_cpu(None));
+        [&mut chosen, &mut early, &mut late].into_iter().for_each(|simulation| simulation.advance(33).unwrap());
+        [&mut chosen, &mut late]
+            .into_iter()
+            .for_each(|simulation| simulation.secure().and_then(|()| simulation.advance(9)).unwrap());
+        device.destroy();
+
+        assert!(matches!(chosen.run(), Err(Error::Device(message)) if message.contains("lost")));
+        let resumed = Simulation::resume(&model, &crate::Engine::Cpu.into(), &folder).unwrap();
+        assert_eq!(resumed.position, early.position);
+        for (results, fell_back) in [(early.run(), true), (late.run(), true), (resumed.run(), false)] {
+            let results = results.unwrap().in_memory().unwrap();
+            assert_eq!(
+                (&results.summary.digest, &results.recordings),
+                (&expected.summary.digest, &expected.recordings)
+            );
+            assert_eq!(results.summary.backend.to_string().contains("the GPU failed"), fell_back);
+        }
+    }
+}
