@@ -3,10 +3,10 @@
 use std::io::{Cursor, Read};
 use std::path::Path;
 
-use npyz::{DType, Field, NpyHeader};
+use npyz::{DType, Field};
 use zip::ZipArchive;
 
-use super::binary::read_npy;
+use super::binary::{read_npy, take_header};
 use super::output::npy_header;
 use crate::error::{Error, Result};
 use crate::model::{Array, EdgeList, Origin};
@@ -65,7 +65,7 @@ fn records(arrays: &Members) -> Option<Vec<u8>> {
     let (mut fields, mut columns, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
     for (name, bytes) in arrays {
         let mut data = &bytes[..];
-        let header = NpyHeader::from_reader(&mut data).ok()?;
+        let header = take_header(&mut data).ok()?;
         let (&[length], DType::Plain(kind)) = (header.shape(), header.dtype()) else { return None };
         let size =
             kind.num_bytes().filter(|size| *size > 0 && size.checked_mul(length as usize) == Some(data.len()))?;

@@ -49,7 +49,31 @@ fn read_idx(kind: u8, axes: usize, rest: &[u8]) -> Parsed {
 
 pub fn read_npy(bytes: &[u8]) -> Parsed {
     let mut data = bytes;
-    decode_npy(NpyHeader::from_reader(&mut data).map_err(unreadable)?, data)
+    decode_npy(take_header(&mut data)?, data)
+}
+
+/// `npyz` allocates whatever length a header claims, and its time grows exponentially with the depth of the brackets.
+pub fn take_header(data: &mut &[u8]) -> Result<NpyHeader, String> {
+    const DEEPEST: i32 = 6;
+    let text = match **data {
+        [_, _, _, _, _, _, 1, _, a, b, ref rest @ ..] => rest.get(..u16::from_le_bytes([a, b]).into()),
+        [_, _, _, _, _, _, _, _, a, b, c, d, ref rest @ ..] => rest.get(..u32::from_le_bytes([a, b, c, d]) as usize),
+        _ => None,
+    };
+    let (mut text, mut quote, mut depth) =
+        (text.ok_or("the NPY header is cut short; get the file again")?.iter(), None, 0);
+    while let Some(&byte) = text.next() {
+        match (quote, byte) {
+            (Some(_), b'\\') => _ = text.next(),
+            (Some(opening), _) if byte == opening => quote = None,
+            (None, b'\'' | b'"') => quote = Some(byte),
+            (None, b'(' | b'[' | b'{') if depth == DEEPEST => return Err("the NPY header is nested too deeply".into()),
+            (None, b'(' | b'[' | b'{') => depth += 1,
+            (None, b')' | b']' | b'}') => depth -= 1,
+            _ => {}
+        }
+    }
+    NpyHeader::from_reader(data).map_err(unreadable)
 }
 
 /// An NPY array of records.
@@ -62,7 +86,7 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     /// `None` if the bytes are no such array.
     pub fn new(mut data: &'a [u8]) -> Option<Self> {
-        let header = NpyHeader::from_reader(&mut data).ok()?;
+        let header = take_header(&mut data).ok()?;
         let DType::Record(fields) = header.dtype() else { return None };
         Some(Self { fields, shape: header.shape().iter().map(|length| *length as usize).collect(), data })
     }

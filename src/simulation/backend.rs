@@ -134,8 +134,10 @@ pub(super) fn start_reference(plan: &Arc<Plan>) -> Result<Simulation> {
 }
 
 pub(super) fn start_cpu(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
-    let engine = Cpu::new(plan.clone(), options.schedule, threads(options), fearless_simd::Level::new())?;
-    Simulation::on(plan, Box::new(engine), Backend::new(Engine::Cpu))
+    super::with_threads(options.threads, || {
+        let engine = Cpu::new(plan.clone(), options.schedule, threads(options), fearless_simd::Level::new())?;
+        Simulation::on(plan, Box::new(engine), Backend::new(Engine::Cpu))
+    })
 }
 
 pub(super) fn start_gpu(plan: &Arc<Plan>, options: &Options, device: &Arc<Device>) -> Result<Simulation> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::snapshot::State;
-use super::{Options, Simulation, backend, with_threads};
+use super::{Options, Simulation, backend};
 use crate::error::{Error, Result};
 use crate::io::{CHECKPOINT, OutputFolder};
 use crate::model::Model;
@@ -147,7 +147,7 @@ impl Simulation {
         let (Err(Error::Device(cause)), Some(threads)) = (&taken, falls_back) else { return taken };
         let Some(state) = self.safeguards.recovery.take() else { return taken };
         let options = Options { threads, ..Options::default() };
-        let Self { engine, backend, .. } = with_threads(threads, || backend::start_cpu(&self.plan, &options))?;
+        let Self { engine, backend, .. } = backend::start_cpu(&self.plan, &options)?;
         (self.engine, self.backend, self.safeguards.falls_back) = (engine, backend, None);
         self.backend.chosen_because = Some(format!("the GPU failed part-way: {cause}"));
         self.write_state(&state).map(|()| 0)

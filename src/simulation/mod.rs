@@ -130,7 +130,7 @@ fn plan(model: &Model, options: &Options) -> Result<Arc<Plan>> {
     // macOS counts little as available that it would free on demand, and a container has its own limit.
     let free = system.available_memory().max(system.total_memory() / 2);
     let free = system.cgroup_limits().map_or(free, |limits| free.min(limits.total_memory));
-    Plan::new(model, options.trials.clone(), &Files::new(model, free), free)
+    with_threads(options.threads, || Plan::new(model, options.trials.clone(), &Files::new(model, free), free))
         .map(Arc::new)
         .map_err(|error| io::locate(error, model.file.as_deref()))
 }
@@ -139,7 +139,8 @@ impl Simulation {
     /// Checks the model, reads its data and puts it on an engine.
     pub fn new(model: &Model, options: &Options) -> Result<Self> {
         let started = Instant::now();
-        let simulation = with_threads(options.threads, || backend::start(&plan(model, options)?, options))?;
+        // A GPU starts on the caller's thread, since wgpu keeps a record of each thread that has used it.
+        let simulation = backend::start(&plan(model, options)?, options)?;
         let compares = model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false));
         let twin = || Model { fixed_point: None, record: Some(Default::default()), ..model.clone() };
         let twin = compares.then(|| (twin(), options.clone()));

@@ -122,7 +122,7 @@ impl Network {
 
 /// Checks a model and reads its data, as [`Simulation::new`](super::Simulation::new) does, but starts no engine.
 pub fn outline(model: &Model, options: &Options) -> Result<Outline> {
-    let plan = super::with_threads(options.threads, || super::plan(model, options))?;
+    let plan = super::plan(model, options)?;
     let weights = plan.recorded_weights.iter().map(|&index| plan.trials * plan.projections[index].synapses());
     Ok(Outline {
         network: Network::new(&plan),

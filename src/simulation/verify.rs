@@ -95,7 +95,7 @@ impl fmt::Display for Outcome {
 /// Compares the `cpu` engine with the reference, and the `gpu` engine too if the machine has an adapter.
 /// `options.engine` is ignored, and a schedule applies to the engine that it belongs to.
 pub fn verify(model: &Model, options: &Options, mut report: impl FnMut(Progress)) -> Result<Vec<Check>> {
-    let plan = super::with_threads(options.threads, || super::plan(model, options))?;
+    let plan = super::plan(model, options)?;
     let start = |engine: Engine| {
         let is_gpu = engine == Engine::Gpu;
         let schedule = options.schedule.filter(|schedule| schedule.is_for_gpu() == is_gpu);

@@ -145,6 +145,7 @@ fn archives_sparse_matrices_and_half_floats_load() {
 #[test]
 fn a_small_file_that_claims_a_huge_array_is_refused() {
     assert_refused(layer(raw_npy("<f8", "(3000000000, 2000000000)", &[0; 48]), &[]), "w.npz");
+    assert_refused(layer(b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".into(), &[]), "the NPY header is cut short");
     assert_refused(layer([0, 0, 8, 2].into_iter().chain([0x7f; 14]).collect(), &[]), "w.npz");
     assert_refused(layer(sparse("coo", [3_000_000_000, 2_000_000_000]), &[]), "too large");
 }
