@@ -22,7 +22,7 @@ fn counts(results: Result<Results, String>) -> Vec<f32> {
 
 #[track_caller]
 fn assert_refused(results: Result<Results, String>, message: &str) {
-    let error = results.err().expect("it ran");
+    let error = results.map(drop).unwrap_err();
     assert!(error.contains(message), "{error}");
 }
 
