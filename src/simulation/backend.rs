@@ -233,7 +233,13 @@ fn gpu_is_worth_it(plan: &Plan, threads: usize) -> bool {
 /// The WGSL modules that the `gpu` engine compiles for a model. It needs no adapter.
 pub fn shader_sources(model: &Model, options: &Options) -> Result<Vec<String>> {
     let limit = options.binding_limit.unwrap_or(wgpu::Limits::default().max_storage_buffer_binding_size);
-    Ok(Design::new(&*super::plan(model, options)?, options.schedule.filter(|s| s.is_for_gpu()), limit, None)?.sources())
+    Ok(Design::new(
+        &*super::plan(model, options)?,
+        options.schedule.filter(|s| s.is_for_gpu()),
+        limit,
+        Default::default(),
+    )?
+    .sources())
 }
 
 #[cfg(test)]

@@ -151,7 +151,12 @@ fn random_models(small: bool) {
     // Refusals and silent networks must not hollow the test out.
     let tally = tally.into_inner();
     println!("{tally:?}");
-    let schedules = Schedule::ALL.into_iter().filter(|s| (gpu || !s.is_for_gpu()) && (small || *s != Schedule::Thread));
+    let unrolls = small && !spikelet::adapters().first().is_some_and(|adapter| adapter.name.contains("SwiftShader"));
+    if small && !unrolls {
+        crate::support::skip("the `thread` schedule, which this driver is refused");
+    }
+    let schedules =
+        Schedule::ALL.into_iter().filter(|s| (gpu || !s.is_for_gpu()) && (unrolls || *s != Schedule::Thread));
     for what in schedules.map(|schedule| schedule.to_string()).chain(["fired".into(), "translated".into()]) {
         let share = if what == "slices" || what == "window" { 6 } else { 2 };
         assert!(tally.get(&what).is_some_and(|count| *count >= cases / share), "too few of {what}: {tally:?}");

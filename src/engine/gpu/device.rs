@@ -73,6 +73,15 @@ pub fn adapters() -> Vec<Adapter> {
     found().iter().map(|found| found.adapter.clone()).collect()
 }
 
+/// What some drivers cannot do, and do not report.
+#[derive(Clone, Copy, Default)]
+pub struct DriverLimits {
+    /// Mesa's software driver gives an invocation this many loop iterations at most.
+    pub loops: Option<usize>,
+    /// SwiftShader takes minutes and many gigabytes to compile some unrolled shaders, even short ones.
+    pub cannot_unroll: bool,
+}
+
 pub struct Device {
     pub adapter: Adapter,
     /// Whether it passed the self-test, once that has run.
@@ -147,9 +156,9 @@ impl Device {
         drop(self.device.poll(wgpu::PollType::Poll));
     }
 
-    /// Mesa's software driver gives an invocation this many loop iterations at most.
-    pub(super) fn loop_budget(&self) -> Option<usize> {
-        self.adapter.name.contains("llvmpipe").then_some(60_000)
+    pub(super) fn driver_limits(&self) -> DriverLimits {
+        let is = |name| self.adapter.name.contains(name);
+        DriverLimits { loops: is("llvmpipe").then_some(60_000), cannot_unroll: is("SwiftShader") }
     }
 
     /// How long a submission should take. A software adapter has no watchdog.

@@ -28,6 +28,7 @@ use std::time::Instant;
 pub use device::{Adapter, Device, adapters};
 
 use self::buffers::{Buffers, Wave};
+use self::device::DriverLimits;
 use self::dispatch::Dispatch;
 use self::layout::Layout;
 use self::pace::Pace;
@@ -67,24 +68,26 @@ pub struct Design {
 
 impl Design {
     /// `binding_limit` is in bytes.
-    pub fn new(plan: &Plan, forced: Option<Schedule>, binding_limit: u64, loop_budget: Option<usize>) -> Result<Self> {
+    pub fn new(plan: &Plan, forced: Option<Schedule>, binding_limit: u64, driver: DriverLimits) -> Result<Self> {
         let limit = MAX_BUFFER_WORDS.min((binding_limit / 4) as usize);
         let mut schedules = forced.map_or_else(|| layout::candidates(plan), |schedule| vec![schedule]).into_iter();
         loop {
-            match Self::with(plan, schedules.next().unwrap_or(Schedule::Plain), limit, loop_budget) {
+            match Self::with(plan, schedules.next().unwrap_or(Schedule::Plain), limit, driver) {
                 Err(Error::Schedule(_)) if schedules.len() > 0 => {}
                 design => return design,
             }
         }
     }
 
-    fn with(plan: &Plan, schedule: Schedule, limit: usize, loop_budget: Option<usize>) -> Result<Self> {
-        let layout = Layout::new(plan, schedule, limit, loop_budget)?;
+    fn with(plan: &Plan, schedule: Schedule, limit: usize, driver: DriverLimits) -> Result<Self> {
+        if schedule == Schedule::Thread && driver.cannot_unroll {
+            return Err(schedule.refuse("this driver cannot compile it"));
+        }
+        let layout = Layout::new(plan, schedule, limit, driver.loops)?;
         let episodes = Vec::from_iter(modes(plan).into_iter().map(|mode| Shader::episodes(plan, &layout, mode)));
-        let paces = plan
-            .phases
-            .iter()
-            .map(|phase| Pace::new(plan, &layout, phase, episodes[mode_number(plan, phase)].loops, loop_budget, limit));
+        let paces = plan.phases.iter().map(|phase| {
+            Pace::new(plan, &layout, phase, episodes[mode_number(plan, phase)].loops, driver.loops, limit)
+        });
         let paces = paces
             .collect::<Option<_>>()
             .ok_or_else(|| schedule.refuse("one step has more loops than this driver runs"))?;
@@ -130,7 +133,7 @@ impl Gpu {
         binding_limit: Option<u64>,
     ) -> Result<Self> {
         let limit = device.adapter.binding_limit.min(binding_limit.unwrap_or(u64::MAX));
-        let Design { layout, setup, episodes, paces } = Design::new(&plan, schedule, limit, device.loop_budget())?;
+        let Design { layout, setup, episodes, paces } = Design::new(&plan, schedule, limit, device.driver_limits())?;
         let buffers = device.checked(|| Ok(Buffers::new(&device, &plan, &layout, &paces)))?;
         let compile = |shader| Program::compile(&device, &buffers.pipeline_layout, shader);
         let (setup, episodes) = device.checked(|| Ok((compile(setup), episodes.into_iter().map(compile).collect())))?;
