@@ -2,7 +2,7 @@
 
 use crate::io::Files;
 use crate::model::{Data, Input, Model, TimeUnit};
-use crate::plan::{Camera, Loader, Plan};
+use crate::plan::{Camera, Loader, Pick, Plan};
 
 /// What a file may make us allocate.
 const MEMORY: u64 = 1 << 26;
@@ -21,6 +21,8 @@ pub fn data_file(bytes: &[u8]) {
     ["file", "file.bin"].into_iter().for_each(|name| model.attach(name, bytes.to_vec()));
     let (files, columns) = (Files::new(&model, MEMORY), Some(vec!["time".into(), "neuron".into()]));
     drop((files.array("", &"file".into()), files.edges("", &Data::from("file"))));
+    drop((files.labels("", &"file".into(), 2), files.labels("", &"file#neuron".into(), 2)));
+    drop(files.samples("", &"file".into(), Pick::Like(&["time".into()])));
     drop((files.events("", &"file".into(), camera), files.events("", &"file.bin".into(), camera)));
     for input in [Input::default(), Input { size: 3, time_unit: camera.time_unit, columns, ..Input::default() }] {
         drop(files.spikes("", &"file".into(), &input));
@@ -37,6 +39,6 @@ pub fn model_file(bytes: &[u8]) {
 
 /// With a hash that fits, so that the decoder sees it.
 pub fn checkpoint(bytes: &[u8]) {
-    crate::simulation::decode_checkpoint(bytes);
-    crate::simulation::decode_checkpoint(&[bytes, &xxhash_rust::xxh3::xxh3_64(bytes).to_le_bytes()].concat());
+    crate::simulation::is_checkpoint(bytes);
+    crate::simulation::is_checkpoint(&[bytes, &xxhash_rust::xxh3::xxh3_64(bytes).to_le_bytes()].concat());
 }

@@ -38,12 +38,11 @@ pub use engine::{KernelTime, Schedule};
 pub use error::{Error, ModelError, Result};
 pub use io::OutputFolder;
 pub use model::Model;
-pub use plan::TimeConstant;
+pub use plan::{Legend, TimeConstant};
 pub use simulation::{
     Backend, Check, Difference, Engine, Finding, FixedPointSummary, InputOutline, Network, Options, Outcome, Outline,
     PhaseSummary, PopulationOutline, Position, Progress, ProjectionOutline, Recorded, Recording, Refinement, Results,
-    RoundedWeights, STATISTICS, Shift, Simulation, Snapshot, Summary, Synapses, outline, refine, self_test,
-    shader_sources, verify,
+    RoundedWeights, Shift, Simulation, Snapshot, Summary, Synapses, outline, refine, self_test, shader_sources, verify,
 };
 
 #[cfg(doctest)]

@@ -33,10 +33,12 @@ def progress_bar(progress: bool | None, **settings: Any) -> "tqdm[Any]":
     return tqdm(disable=not (is_shown if progress is None else progress), delay=0 if progress else 1, **settings)
 
 
-def warn(results: Results) -> Results:
+def warn(results: Results, depth: int = 1) -> Results:
+    """`depth` counts the package's calls between the user's line and this one."""
     for finding in results.summary["diagnosis"]:
         if not finding["expected"]:
-            warnings.warn(f"{finding['symptom']}: {finding['message']}. {finding['advice']}", DiagnosisWarning, 3)
+            text = f"{finding['symptom']}: {finding['message']}. {finding['advice']}"
+            warnings.warn(text, DiagnosisWarning, stacklevel=2 + depth)
     return results
 
 
@@ -83,6 +85,9 @@ class Simulation:
 
         `progress` turns the bar on or off, or is called with the steps done and those in all.
         """
+        return warn(self._finish(progress))
+
+    def _finish(self, progress: Progress) -> Results:
         if callable(progress):
             self._core.advance(self.remaining_steps, progress)
             progress(self._core.steps, self._core.steps)
@@ -91,7 +96,7 @@ class Simulation:
             with progress_bar(progress, total=steps, unit="step", unit_scale=True) as bar:
                 self._core.advance(steps, lambda done, total: bar.update(done - (total - steps) - bar.n))
                 bar.update(steps - bar.n)
-        return warn(Results(self._core.finish()))
+        return Results(self._core.finish())
 
     def feed(self, input: str, values: ArrayLike) -> None:
         """Gives an input with `feed` its spike counts for the next step, or its values (a reward too) from now on."""
@@ -168,7 +173,7 @@ def resume(folder: FilePath, model: Model | None = None, *, progress: Progress =
 
 def _run_once(simulation: Simulation, progress: Progress) -> Results:
     try:
-        return simulation.run(progress)
+        return warn(simulation._finish(progress), depth=2)
     finally:
         # A traceback would keep it, and with it the lock on its folder.
         del simulation._core

@@ -2,16 +2,19 @@
 
 pub mod cpu;
 pub mod gpu;
+mod observations;
 mod profile;
 pub mod reference;
 mod schedule;
 mod span;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+pub use observations::{Observations, Volley};
 pub use profile::{KernelTime, Profile};
 pub use schedule::Schedule;
-pub use span::{Observations, Span};
+pub use span::Span;
 
 use crate::error::Result;
 use crate::plan::{FieldId, InitialWeights, Plan};
@@ -70,7 +73,7 @@ pub trait Engine: Send {
 
 /// Cuts an item's trials into runs whose words are few enough to hold at once.
 pub fn trial_chunks(plan: &Plan, item: Item) -> impl Iterator<Item = Range<usize>> + use<> {
-    const WORDS: usize = 1 << 26;
+    const WORDS: usize = 1 << 22;
     let (trials, size) = (item.trials(plan).end, (WORDS / item.words(plan).max(1)).max(1));
     (0..trials).step_by(size).map(move |first| first..trials.min(first + size))
 }
@@ -85,11 +88,9 @@ pub fn initialise(engine: &mut dyn Engine, plan: &Plan) -> Result<()> {
     for (index, projection) in plan.projections.iter().enumerate() {
         if let InitialWeights::Given(weights) = &projection.weights {
             for trials in trial_chunks(plan, Item::Weights(index)) {
-                engine.write(
-                    Item::Weights(index),
-                    trials.clone(),
-                    bytemuck::cast_slice(&weights.repeat(trials.len())),
-                )?;
+                let copies: Cow<[f32]> =
+                    if trials.len() == 1 { weights.into() } else { weights.repeat(trials.len()).into() };
+                engine.write(Item::Weights(index), trials, bytemuck::cast_slice(&copies))?;
             }
         }
     }

@@ -1,15 +1,15 @@
-//! A stretch of work for an engine, and what the engine saw during it.
+//! A stretch of work for an engine.
 
 use std::ops::Range;
 
-use crate::plan::{Episode, Plan, Probe};
+use crate::plan::{Episode, Probe};
 
 /// The same steps of one or more episodes of a phase.
 #[derive(Clone)]
 pub struct Span<'a> {
     pub phase: usize,
     pub episodes: &'a [Episode],
-    /// The place of its first episode in the [`Observations`].
+    /// The place of its first episode in the [`Observations`](super::Observations).
     pub first: usize,
     pub steps: Range<u32>,
     /// Whether each episode starts with its reset.
@@ -26,6 +26,13 @@ impl<'a> Span<'a> {
     /// The numbers of the rows that a probe gives in each of its episodes.
     pub fn rows(&self, probe: &Probe) -> Range<u32> {
         if probe.every_step() { probe.rows(&self.steps) } else { 0..self.end.into() }
+    }
+
+    /// The episode and step of each of those rows, in the order of time.
+    pub fn moments(&self, probe: &Probe) -> impl Iterator<Item = (usize, Option<u32>)> + use<> {
+        let (rows, every) = (self.rows(probe), probe.every_step().then_some(probe.every));
+        (self.first..self.first + self.episodes.len())
+            .flat_map(move |episode| rows.clone().map(move |row| (episode, every.map(|every| row * every))))
     }
 
     /// Cuts it into pieces at most `steps` long, when `width` episodes run at a time.
@@ -72,58 +79,5 @@ impl<'a> Cutter<'a> {
             close: span.close && end == span.steps.end,
             ..span.clone()
         })
-    }
-}
-
-/// What the probes saw in a span, each by trial, episode, step and word.
-pub struct Observations {
-    probes: Vec<Seen>,
-}
-
-#[derive(Default)]
-struct Seen {
-    episodes: usize,
-    /// In each episode.
-    rows: usize,
-    first_row: u32,
-    every: u32,
-    /// In each row.
-    width: usize,
-    words: Vec<u32>,
-}
-
-impl Observations {
-    pub fn new(plan: &Plan, span: &Span) -> Self {
-        let mut probes: Vec<Seen> = plan.probes.iter().map(|_| Seen::default()).collect();
-        for &index in &plan.phases[span.phase].probes {
-            let probe = &plan.probes[index];
-            let (episodes, rows, width) = (span.episodes.len(), span.rows(probe).len(), probe.width(plan));
-            let words = vec![0; plan.trials * episodes * rows * width];
-            probes[index] =
-                Seen { episodes, rows, first_row: span.rows(probe).start, every: probe.every, width, words };
-        }
-        Self { probes }
-    }
-
-    /// All rows of one episode of one trial.
-    pub fn episode(&self, probe: usize, trial: usize, episode: usize) -> &[u32] {
-        let seen = &self.probes[probe];
-        &seen.words[(trial * seen.episodes + episode) * seen.rows * seen.width..][..seen.rows * seen.width]
-    }
-
-    /// The row of a step, or with `None` the row at the end of the episode.
-    pub fn row_mut(&mut self, probe: usize, trial: usize, episode: usize, step: Option<u32>) -> &mut [u32] {
-        let seen = &mut self.probes[probe];
-        let row = (trial * seen.episodes + episode) * seen.rows
-            + step.map_or(0, |step| step / seen.every - seen.first_row) as usize;
-        &mut seen.words[row * seen.width..][..seen.width]
-    }
-
-    /// The episode and step of each row that a probe gives in `span`, in the order of time.
-    pub fn rows(plan: &Plan, span: &Span, probe: usize) -> impl Iterator<Item = (usize, Option<u32>)> + use<> {
-        let probe = &plan.probes[probe];
-        let (rows, every) = (span.rows(probe), probe.every_step().then_some(probe.every));
-        (span.first..span.first + span.episodes.len())
-            .flat_map(move |episode| rows.clone().map(move |row| (episode, every.map(|every| row * every))))
     }
 }

@@ -92,6 +92,20 @@ impl Expr {
         if self.is_comparison() { self } else { Self::from(0.0).binary(Binary::Less, self.unary(Unary::Abs)) }
     }
 
+    /// Each with the operator that joins it: `Mul` or `Div`.
+    pub fn factors(&self) -> Vec<(Binary, Self)> {
+        match self {
+            Self::Binary(outer @ (Binary::Mul | Binary::Div), x, y) => {
+                let joined = |(op, factor)| (if op == *outer { Binary::Mul } else { Binary::Div }, factor);
+                x.factors().into_iter().chain(y.factors().into_iter().map(joined)).collect()
+            }
+            Self::Binary(Binary::Sub, zero, x) if **zero == 0.0.into() => {
+                [(Binary::Mul, (-1.0).into())].into_iter().chain(x.factors()).collect()
+            }
+            factor => vec![(Binary::Mul, factor.clone())],
+        }
+    }
+
     /// Puts `with` wherever `name` stands.
     pub fn replace(&self, name: &str, with: &Self) -> Self {
         match self {

@@ -7,6 +7,7 @@ mod op;
 mod parse;
 mod propagator;
 pub mod random;
+mod singularity;
 mod tape;
 
 pub use expr::{Binary, Expr, Unary};

@@ -61,7 +61,13 @@ impl<'a> Parser<'a> {
             return Err(format!("an expression has at most {MAX_LENGTH} characters"));
         }
         let expr = self.either()?;
-        if self.rest.trim().is_empty() { Ok(expr) } else { Err(self.expected("an operator")) }
+        match self.rest.trim() {
+            "" => Ok(expr),
+            rest if rest.starts_with(':') => {
+                Err(format!("remove `{rest}`: numbers have no units here, and time is in ms"))
+            }
+            _ => Err(self.expected("an operator")),
+        }
     }
 
     fn either(&mut self) -> Parsed<Expr> {

@@ -39,16 +39,21 @@ fn members(bytes: &[u8], is_wanted: impl Fn(&str) -> bool, mut largest: u64) -> 
     Ok(members)
 }
 
-/// An NPY file of the `member` or of the only array, or else of records whose fields are all the arrays.
+/// An NPY file of the `member` or of the only array, or else, if `is_table`, of records whose fields are all the arrays.
 /// A sparse matrix stays as it is.
-pub fn unpack(bytes: &[u8], member: Option<&str>, largest: u64) -> std::result::Result<Vec<u8>, String> {
+pub fn unpack(
+    bytes: &[u8],
+    member: Option<&str>,
+    is_table: bool,
+    largest: u64,
+) -> std::result::Result<Vec<u8>, String> {
     let mut arrays = members(bytes, |name| member.is_none_or(|member| member == name), largest)?;
     if is_sparse(&arrays) {
         return Ok(bytes.into());
     } else if arrays.len() == 1 {
         return Ok(arrays.remove(0).1);
     }
-    records(&arrays).ok_or_else(|| {
+    is_table.then(|| records(&arrays)).flatten().ok_or_else(|| {
         let archive = ZipArchive::new(Cursor::new(bytes));
         let names =
             archive.iter().flat_map(|archive| archive.file_names()).flatten().map(|name| name.replace(".npy", ""));

@@ -2,13 +2,21 @@
 
 use std::path::Path;
 
+use indexmap::IndexSet;
 use npyz::{DType, Field, NpyFile, NpyHeader, Order, TypeChar};
+
+use rayon::prelude::*;
 
 use super::output::npy_header;
 use crate::error::Error;
-use crate::model::Array;
+use crate::model::{Array, Numbers};
+use crate::plan::{Labels, Pick};
 
 type Parsed = Result<Array, String>;
+
+pub fn is_array(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\x93NUMPY") || bytes.starts_with(&[0, 0])
+}
 
 /// `None` if the bytes are in neither format.
 pub fn read_array(path: &Path, bytes: &[u8]) -> crate::Result<Option<Array>> {
@@ -76,6 +84,18 @@ pub fn take_header(data: &mut &[u8]) -> Result<NpyHeader, String> {
     NpyHeader::from_reader(data).map_err(unreadable)
 }
 
+/// The header and the words of an NPY file that a run wrote.
+pub fn split_recording<'a>(path: &Path, mut bytes: &'a [u8]) -> crate::Result<(NpyHeader, &'a [u8])> {
+    let fault = |message| Error::data(path.display(), message);
+    let header = take_header(&mut bytes).map_err(fault)?;
+    check_length(&lengths(&header), 4, bytes.len()).map_err(fault)?;
+    Ok((header, bytes))
+}
+
+pub fn lengths(header: &NpyHeader) -> Vec<usize> {
+    header.shape().iter().map(|length| *length as usize).collect()
+}
+
 /// An NPY array of records.
 pub struct Records<'a> {
     pub fields: Vec<Field>,
@@ -88,7 +108,7 @@ impl<'a> Records<'a> {
     pub fn new(mut data: &'a [u8]) -> Option<Self> {
         let header = take_header(&mut data).ok()?;
         let DType::Record(fields) = header.dtype() else { return None };
-        Some(Self { fields, shape: header.shape().iter().map(|length| *length as usize).collect(), data })
+        Some(Self { fields, shape: lengths(&header), data })
     }
 
     pub fn column(&self, index: usize) -> Parsed {
@@ -100,6 +120,39 @@ impl<'a> Records<'a> {
         self.data.chunks_exact(size.max(1)).for_each(|record| file.extend_from_slice(&record[part.clone()]));
         read_npy(&file)
     }
+
+    /// As a matrix, with the fields' names as its headings.
+    pub fn matrix(&self, pick: Pick) -> Parsed {
+        let all = Vec::from_iter(self.fields.iter().map(|field| field.name.clone()));
+        let places = pick.places(&all)?;
+        let columns =
+            places.par_iter().map(|place| self.column(*place).map_err(|cause| format!("`{}`: {cause}", all[*place])));
+        let columns: Vec<Array> = columns.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+        let rows = columns.first().map_or(0, Array::len);
+        if columns.iter().any(|column| column.shape != [rows]) {
+            return Err("each field must be a list of single numbers".into());
+        }
+        let cells = (0..rows).flat_map(|row| columns.iter().map(move |column| column.get(row)));
+        let headings = places.iter().map(|place| all[*place].clone()).collect();
+        Ok(Array { headings, ..Array::new(&[rows, columns.len()], cells.collect()) })
+    }
+}
+
+/// `None` unless the bytes are an NPY array of text.
+pub fn read_names(path: &Path, mut data: &[u8]) -> crate::Result<Option<Labels>> {
+    let Ok(header) = take_header(&mut data) else { return Ok(None) };
+    let DType::Plain(kind) = header.dtype() else { return Ok(None) };
+    if kind.type_char() != TypeChar::UnicodeStr {
+        return Ok(None);
+    }
+    let shape = lengths(&header);
+    let texts = check_length(&shape, kind.num_bytes().unwrap_or(0).max(1), data.len())
+        .and_then(|()| NpyFile::with_header(header, data).into_vec::<String>().map_err(unreadable));
+    let mut names = IndexSet::new();
+    let texts = texts.map_err(|message| Error::data(path.display(), message))?;
+    let mut numbers = Array::new(&shape, texts.into_iter().map(|name| names.insert_full(name).0 as f64).collect());
+    numbers.origin.file = Some(path.into());
+    Ok(Some(Labels { numbers: numbers.into(), names: Vec::from_iter(names) }))
 }
 
 fn unreadable(cause: std::io::Error) -> String {
@@ -107,16 +160,10 @@ fn unreadable(cause: std::io::Error) -> String {
 }
 
 fn decode_npy(header: NpyHeader, data: &[u8]) -> Parsed {
-    if let DType::Record(fields) = header.dtype() {
-        let names = Vec::from_iter(fields.iter().map(|field| &*field.name)).join("`, `");
-        return Err(format!(
-            "it holds `{names}`, where one array is needed; from an archive, choose one as `.npz#NAME`"
-        ));
-    }
     let unsupported =
         format!("the type {} is not a plain number; convert it with astype(float)", header.dtype().descr());
     let DType::Plain(kind) = header.dtype() else { return Err(unsupported) };
-    let shape: Vec<usize> = header.shape().iter().map(|length| *length as usize).collect();
+    let shape = lengths(&header);
     let item_bytes = kind.num_bytes().ok_or(&unsupported)?;
     check_length(&shape, item_bytes, data.len())?;
     let (order, file) = (header.order(), NpyFile::with_header(header, data));
@@ -131,9 +178,17 @@ fn decode_npy(header: NpyHeader, data: &[u8]) -> Parsed {
     let numbers: Vec<f64> = match (kind.type_char(), item_bytes) {
         (TypeChar::Uint, 1) => return Ok(Array::from_bytes(&shape, in_row_order(data.to_vec(), &shape, order))),
         (TypeChar::Float, 2) => floats!(npyz::half::f16, f64::from),
-        (TypeChar::Float, 4) => floats!(f32, f64::from),
+        (TypeChar::Float, 4) => {
+            return Ok(Array::of(
+                &shape,
+                Numbers::Singles(in_row_order(file.into_vec().map_err(unreadable)?, &shape, order)),
+            ));
+        }
         (TypeChar::Float, 8) => floats!(f64, f64::from),
-        (TypeChar::Bool, 1) => floats!(bool, f64::from),
+        (TypeChar::Bool, 1) => {
+            let truths = data.iter().map(|byte| *byte != 0).collect();
+            return Ok(Array::of(&shape, Numbers::Truths(in_row_order(truths, &shape, order))));
+        }
         (TypeChar::Int, 1) => floats!(i8),
         (TypeChar::Int, 2) => floats!(i16),
         (TypeChar::Int, 4) => floats!(i32),

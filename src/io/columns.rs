@@ -82,17 +82,16 @@ impl Columns {
                 Wanted { required, optional, help: "start the file with such a line", ..Wanted::default() },
             ),
             Some(array) if matches!(array.shape[..], [_, width] if (required.len()..=names.len()).contains(&width)) => {
-                Ok(Self::from_array(&array, &names))
+                Ok(Self::from_array(array, &names))
             }
             Some(array) => Err(Error::data(path.display(), format!("the shape is {:?}; give {layout}", array.shape))),
         }
     }
 
     /// The columns of a matrix, which has no header, in the order of `names`.
-    pub fn from_array(array: &Array, names: Names) -> Self {
-        let (names, numbers) =
-            (names[..array.shape[1]].into(), (0..array.shape[1]).map(|place| column(array, place)).collect());
-        Self { names, numbers, origin: array.origin.clone(), ..Self::default() }
+    pub fn from_array(array: Array, names: Names) -> Self {
+        let numbers = (0..array.shape[1]).into_par_iter().map(|place| column(&array, place)).collect();
+        Self { names: names[..array.shape[1]].into(), numbers, origin: array.origin, ..Self::default() }
     }
 
     pub fn heading(&self, name: &str) -> &str {

@@ -86,5 +86,5 @@ fn unpack(path: &Path, bytes: &[u8]) -> Result<Columns> {
     };
     let mut array = Array::new(&[events.len(), 4], events.iter().flat_map(fields).collect());
     array.origin.file = Some(path.into());
-    Ok(Columns::from_array(&array, &NAMES))
+    Ok(Columns::from_array(array, &NAMES))
 }

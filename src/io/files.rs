@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::binary::Records;
 use super::columns::Columns;
-use super::{archive, binary, decode, events, spike_table, table};
+use super::{SUMMARY, archive, binary, decode, events, spike_table, table};
 use crate::error::{Error, Result};
-use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable};
-use crate::plan::{Camera, Loader, gigabytes};
+use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable, split_column};
+use crate::plan::{Camera, Labels, Legend, Loader, Pick, gigabytes};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// A byte of a file takes up to this much memory while it is read.
@@ -35,6 +36,16 @@ impl<'a> Files<'a> {
         if self.attached(path).next().is_some() { path.into() } else { self.model.base_folder().join(path) }
     }
 
+    /// Takes `table.csv#heading` apart, unless a file is called so.
+    fn resolve_column<'p>(&self, path: &'p Path) -> (PathBuf, Option<&'p str>) {
+        let whole = self.resolve(path);
+        let is_whole = self.attached(&whole).next().is_some() || whole.exists();
+        match split_column(path).filter(|(file, _)| !is_whole && !file.ends_with(".npz")) {
+            Some((file, heading)) => (self.resolve(Path::new(file)), Some(heading)),
+            None => (whole, None),
+        }
+    }
+
     /// The attachments at a path or below it.
     fn attached(&self, path: &Path) -> impl Iterator<Item = &'a PathBuf> {
         let later = self.model.attachments.range(path.to_owned()..).map(|(name, _)| name);
@@ -54,7 +65,7 @@ impl<'a> Files<'a> {
             Data::Memory(contents) => Ok(contents.clone()),
             Data::File(path) => {
                 let path = self.resolve(path);
-                parse(&path, &self.read(key, &path)?).map(Arc::new)
+                parse(&path, &self.read(key, &path, true)?).map(Arc::new)
             }
         }
     }
@@ -85,11 +96,11 @@ impl<'a> Files<'a> {
     }
 
     /// The file's bytes, unzipped. `data.npz#name` is one array of an archive.
-    fn read(&self, key: &str, path: &Path) -> Result<Cow<'a, [u8]>> {
+    fn read(&self, key: &str, path: &Path, is_table: bool) -> Result<Cow<'a, [u8]>> {
         let (file, member) = path.to_str().and_then(|path| path.rsplit_once(".npz#")).unzip();
         let mut bytes = self.read_raw(key, &file.map_or(path.into(), |file| PathBuf::from(format!("{file}.npz"))))?;
         if member.is_some() || archive::is_archive(&bytes) {
-            let unpacked = archive::unpack(&bytes, member, self.largest)
+            let unpacked = archive::unpack(&bytes, member, is_table, self.largest)
                 .map_err(|message| Error::data(path.display(), message))?;
             bytes = unpacked.into();
         }
@@ -98,6 +109,20 @@ impl<'a> Files<'a> {
             bytes = self.read_all(flate2::bufread::MultiGzDecoder::new(&bytes[..])).map_err(damaged)?.into();
         }
         self.check_size(path, bytes.len()).map(|()| bytes)
+    }
+
+    fn matrix(&self, path: &Path, bytes: &[u8], pick: Pick, help: Option<&str>) -> Result<Array> {
+        let fault = |message| Error::data(path.display(), message);
+        if let Some(records) = Records::new(bytes) {
+            let mut array = records.matrix(pick).map_err(fault)?;
+            array.origin.file = Some(path.into());
+            return Ok(array);
+        }
+        let sparse = archive::sparse_edges(path, bytes)?.map(|edges| archive::dense(path, &edges, self.largest));
+        match sparse.or_else(|| binary::read_array(path, bytes).transpose()) {
+            Some(array) => pick.places(&[]).map_err(fault).and(array),
+            None => table::read_matrix(path, &decode(bytes), pick, help),
+        }
     }
 
     fn check_size(&self, path: &Path, bytes: usize) -> Result<()> {
@@ -111,24 +136,30 @@ impl<'a> Files<'a> {
 
 impl Loader for Files<'_> {
     fn array(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>> {
-        let path = match data {
-            Data::File(path) => self.resolve(path),
+        let name = match data {
+            Data::File(name) => name,
             Data::Memory(array) if binary::count(&array.shape) == Some(array.len()) => return Ok(array.clone()),
             Data::Memory(array) => {
                 return Err(Error::at(key, format!("{} numbers do not fill the shape {:?}", array.len(), array.shape)));
             }
         };
-        if let Some(array) = self.arrays.borrow().get(&path) {
+        if let Some(array) = self.arrays.borrow().get(name) {
             return Ok(array.clone());
         }
-        let bytes = self.read(key, &path)?;
-        let array = match archive::sparse_edges(&path, &bytes)? {
-            Some(edges) => archive::dense(&path, &edges, self.largest)?,
-            None => {
-                binary::read_array(&path, &bytes)?.map_or_else(|| table::read_matrix(&path, &decode(&bytes)), Ok)?
-            }
-        };
-        Ok(self.arrays.borrow_mut().entry(path).or_insert(array.into()).clone())
+        let (path, column) = self.resolve_column(name);
+        let only = column.map(|heading| [heading.to_owned()]);
+        let pick = only.as_ref().map_or(Pick::ALL, |only| Pick::Only(only));
+        let array = self.matrix(&path, &self.read(key, &path, false)?, pick, None)?;
+        Ok(self.arrays.borrow_mut().entry(name.clone()).or_insert(array.into()).clone())
+    }
+
+    fn samples(&self, key: &str, data: &Data<Array>, pick: Pick) -> Result<Arc<Array>> {
+        const HELP: &str = "list the headings of the numbers as the input's `columns`, \
+                            or make this column the readout's `labels`, as `FILE#HEADING`";
+        match data.path().map(|path| self.resolve_column(path)) {
+            Some((path, None)) => self.matrix(&path, &self.read(key, &path, false)?, pick, Some(HELP)).map(Arc::new),
+            _ => pick.places(&[]).map_err(|message| Error::at(key, message)).and_then(|_| self.array(key, data)),
+        }
     }
 
     fn spikes(&self, key: &str, data: &Data<SpikeTable>, input: &Input) -> Result<Arc<SpikeTable>> {
@@ -151,9 +182,28 @@ impl Loader for Files<'_> {
         Ok(table.into())
     }
 
-    fn labels(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>> {
-        let recordings = if let Data::File(path) = data { self.recordings(&self.resolve(path))? } else { None };
-        recordings.map_or_else(|| self.array(key, data), |recordings| events::classes(&recordings).map(Arc::new))
+    fn labels(&self, key: &str, data: &Data<Array>, samples: usize) -> Result<Labels> {
+        let numbered = |numbers| Labels { numbers, names: Vec::new() };
+        let Some((path, column)) = data.path().map(|path| self.resolve_column(path)) else {
+            return self.array(key, data).map(numbered);
+        };
+        if let Some(recordings) = self.recordings(&path)? {
+            return events::classes(&recordings).map(Arc::new).map(numbered);
+        }
+        let bytes = self.read(key, &path, false)?;
+        if !binary::is_array(&bytes) && !archive::is_archive(&bytes) {
+            return table::read_labels(&path, &decode(&bytes), column, samples);
+        }
+        binary::read_names(&path, &bytes)?.map_or_else(|| self.array(key, data).map(numbered), Ok)
+    }
+
+    fn legend(&self, folder: &Path) -> Result<Legend> {
+        let path = self.resolve(folder).join(SUMMARY);
+        if !self.model.attachments.contains_key(&path) && !path.exists() {
+            return Ok(Legend::default());
+        }
+        serde_json::from_slice(&self.fetch("load", &path)?)
+            .map_err(|cause| Error::data(path.display(), cause.to_string()))
     }
 
     fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>> {

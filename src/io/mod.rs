@@ -7,14 +7,16 @@ mod events;
 mod files;
 mod model_file;
 mod output;
+mod sheet;
 mod sink;
 mod spike_table;
 mod table;
 pub mod words;
 
+pub use binary::{lengths, split_recording};
 pub use files::Files;
 pub use model_file::locate;
-pub use output::{CHECKPOINT, MODEL, OutputFolder, SUMMARY, npy_header, write_npy};
+pub use output::{CHECKPOINT, MODEL, OutputFolder, PREDICTIONS, SUMMARY, TRIALS, npy_header, write_npy};
 pub use sink::Sink;
 
 /// Text as editors and spreadsheets save it, with or without a byte-order mark.

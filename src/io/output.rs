@@ -1,9 +1,13 @@
 //! The folder that a run's results go to.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::error::{Error, Result};
 use crate::plan::gigabytes;
@@ -11,6 +15,9 @@ use crate::plan::gigabytes;
 pub const SUMMARY: &str = "summary.json";
 pub const MODEL: &str = "model.toml";
 pub const CHECKPOINT: &str = "checkpoint.bin";
+pub const TRIALS: &str = "trials.csv";
+/// It follows a phase's name.
+pub const PREDICTIONS: &str = ".predictions.csv";
 /// It is there until the run has finished, and locked while a process works on the run.
 const MARKER: &str = "UNFINISHED.txt";
 /// What a file is called until it is whole, and spikes until they are in order.
@@ -21,6 +28,14 @@ const SCRATCH: [&str; 2] = [".draft", ".unsorted"];
 pub struct OutputFolder {
     path: PathBuf,
     _lock: Arc<File>,
+}
+
+/// What tells a run's summary from any other `summary.json`, and names its arrays.
+#[derive(Deserialize)]
+struct Contents {
+    #[serde(rename = "spikelet_version")]
+    _version: IgnoredAny,
+    axes: BTreeMap<String, IgnoredAny>,
 }
 
 fn file_names(path: &Path) -> Result<Vec<String>> {
@@ -54,17 +69,20 @@ impl OutputFolder {
     /// As [`claim`](Self::claim), but first removes what an earlier run wrote there. Other files stay.
     pub fn overwrite(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
-        let written: Option<Vec<String>> = match crate::Results::load(&path) {
-            Ok(results) => Some(results.summary.axes.into_keys().map(|name| name + ".npy").collect()),
-            Err(_) if path.join(MARKER).exists() => None,
-            Err(_) => return Self::claim(path),
+        let summary =
+            fs::read(path.join(SUMMARY)).ok().and_then(|bytes| serde_json::from_slice::<Contents>(&bytes).ok());
+        let written = match summary {
+            Some(Contents { axes, .. }) => Some(axes),
+            None if path.join(MARKER).exists() => None,
+            None => return Self::claim(path),
         };
         let folder = Self::lock(&path)?;
         folder.remove(|name| name == SUMMARY)?;
         folder.remove(|name| {
-            [MODEL, CHECKPOINT, "trials.csv", "report.html"].contains(&name)
+            let array = name.strip_suffix(".npy").or(name.strip_suffix(".csv").filter(|_| name.ends_with(PREDICTIONS)));
+            [MODEL, CHECKPOINT, TRIALS, "report.html"].contains(&name)
                 || SCRATCH.iter().any(|ending| name.ends_with(ending))
-                || written.as_ref().map_or(name.ends_with(".npy"), |written| written.iter().any(|known| known == name))
+                || array.is_some_and(|array| written.as_ref().is_none_or(|written| written.contains_key(array)))
         })?;
         Ok(folder)
     }

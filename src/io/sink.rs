@@ -34,6 +34,10 @@ impl Sink {
 
     pub fn write(&mut self, at: usize, words: &[u32]) -> Result<()> {
         match self {
+            Self::Memory(held) if at == held.len() => {
+                held.extend_from_slice(words);
+                Ok(())
+            }
             Self::Memory(held) => {
                 held.resize(held.len().max(at + words.len()), 0);
                 held[at..][..words.len()].copy_from_slice(words);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::columns::{Columns, Wanted};
 use crate::error::{Error, Result};
-use crate::model::{Input, Spike, SpikeTable, TimeUnit};
+use crate::model::{Input, Spike, SpikeTable, TimeUnit, natural_order};
 
 const TIMES: [&str; 8] = ["time", "times", "t", "timestamp", "timestamps", "spike_time", "spike_times", "spiketime"];
 const NEURONS: [&str; 17] = [
@@ -113,10 +113,4 @@ fn neurons(key: &str, columns: &mut Columns, input: &Input) -> Result<Vec<u32>> 
         places.get(name).copied().ok_or_else(|| fault(row, format!("the channel {name:?} is not among the `channels`")))
     };
     ids.iter().enumerate().map(place).collect()
-}
-
-/// Puts `c2` before `c10`.
-fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.into())).collect()
 }

@@ -1,6 +1,6 @@
 //! Arrays and spike tables, in a file or in memory.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer};
@@ -12,6 +12,17 @@ pub enum Data<T> {
     File(PathBuf),
     /// Held by the model.
     Memory(Arc<T>),
+}
+
+impl<T> Data<T> {
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+}
+
+/// The file and the heading of `table.csv#heading`.
+pub(crate) fn split_column(path: &Path) -> Option<(&str, &str)> {
+    path.to_str()?.rsplit_once('#')
 }
 
 impl<T> Clone for Data<T> {
@@ -103,7 +114,25 @@ impl Origin {
 pub(crate) enum Numbers {
     /// Whole numbers from 0 to 255. In an image, 255 is white.
     Bytes(Vec<u8>),
+    Truths(Vec<bool>),
+    Singles(Vec<f32>),
     Floats(Vec<f64>),
+}
+
+/// Evaluates `$body` with `$list` as the vector of any type.
+macro_rules! with_numbers {
+    ($array:expr, $list:ident => $body:expr) => {
+        match &$array.numbers {
+            Numbers::Bytes($list) => $body,
+            Numbers::Truths($list) => $body,
+            Numbers::Singles($list) => $body,
+            Numbers::Floats($list) => $body,
+        }
+    };
+}
+
+fn real(number: impl Into<f64>) -> f64 {
+    number.into()
 }
 
 /// Numbers with a shape, last axis fastest.
@@ -111,32 +140,39 @@ pub(crate) enum Numbers {
 pub struct Array {
     pub(crate) shape: Vec<usize>,
     pub(crate) numbers: Numbers,
+    /// Those of a table's columns, or none.
+    pub(crate) headings: Vec<String>,
     pub(crate) origin: Origin,
 }
 
 impl Array {
     /// An array of floats. In an image, 1 is white. A shape that does not fit is reported when the model is built.
     pub fn new(shape: &[usize], numbers: Vec<f64>) -> Self {
-        Self { shape: shape.to_vec(), numbers: Numbers::Floats(numbers), origin: Origin::default() }
+        Self::of(shape, Numbers::Floats(numbers))
     }
 
     /// An array of bytes. In an image, 255 is white.
     pub fn from_bytes(shape: &[usize], bytes: Vec<u8>) -> Self {
-        Self { shape: shape.to_vec(), numbers: Numbers::Bytes(bytes), origin: Origin::default() }
+        Self::of(shape, Numbers::Bytes(bytes))
+    }
+
+    pub(crate) fn of(shape: &[usize], numbers: Numbers) -> Self {
+        Self { shape: shape.to_vec(), numbers, headings: Vec::new(), origin: Origin::default() }
     }
 
     pub(crate) fn len(&self) -> usize {
-        match &self.numbers {
-            Numbers::Bytes(bytes) => bytes.len(),
-            Numbers::Floats(floats) => floats.len(),
-        }
+        with_numbers!(self, list => list.len())
     }
 
+    #[inline]
     pub(crate) fn get(&self, index: usize) -> f64 {
-        match &self.numbers {
-            Numbers::Bytes(bytes) => bytes[index].into(),
-            Numbers::Floats(floats) => floats[index],
-        }
+        with_numbers!(self, list => real(list[index]))
+    }
+
+    /// The first place from `first` on whose number passes.
+    pub(crate) fn find(&self, first: usize, test: impl Fn(f64) -> bool) -> Option<usize> {
+        with_numbers!(self, list => list[first..].iter().position(|number| test(real(*number))))
+            .map(|skipped| first + skipped)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = f64> + '_ {
@@ -185,4 +221,10 @@ impl FromIterator<Spike> for SpikeTable {
     fn from_iter<I: IntoIterator<Item = Spike>>(spikes: I) -> Self {
         Self { spikes: spikes.into_iter().collect(), ..Self::default() }
     }
+}
+
+/// A key for sorting names that puts `c2` before `c10`.
+pub(crate) fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.into())).collect()
 }

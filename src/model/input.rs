@@ -29,7 +29,8 @@ pub struct Input {
     pub sensor: Option<[u32; 2]>,
     /// That of the times in a file of `spikes` or `events`.
     pub time_unit: Option<TimeUnit>,
-    /// What each column of a table of `spikes` is: `time`, `neuron`, `sample`, or `-` for one to ignore.
+    /// What each column of a table of `spikes` is: `time`, `neuron`, `sample`, or `-` for one to ignore. For `images`
+    /// or `features`, the headings of the columns to take.
     pub columns: Option<Vec<String>>,
     /// The number that the first channel has in that table; by default 0.
     pub first_id: Option<u32>,
@@ -188,22 +189,17 @@ pub enum Code {
 
 /// The numbers that stand for the weakest and the strongest stimulus.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected [low, high], a list of such pairs with one for each column, or \"auto\"")]
+#[serde(rename_all = "snake_case")]
+#[serde(expecting = "expected [low, high], a list of such pairs with one for each column, or \"auto\"")]
 pub enum Range {
+    /// Each column's extremes in the input's own file, or those that a loaded network learned with.
+    Auto,
     /// The same for every column.
+    #[serde(untagged)]
     Same([f64; 2]),
     /// A pair for each column.
+    #[serde(untagged)]
     Each(Vec<[f64; 2]>),
-    /// Each column's extremes in the input's own file.
-    Auto(Auto),
-}
-
-/// The word `"auto"`.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Auto {
-    /// Worked out from the data.
-    Auto,
 }
 
 /// Gaussian tuning curves whose centres go evenly from one end of the range to the other.

@@ -28,9 +28,9 @@ use serde::Deserialize;
 pub use crate::equations::Method;
 pub use connect::{Connect, Density, EdgeList};
 pub use data::{Array, Data, Spike, SpikeTable};
-pub(crate) use data::{Attachment, Numbers, Origin};
+pub(crate) use data::{Attachment, Numbers, Origin, natural_order, split_column};
 pub use fixed_point::FixedPoint;
-pub use input::{Auto, Code, Feed, Filter, Input, Range, TimeUnit, Tuning, Wave};
+pub use input::{Code, Feed, Filter, Input, Range, TimeUnit, Tuning, Wave};
 pub use learning::{Bounds, LearningRule, Neurons, Norm, Normalize, Pairing, Plasticity, Reward, SameStep};
 pub use network::{Divisor, Population, Projection, Refractory, Reset, Rows, WinnerTakeAll, Winners};
 pub use neuron::{NeuronModel, ShortTerm, Synapse};
@@ -107,6 +107,11 @@ impl Model {
     /// The number of trials, counting those of every sweep point.
     pub fn total_trials(&self) -> usize {
         self.sweep.values().map(Vec::len).fold(self.trials.unwrap_or(1) as usize, usize::saturating_mul)
+    }
+
+    /// Whether it is a sweep that looks at every spike.
+    pub(crate) fn has_statistics(&self) -> bool {
+        !self.sweep.is_empty() && self.record.as_ref().is_none_or(|record| record.statistics != Some(false))
     }
 
     /// The value that the sweep's parameter at `position` has at a point of the grid.

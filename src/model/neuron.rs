@@ -19,17 +19,39 @@ pub struct NeuronModel {
     #[schemars(with = "super::schema::Formulas")]
     pub state: IndexMap<String, String>,
     /// Such as `dv/dt = -v/tau`, or `name = ...` to name an expression. A variable with none changes only at spikes.
+    #[serde(deserialize_with = "statements")]
+    #[schemars(with = "super::schema::OrName<Vec<String>>")]
     pub equations: Vec<String>,
-    /// A comparison.
-    pub threshold: String,
+    /// A comparison. With none, the neurons never fire.
+    pub threshold: Option<String>,
     /// Statements that run in order after a spike. With none, a neuron fires when its threshold turns true.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "statements")]
+    #[schemars(with = "super::schema::OrName<Vec<String>>")]
     pub reset: Vec<String>,
     /// The variables that stand still while a neuron is refractory; by default `v`.
     pub hold: Option<Vec<String>>,
     /// Named sets of other defaults for the parameters.
     #[serde(default)]
     pub presets: IndexMap<String, IndexMap<String, f64>>,
+}
+
+/// A list, or one text in which a line or a semicolon ends each. A line goes on after an operator or within brackets.
+fn statements<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    const OPERATORS: [char; 5] = ['+', '-', '*', '/', '='];
+    let text = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => text,
+        list => return list.try_into().map_err(|cause: toml::de::Error| de::Error::custom(cause.message())),
+    };
+    let mut statements: Vec<String> = Vec::new();
+    let lines = text.lines().flat_map(|line| line.split('#').next().unwrap_or_default().split(';'));
+    for line in lines.map(str::trim).filter(|line| !line.is_empty()) {
+        let is_open = |last: &str| last.ends_with(OPERATORS) || last.matches('(').count() > last.matches(')').count();
+        match statements.last_mut() {
+            Some(last) if line.starts_with(OPERATORS) || is_open(last) => *last += &format!(" {line}"),
+            _ => statements.push(line.into()),
+        }
+    }
+    Ok(statements)
 }
 
 pub(super) fn formulas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IndexMap<String, String>, D::Error> {

@@ -131,7 +131,7 @@ pub enum Curve {
 pub struct Readout {
     /// That population.
     pub population: String,
-    /// The class of each sample, counted from 0.
+    /// The class of each sample: a name, or a number from 0. `table.csv#heading` is one column of a table.
     pub labels: Option<Data<Array>>,
     /// How spike counts become an answer.
     #[serde(default)]

@@ -33,6 +33,14 @@ pub struct Record {
     pub weights: Vec<Entry>,
     /// The phases in which all but weights are recorded; by default all.
     pub phases: Option<Vec<String>>,
+    /// With `false`, a sweep measures only rates, and spares the look at every spike.
+    pub statistics: Option<bool>,
+}
+
+impl Record {
+    pub(crate) fn nothing() -> Self {
+        Self { statistics: Some(false), ..Self::default() }
+    }
 }
 
 /// One thing to record. A name alone converts to it.

@@ -13,32 +13,13 @@ use super::stimuli::check_numbers;
 use super::table::Table;
 use super::variations::Variations;
 use super::{
-    Field, FieldId, Format, Group, GroupId, GroupKind, Moment, Plan, Role, Source, Survey, TimedWord, input_data,
-    inputs, populations, projections, readout, recordings,
+    Field, FieldId, Format, Group, GroupId, GroupKind, Legend, Loader, Moment, Plan, Role, Source, Survey, TimedWord,
+    classes, input_data, inputs, populations, projections, readout, recordings,
 };
 use crate::equations::random::threefry;
 use crate::equations::{Direct, Expr, TRUE, parse_expr, word};
 use crate::error::{Error, Result};
-use crate::model::{Array, Data, EdgeList, Input, Model, Selection, SpikeTable, TimeUnit, Value};
-
-/// Fetches the data that the model names at `key`.
-pub trait Loader {
-    fn array(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>>;
-    /// `input` says how to read the table.
-    fn spikes(&self, key: &str, data: &Data<SpikeTable>, input: &Input) -> Result<Arc<SpikeTable>>;
-    fn events(&self, key: &str, data: &Data<SpikeTable>, camera: Camera) -> Result<Arc<SpikeTable>>;
-    fn labels(&self, key: &str, data: &Data<Array>) -> Result<Arc<Array>>;
-    fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>>;
-    /// Those read so far, each with a hash.
-    fn files(&self) -> Vec<(std::path::PathBuf, u64)>;
-}
-
-/// What it takes to read an event camera's files.
-#[derive(Clone, Copy)]
-pub struct Camera {
-    pub sensor: [u32; 2],
-    pub time_unit: Option<TimeUnit>,
-}
+use crate::model::{Model, Selection, Value};
 
 /// A plan in the making.
 pub(super) struct Draft<'m> {
@@ -67,12 +48,15 @@ impl Plan {
         let (repeats, first_trial, trials) = (model.trials.unwrap_or(1) as usize, part.start, part.len());
         let draws = Draws { seed: model.seed, first_trial, trials, repeats };
 
-        let stimuli = input_data::load(model, &outlines, loader)?;
+        let (learned, mut legend) = (Learned { model, loader }, Legend::default());
+        let earlier = learned.legend()?;
+        let stimuli = input_data::load(&learned, &outlines, &earlier, &mut legend)?;
         let samples = |phase| stimuli.iter().map(|stimulus| stimulus.samples(phase)).max().unwrap_or(1);
         let samples = Vec::from_iter((0..outlines.len()).map(samples));
         let mut phases = phases::plan(model, &outlines, &samples, draws)?;
-        Learned { model, loader }.check()?;
-        let readout = readout::plan(&Learned { model, loader }, &outlines, &samples, &mut phases)?;
+        learned.check()?;
+        let readout = readout::plan(&learned, &outlines, &phases)?;
+        legend.classes = classes::label(&learned, earlier.classes, &outlines, &samples, &mut phases)?;
         let batches: Arc<[_]> =
             outlines.iter().zip(&phases).map(|(outline, phase)| (outline.phase.batch, phase.episodes)).collect();
         let variations = Variations::new(model, part, &outlines, &phases)?;
@@ -103,6 +87,7 @@ impl Plan {
             files: Vec::new(),
             phases,
             readout,
+            legend,
             probes: Vec::new(),
             recordings: Vec::new(),
             recorded_weights: Vec::new(),

@@ -5,13 +5,15 @@ use indexmap::IndexMap;
 use super::build::expression;
 use super::compiler::is_noise;
 use crate::equations::{Assignment, Expr, Subject, TIME, parse_assignment, parse_equation};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, suggest};
 use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS, SOFT_RESET};
 use crate::model::{Model, NeuronModel, Population, Reset};
 
 pub(super) const MAX_VARIABLES: usize = 32;
 /// The most operations and operands in an expression, with those of the expressions that it names.
 const MAX_SIZE: usize = 2000;
+/// The threshold of a model that has none.
+const NEVER: &str = "1 < 0";
 /// Names with a meaning of their own, and those that would clash with recordings.
 const RESERVED: [&str; 8] = ["i", TIME, "and", "or", "spikes", "counts", "rates", "predictions"];
 
@@ -35,7 +37,7 @@ struct Scope<'m> {
 impl<'m> Scope<'m> {
     fn new(key: &str, model: &'m NeuronModel) -> Result<Self> {
         if !model.state.contains_key("v") || model.state.len() > MAX_VARIABLES {
-            let message = format!("give `v`, and at most {MAX_VARIABLES} variables in all");
+            let message = format!("call the membrane potential `v`, and give at most {MAX_VARIABLES} variables");
             return Err(Error::at(format!("{key}.state"), message));
         }
         let mut scope = Self { known: COMMON_PARAMS.iter().map(|(name, _)| *name).collect(), named: IndexMap::new() };
@@ -73,15 +75,15 @@ impl<'m> Scope<'m> {
                 return Err(Error::at(own_key, message));
             }
         }
-        let Some(name) = expr.find_name(&|name| !self.known.contains(&name) && !allowed(name)) else { return Ok(expr) };
+        let Some(name) = expr.find_name(&|name| !self.known.contains(&name) && !allowed(name)) else {
+            return Ok(expr.without_singularities());
+        };
         let user = self.named.values().find(|(_, meaning)| !is_input(name) && meaning.any_name(&|used| used == name));
         let names = self.known.iter().copied().chain(["i", TIME].into_iter().filter(|name| allowed(name)));
-        Err(Error::unknown(
-            user.map_or(key, |(key, _)| key),
-            "name",
-            name,
-            names.chain(self.named.keys().map(|n| &**n)),
-        ))
+        let nearest = suggest(name, names.chain(self.named.keys().map(|name| &**name)));
+        Err(Error::at(user.map_or(key, |(key, _)| key), format!("there is no name `{name}`")).help(format!(
+            "declare it under `params` or `state`, unless it is a unit such as `mV`: drop those. Or {nearest}"
+        )))
     }
 }
 
@@ -105,10 +107,12 @@ impl<'m> Definition<'m> {
         let equations = equations(&model_key, model, &mut scope)?;
 
         let threshold_key = format!("{model_key}.threshold");
-        let threshold =
-            scope.resolve(&threshold_key, &expression(&threshold_key, &model.threshold)?, |name| name == TIME)?;
+        let threshold = expression(&threshold_key, model.threshold.as_deref().unwrap_or(NEVER))?;
+        let threshold = scope.resolve(&threshold_key, &threshold, |name| name == TIME)?;
         if !threshold.is_comparison() {
             return Err(Error::at(threshold_key, "it must be a comparison, such as `v >= 1`"));
+        } else if model.threshold.is_none() && !model.reset.is_empty() {
+            return Err(Error::at(format!("{model_key}.reset"), "the model has no `threshold`, so it never resets"));
         }
 
         let is_soft = settings.reset == Reset::Soft;
@@ -138,7 +142,11 @@ impl<'m> Definition<'m> {
 }
 
 fn position(model: &NeuronModel, key: &str, variable: &str) -> Result<usize> {
-    model.state.get_index_of(variable).ok_or_else(|| Error::unknown(key, "variable", variable, model.state.keys()))
+    let unknown = || {
+        let help = format!("give it a first value under `state`. Or {}", suggest(variable, model.state.keys()));
+        Error::at(key, format!("there is no variable `{variable}`")).help(help)
+    };
+    model.state.get_index_of(variable).ok_or_else(unknown)
 }
 
 /// Also adds the named expressions to `scope`.

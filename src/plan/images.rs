@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::filter::Retina;
 use super::limits::{in_range, positive};
 use super::stimuli::{check_numbers, check_rows};
@@ -13,15 +15,15 @@ use crate::model::{Array, Code, Input, Numbers, Range};
 #[derive(Clone)]
 pub(super) struct Scaling {
     /// The numbers for 0 and for 1: a pair for each column, or one for all, or none.
-    ranges: Vec<[f64; 2]>,
+    pub ranges: Vec<[f64; 2]>,
     /// The number of tuning curves, and their width.
     tuning: Option<(usize, f64)>,
     retina: Option<Retina>,
 }
 
 impl Scaling {
-    /// `own` is the input's own array, which an automatic range comes from.
-    pub fn new(key: &str, input: &Input, own: &Array) -> Result<Self> {
+    /// An automatic range is the `earlier` one that a loaded network learned with, or else that of the input's `own` array.
+    pub fn new(key: &str, input: &Input, own: &Array, earlier: Option<&Vec<[f64; 2]>>) -> Result<Self> {
         let (rows, columns) = own.rows_and_columns();
         let ranges = match &input.range {
             None => Vec::new(),
@@ -33,14 +35,16 @@ impl Scaling {
                     format!("there are {} ranges for {columns} columns", ranges.len()),
                 ));
             }
-            Some(Range::Auto(_)) => {
+            Some(Range::Auto) if earlier.is_some() => earlier.cloned().unwrap_or_default(),
+            Some(Range::Auto) => {
                 check_numbers(key, own)?;
-                let extremes = |column: usize| {
-                    let numbers = (0..rows).map(|row| own.get(row * columns + column));
-                    let [low, high] = numbers.fold([f64::MAX, f64::MIN], |[low, high], x| [low.min(x), high.max(x)]);
-                    [low, if high > low { high } else { low + 1.0 }]
-                };
-                (0..columns).map(extremes).collect()
+                let mut extremes = vec![[f64::MAX, f64::MIN]; columns];
+                for first in (0..rows).map(|row| row * columns) {
+                    for (at, [low, high]) in (first..).zip(&mut extremes) {
+                        (*low, *high) = (low.min(own.get(at)), high.max(own.get(at)));
+                    }
+                }
+                extremes.into_iter().map(|[low, high]| [low, if high > low { high } else { low + 1.0 }]).collect()
             }
         };
         if !ranges.iter().all(|&[low, high]| low < high && in_range(low) && in_range(high)) {
@@ -99,7 +103,7 @@ impl Images {
                 check_numbers(key, &array)?;
                 let takes_any = ranges > 0 || (is_plain && input.code == Some(Code::Direct));
                 let is_outside = |x: f64| !takes_any && (x < 0.0 || (x > 1.0 && !(share_out && is_plain)));
-                if let Some(index) = array.iter().position(is_outside) {
+                if let Some(index) = array.find(0, is_outside) {
                     let x = array.get(index);
                     let message =
                         format!("{x} is out of range; give numbers from 0 to 1, or a `range`, which may be \"auto\"");
@@ -112,8 +116,8 @@ impl Images {
         scaling.ranges.extend((ranges == 0 && !is_plain).then_some([0.0, white]));
         let latency = (input.code == Some(Code::Latency)).then(|| (steps - 1, input.cutoff.unwrap_or(0.0)));
         let mut images = Self { array, columns, scaling, scales: Vec::new(), latency, brightest: 0.0 };
-        for sample in 0..count {
-            let (sum, peak) = if is_plain || share_out { images.sum_and_peak(sample) } else { (1.0, 1.0) };
+        let measure = |sample| if is_plain || share_out { images.sum_and_peak(sample) } else { (1.0, 1.0) };
+        for (sum, peak) in (0..count).into_par_iter().map(measure).collect::<Vec<_>>() {
             let scale = 1.0
                 / if share_out {
                     sum.max(f64::MIN_POSITIVE)

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::build::{Camera, Loader};
 use super::images::Scaling;
+use super::learned::Learned;
 use super::limits::{positive, whole_steps};
 use super::phases::Outline;
-use super::{Frames, Images, SpikeEvents};
+use super::{Camera, Frames, Images, Legend, Pick, SpikeEvents};
 use crate::error::{Error, Result};
-use crate::model::{Code, Data, Input, Model, Wave};
+use crate::model::{Array, Code, Data, Input, Model, Range, Wave, split_column};
 
 /// An input's data. At most one list is not empty, and that has an entry for each phase.
 #[derive(Default)]
@@ -50,7 +50,14 @@ fn kinds(input: &Input) -> Vec<&'static str> {
     kinds.into_iter().filter_map(|(kind, is_given)| is_given.then_some(kind)).collect()
 }
 
-pub(super) fn load(model: &Model, outlines: &[Outline], loader: &dyn Loader) -> Result<Vec<Stimulus>> {
+/// `earlier` is the legend of a run that is loaded, and `legend` gets this one's.
+pub(super) fn load(
+    learned: &Learned,
+    outlines: &[Outline],
+    earlier: &Legend,
+    legend: &mut Legend,
+) -> Result<Vec<Stimulus>> {
+    let model = learned.model;
     let has_file = |input: &Input| kinds(input).iter().any(|kind| !matches!(*kind, "wave" | "feed" | "poisson"));
     let with_files = || model.inputs.iter().filter(|(_, input)| has_file(input)).map(|(name, _)| name);
     for outline in outlines {
@@ -58,7 +65,7 @@ pub(super) fn load(model: &Model, outlines: &[Outline], loader: &dyn Loader) -> 
             return Err(Error::unknown(outline.key(&format!("data.{name}")), "input with a file", name, with_files()));
         }
     }
-    model.inputs.iter().map(|(name, input)| load_one(model, name, input, outlines, loader)).collect()
+    model.inputs.iter().map(|(name, input)| load_one(learned, name, input, outlines, (earlier, legend))).collect()
 }
 
 /// Returns the input's kind.
@@ -78,7 +85,7 @@ fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
         ("window", input.window.is_some(), is_spikes || is_latency, "`spikes`, `raster`, `events` or a latency code"),
         ("sensor", input.sensor.is_some(), kind == "events", "`events`"),
         ("time_unit", input.time_unit.is_some(), matches!(kind, "spikes" | "events"), "`spikes` or `events`"),
-        ("columns", input.columns.is_some(), kind == "spikes", "`spikes`"),
+        ("columns", input.columns.is_some(), kind == "spikes" || is_array, "`spikes`, `images` or `features`"),
         ("first_id", input.first_id.is_some(), kind == "spikes" && input.channels.is_none(), "numbered `spikes`"),
         ("channels", input.channels.is_some(), kind == "spikes", "`spikes`"),
         ("interval", input.interval.is_some(), kind == "values", "`values`"),
@@ -111,7 +118,13 @@ fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
     Ok(kind)
 }
 
-fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], loader: &dyn Loader) -> Result<Stimulus> {
+fn load_one(
+    learned @ Learned { model, loader }: &Learned,
+    name: &str,
+    input: &Input,
+    outlines: &[Outline],
+    (earlier, legend): (&Legend, &mut Legend),
+) -> Result<Stimulus> {
     let (key, dt, size) = (format!("inputs.{name}"), model.dt, input.size);
     let (kind, window_key) = (check_keys(model, &key, input)?, format!("{key}.window"));
     let window = match input.window.map(|window| positive(&window_key, window)).transpose()? {
@@ -121,17 +134,17 @@ fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], load
         window => window.map(|window| whole_steps(window, dt)),
     };
     let (mut stimulus, mut spikes) = (Stimulus { per_trial: input.per_trial, ..Stimulus::default() }, Vec::new());
+    let (phases, array) = (Phases { input: name, kind, outlines }, |key: &str, data: &_| loader.array(key, data));
     if let Some(data) = input.spikes.as_ref().or(input.events.as_ref()) {
         let camera = (kind == "events").then(|| camera(&key, input)).transpose()?;
-        spikes = each_phase(name, kind, data, outlines, |file_key, data, steps| {
-            let table = camera
-                .map_or_else(|| loader.spikes(file_key, data, input), |camera| loader.events(file_key, data, camera))?;
-            SpikeEvents::new(&key, &table, size, dt, steps, input.crop)
-        })?;
+        let load = |key: &str, data: &_| {
+            camera.map_or_else(|| loader.spikes(key, data, input), |camera| loader.events(key, data, camera))
+        };
+        spikes =
+            phases.each(data, load, |_, table, steps| SpikeEvents::new(&key, table, size, dt, steps, input.crop))?;
     } else if let Some(data) = &input.raster {
-        spikes = each_phase(name, kind, data, outlines, |key, data, steps| {
-            SpikeEvents::from_raster(key, &*loader.array(key, data)?, size, steps, input.crop)
-        })?;
+        spikes = phases
+            .each(data, array, |key, raster, steps| SpikeEvents::from_raster(key, raster, size, steps, input.crop))?;
     } else if let Some(data) = &input.values {
         let interval_key = format!("{key}.interval");
         let interval = positive(&interval_key, input.interval.unwrap_or(dt))?;
@@ -139,21 +152,29 @@ fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], load
             return Err(Error::at(interval_key, format!("rows of {interval} ms would be skipped by steps of {dt} ms"))
                 .help("lower `dt`, or average the rows first"));
         }
-        stimulus.frames = each_phase(name, kind, data, outlines, |key, data, steps| {
-            Frames::rows(key, loader.array(key, data)?, size, dt / interval, steps)
-        })?;
+        stimulus.frames =
+            phases.each(data, array, |key, rows, steps| Frames::rows(key, rows.clone(), size, dt / interval, steps))?;
     } else if let Some(wave) = &input.wave {
         let swept = swept_waves(model, name, wave);
         (stimulus.is_swept, stimulus.per_trial) = (swept.is_some(), swept.is_some());
         let frames = Arc::new(Frames::waves(&format!("{key}.wave"), swept.unwrap_or(vec![wave.clone()]), dt)?);
         stimulus.frames = vec![frames; outlines.len()];
     } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
-        let scaling = Scaling::new(&key, input, &*loader.array(&format!("{key}.{kind}"), data)?)?;
-        stimulus.images = each_phase(name, kind, data, outlines, |key, data, steps| match window.unwrap_or(steps) {
+        let own = own_samples(learned, &format!("{key}.{kind}"), input, data, earlier.columns.get(name))?;
+        let scaling = Scaling::new(&key, input, &own, earlier.ranges.get(name))?;
+        let headings = Some(&own.headings).filter(|own| !own.is_empty()).or(earlier.columns.get(name));
+        legend.columns.extend(headings.map(|headings| (name.into(), headings.clone())));
+        legend.ranges.extend(matches!(input.range, Some(Range::Auto)).then(|| (name.into(), scaling.ranges.clone())));
+        let labels = label_columns(model);
+        let load = |key: &str, other: &Data<Array>| match other.path() == data.path() {
+            true => Ok(own.clone()),
+            false => loader.samples(key, other, headings.map_or(Pick::AllBut(&labels), |own| Pick::Like(own))),
+        };
+        stimulus.images = phases.each(data, load, |key, samples, steps| match window.unwrap_or(steps) {
             window if window > steps => {
                 Err(Error::at(&window_key, "it is longer than an episode, so late spikes would be lost"))
             }
-            window => Images::new(key, loader.array(key, data)?, input, &scaling, window),
+            window => Images::new(key, samples.clone(), input, &scaling, window),
         })?;
     }
     match window {
@@ -163,6 +184,26 @@ fn load_one(model: &Model, name: &str, input: &Input, outlines: &[Outline], load
         None => stimulus.spikes = spikes,
     }
     Ok(stimulus)
+}
+
+/// The headings of the columns that hold classes, which are therefore no features.
+fn label_columns(model: &Model) -> Vec<String> {
+    let labels =
+        model.phases.iter().map(|phase| &phase.labels).chain(model.readout.iter().map(|readout| &readout.labels));
+    labels.flatten().filter_map(|data| Some(split_column(data.path()?)?.1.into())).collect()
+}
+
+/// `earlier` are the columns that a loaded network took.
+fn own_samples(
+    learned: &Learned,
+    key: &str,
+    input: &Input,
+    data: &Data<Array>,
+    earlier: Option<&Vec<String>>,
+) -> Result<Arc<Array>> {
+    let labels = label_columns(learned.model);
+    let pick = input.columns.as_deref().map(Pick::Only).or(earlier.map(|earlier| Pick::Like(earlier)));
+    learned.loader.samples(key, data, pick.unwrap_or(Pick::AllBut(&labels)))
 }
 
 /// The wave at each point of the sweep, if that changes it.
@@ -189,17 +230,36 @@ fn camera(key: &str, input: &Input) -> Result<Camera> {
     }
 }
 
-/// Prepares the input's own data, or the phase's stand-in, for each phase.
-fn each_phase<T, U>(
-    input: &str,
-    kind: &str,
-    own: &Data<T>,
-    outlines: &[Outline],
-    prepare: impl Fn(&str, &Data<T>, u32) -> Result<U>,
-) -> Result<Vec<Arc<U>>> {
-    let prepared = |outline: &Outline| match outline.phase.data.get(input) {
-        Some(path) => prepare(&outline.key(&format!("data.{input}")), &Data::File(path.clone()), outline.steps),
-        None => prepare(&format!("inputs.{input}.{kind}"), own, outline.steps),
-    };
-    outlines.iter().map(|outline| prepared(outline).map(Arc::new)).collect()
+/// The phases that an input plays in.
+struct Phases<'a> {
+    input: &'a str,
+    kind: &'a str,
+    outlines: &'a [Outline],
+}
+
+impl Phases<'_> {
+    /// Loads the input's own data, or the phase's stand-in, and prepares it for each phase's steps. Nothing is done twice.
+    fn each<T, U>(
+        &self,
+        own: &Data<T>,
+        load: impl Fn(&str, &Data<T>) -> Result<Arc<T>>,
+        prepare: impl Fn(&str, &Arc<T>, u32) -> Result<U>,
+    ) -> Result<Vec<Arc<U>>> {
+        let (input, mut done) = (self.input, Vec::<(&Outline, Arc<T>, Arc<U>)>::new());
+        for outline in self.outlines {
+            let stand_in = outline.phase.data.get(input);
+            let (key, data) = match stand_in {
+                Some(path) => (outline.key(&format!("data.{input}")), Data::File(path.clone())),
+                None => (format!("inputs.{input}.{}", self.kind), own.clone()),
+            };
+            let mut alike = done.iter().filter(|(other, ..)| other.phase.data.get(input) == stand_in);
+            let loaded = alike.clone().next().map_or_else(|| load(&key, &data), |(_, loaded, _)| Ok(loaded.clone()))?;
+            let prepared = match alike.find(|(other, ..)| other.steps == outline.steps) {
+                Some((.., prepared)) => prepared.clone(),
+                None => prepare(&key, &loaded, outline.steps)?.into(),
+            };
+            done.push((outline, loaded, prepared));
+        }
+        Ok(done.into_iter().map(|(.., prepared)| prepared).collect())
+    }
 }

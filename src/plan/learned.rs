@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::build::Loader;
+use super::projections::split_slice;
 use super::stimuli::check_numbers;
+use super::{Legend, Loader};
 use crate::error::{Error, Result};
 use crate::model::{Array, Data, Load, Model};
 
@@ -23,6 +24,21 @@ impl Learned<'_> {
         let known: Vec<&str> = known.chain(self.model.readout.as_ref().map(|_| READOUT)).collect();
         let stranger = names.iter().find(|name| !known.contains(&name.as_str()));
         stranger.map_or(Ok(()), |name| Err(Error::unknown("load.only", "part that can be loaded called", name, known)))
+    }
+
+    /// That of the earlier run, for the parts that are loaded.
+    pub fn legend(&self) -> Result<Legend> {
+        let mut legend =
+            self.model.load.as_ref().map_or(Ok(Legend::default()), |load| self.loader.legend(&load.from))?;
+        let is_heard = |input: &String| {
+            let mut projections = self.model.projections.iter();
+            projections
+                .any(|(name, projection)| split_slice(&projection.from).0 == input && self.of(name, true).is_some())
+        };
+        legend.columns.retain(|input, _| is_heard(input));
+        legend.ranges.retain(|input, _| is_heard(input));
+        legend.classes.retain(|_| self.of(READOUT, true).is_some());
+        Ok(legend)
     }
 
     /// The settings, if `owner` is to be loaded. With no `only`, `is_usual` decides.
@@ -53,7 +69,9 @@ impl Learned<'_> {
         }
         let (trials, size) = array.rows_and_columns();
         match load.trial.map(|trial| trial as usize).or((trials == 1).then_some(0)) {
-            Some(trial) if trial < trials => Ok(Some(array.iter().skip(trial * size).take(size).collect())),
+            Some(trial) if trial < trials => {
+                Ok(Some((trial * size..(trial + 1) * size).map(|at| array.get(at)).collect()))
+            }
             _ => Err(Error::at("load", format!("the run had {trials} trials"))
                 .help("choose one as `load.trial`, counted from 0")),
         }

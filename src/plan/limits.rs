@@ -101,6 +101,7 @@ impl Plan {
 /// Refuses a model that cannot fit, before anything of its size is allocated. Returns the bytes left over.
 pub fn check_memory(model: &Model, trials: usize, longest_episode: u32, free: u64) -> Result<f64> {
     const BYTES_PER_NEURON: f64 = 64.0;
+    const BYTES_OF_STATISTICS: f64 = 72.0;
     let size = |name: &str| {
         let input = model.inputs.get(name).map(|input| input.size);
         f64::from(input.or(model.populations.get(name).map(|population| population.size)).unwrap_or(0))
@@ -110,9 +111,10 @@ pub fn check_memory(model: &Model, trials: usize, longest_episode: u32, free: u6
         slice_range(slice, size(name) as usize).map_or(0.0, |range| range.len() as f64)
     };
     // Each part has its bytes for all trials together, and its bytes for each.
-    let neurons = |table: &str, name: &String| (format!("{table}.{name}.size"), 0.0, BYTES_PER_NEURON * size(name));
-    let inputs = model.inputs.keys().map(|name| neurons("inputs", name));
-    let populations = model.populations.keys().map(|name| neurons("populations", name));
+    let neurons = |table: &str, name: &String, bytes: f64| (format!("{table}.{name}.size"), 0.0, bytes * size(name));
+    let inputs = model.inputs.keys().map(|name| neurons("inputs", name, BYTES_PER_NEURON));
+    let with_statistics = BYTES_PER_NEURON + if model.has_statistics() { BYTES_OF_STATISTICS } else { 0.0 };
+    let populations = model.populations.keys().map(|name| neurons("populations", name, with_statistics));
     let projections = model.projections.iter().map(|(name, projection)| {
         let synapses = expected_synapses(&projection.connect, [&projection.from, &projection.to].map(sliced));
         let (delay, is_sparse) = match &projection.delay {

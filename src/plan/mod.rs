@@ -2,6 +2,7 @@
 
 mod batches;
 mod build;
+mod classes;
 mod compiler;
 mod convolution;
 mod definition;
@@ -15,6 +16,7 @@ mod inputs;
 mod kinetics;
 mod learned;
 mod limits;
+mod loader;
 mod parameters;
 mod phases;
 mod populations;
@@ -37,7 +39,6 @@ mod weights;
 mod winners;
 mod wiring;
 
-pub use build::{Camera, Loader};
 pub use convolution::Convolution;
 pub use draws::Stream;
 pub use fixed_point::{Format, TimeConstant};
@@ -45,6 +46,7 @@ pub use frames::Frames;
 pub use images::Images;
 pub use input_data::Stimulus;
 pub use limits::{MAX_MAGNITUDE, gigabytes};
+pub use loader::{Camera, Labels, Legend, Loader, Pick};
 pub use phases::{Episode, Mode, Moment, Phase, steps_in};
 pub use probes::{Probe, ProbeKind};
 pub use projection::{Echo, Eligibility, Factors, Normalization, Projection, Release, Rule, Update};
@@ -102,6 +104,7 @@ pub struct Plan {
     pub projections: Vec<Projection>,
     pub phases: Vec<Phase>,
     pub readout: Option<Readout>,
+    pub legend: Legend,
     pub probes: Vec<Probe>,
     pub recordings: Vec<Recording>,
     pub recorded_weights: Vec<usize>,
@@ -250,7 +253,8 @@ pub struct Population {
     /// Its model's name.
     pub kind: String,
     pub method: Method,
-    pub silenced: Table<bool>,
+    /// The neurons that cannot fire: those that are silenced, or that have no threshold.
+    pub mute: Table<bool>,
     /// For each variable, `dt` as a share of its time constant.
     pub step_shares: Vec<Table<f64>>,
     /// A bit for each episode of the [`Survey`] in which the neuron fired.

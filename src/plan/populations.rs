@@ -52,7 +52,7 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
         let Neurons {
             variables,
             method,
-            silenced,
+            mute,
             step_shares,
             answers,
             fired,
@@ -72,7 +72,7 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
             kept,
             kind: population.model.clone().unwrap_or("lif".into()),
             method,
-            silenced: silenced.map(|mask| mask != 0),
+            mute,
             step_shares,
             answers,
             parameters,
@@ -108,6 +108,7 @@ struct Neurons<'a> {
     incoming: Vec<&'a Link>,
     /// A mask.
     silenced: Table<u32>,
+    mute: Table<bool>,
     group: GroupId,
     parameters: Arc<Parameters>,
     equations: Equations,
@@ -211,6 +212,7 @@ impl<'a> Neurons<'a> {
             overflows,
             settings,
             incoming,
+            mute: silenced.map(|is_silenced| is_silenced || model.threshold.is_none()),
             silenced: silenced.map(|is_silenced| if is_silenced { TRUE } else { 0 }),
             group,
             parameters,

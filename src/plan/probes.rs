@@ -51,14 +51,10 @@ impl Probe {
         Self { kind, field, population, every: 1, chosen: None }
     }
 
-    /// The words that it takes for so many of the neurons that it sees.
-    pub fn words(&self, neurons: usize) -> usize {
-        if self.kind == ProbeKind::Spikes { neurons.div_ceil(32) } else { neurons }
-    }
-
     /// The words in each of its rows.
     pub fn width(&self, plan: &Plan) -> usize {
-        self.chosen.as_ref().map_or(self.words(plan.size_of(self.field)), |chosen| chosen.neurons.len())
+        let neurons = self.chosen.as_ref().map_or(plan.size_of(self.field), |chosen| chosen.neurons.len());
+        if self.kind == ProbeKind::Spikes { neurons.div_ceil(32) } else { neurons }
     }
 
     pub fn every_step(&self) -> bool {

@@ -68,26 +68,10 @@ impl Terms {
     }
 }
 
-/// Lists the factors of an expression, each with the operator that joins it.
-fn flatten(expr: &Expr, op: Binary, factors: &mut Vec<(Binary, Expr)>) {
-    match expr {
-        Expr::Binary(inner @ (Binary::Mul | Binary::Div), x, y) => {
-            flatten(x, op, factors);
-            flatten(y, if *inner == op { Binary::Mul } else { Binary::Div }, factors);
-        }
-        Expr::Binary(Binary::Sub, zero, x) if **zero == 0.0.into() => {
-            factors.push((Binary::Mul, (-1.0).into()));
-            flatten(x, op, factors);
-        }
-        factor => factors.push((op, factor.clone())),
-    }
-}
-
 impl Product {
     /// The error is a reason and a mend.
     fn new(expr: &Expr, is_of: impl Fn(usize, &str) -> bool) -> std::result::Result<Self, (String, &'static str)> {
-        let mut factors = Vec::new();
-        flatten(expr, Binary::Mul, &mut factors);
+        let mut factors = expr.factors();
         let needs = SPIKES.map(|spike| factors.contains(&(Binary::Mul, Expr::name(spike))));
         if needs == [false; 2] {
             let message = "it would change every synapse in every step".into();

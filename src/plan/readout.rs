@@ -1,14 +1,10 @@
 //! Plans the readout, and its part in each phase.
 
-use std::sync::Arc;
-
 use super::Phase;
 use super::learned::{Learned, READOUT};
 use super::phases::Outline;
 use crate::error::{Error, Result};
 use crate::model::{self, Classifier, ReadoutRole, Reward};
-
-const MAX_CLASSES: f64 = 65_536.0;
 
 pub struct Readout {
     pub population: usize,
@@ -33,15 +29,9 @@ impl Readout {
     }
 }
 
-/// `samples` has the number of samples in each phase.
-pub(super) fn plan(
-    learned: &Learned,
-    outlines: &[Outline],
-    samples: &[u32],
-    phases: &mut [Phase],
-) -> Result<Option<Readout>> {
+pub(super) fn plan(learned: &Learned, outlines: &[Outline], phases: &[Phase]) -> Result<Option<Readout>> {
     let model = learned.model;
-    for (outline, phase) in outlines.iter().zip(&*phases) {
+    for (outline, phase) in outlines.iter().zip(phases) {
         check_rewards(model, outline, phase)?;
         if outline.phase.labels.is_some() && matches!(phase.role, None | Some(ReadoutRole::Predict)) {
             return Err(Error::at(outline.key("labels"), "the phase has no `readout` to use them"));
@@ -73,7 +63,7 @@ pub(super) fn plan(
             "put a phase with `readout = \"label\"` before this one, `load` a run that has one, or use `groups`",
         ));
     }
-    for ((outline, phase), samples) in outlines.iter().zip(phases).zip(samples) {
+    for (outline, phase) in outlines.iter().zip(phases) {
         let role_key = outline.key("readout");
         match phase.role {
             Some(ReadoutRole::Test) if !outline.phase.frozen => {
@@ -83,8 +73,7 @@ pub(super) fn plan(
             Some(ReadoutRole::Label) if matches!(settings.classifier, Classifier::Groups(_)) => {
                 return Err(Error::at(role_key, "`groups` have their classes already"));
             }
-            None | Some(ReadoutRole::Predict) => {}
-            Some(_) => phase.labels = labels(learned, settings, outline, *samples)?,
+            _ => {}
         }
     }
     Ok(Some(Readout { population, classifier: settings.classifier, initial }))
@@ -132,30 +121,4 @@ fn initial(learned: &Learned, settings: &model::Readout, is_needed: bool) -> Res
             load(&[0, size + 1])?.map(|rows| Classes::Coefficients(rows.into_iter().map(|x| x as f32).collect()))
         }
     })
-}
-
-fn labels(learned: &Learned, settings: &model::Readout, outline: &Outline, samples: u32) -> Result<Arc<[u32]>> {
-    let phase = &outline.phase;
-    let (key, data) = match (&phase.labels, &settings.labels) {
-        (Some(data), _) => (outline.key("labels"), data),
-        (None, Some(data)) if phase.data.is_empty() => ("readout.labels".to_owned(), data),
-        (None, Some(_)) => {
-            return Err(Error::at(outline.key("data"), "the phase has its own samples, but not its own `labels`")
-                .help("add the file with their classes as `labels`"));
-        }
-        (None, None) => {
-            return Err(Error::at(outline.key("readout"), "it needs `labels`").help("give them here or in `[readout]`"));
-        }
-    };
-    let array = learned.loader.labels(&key, data)?;
-    if array.len() != samples as usize {
-        let message = format!("there are {} labels for the {samples} samples of phase `{}`", array.len(), phase.name);
-        return Err(Error::at(key, message).help("give one class number for each sample"));
-    }
-    let classes = if let Classifier::Groups(classes) = settings.classifier { classes.into() } else { MAX_CLASSES };
-    if let Some(index) = array.iter().position(|x| x.fract() != 0.0 || !(0.0..classes).contains(&x)) {
-        let message = format!("the label {} is not a whole number from 0 to {}", array.get(index), classes - 1.0);
-        return Err(Error::data(array.place(&key, index), message));
-    }
-    Ok(array.iter().map(|x| x as u32).collect())
 }

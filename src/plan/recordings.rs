@@ -48,7 +48,10 @@ pub(super) fn add(draft: &mut Draft) -> Result<()> {
     let weights: usize = plan.recorded_weights.iter().map(|&index| plan.projections[index].stored_weights()).sum();
     plan.check_recording_memory(4.0 * plan.trials as f64 * weights as f64)?;
     if !plan.sweep.is_empty() {
-        plan.sweep_probes = sweep_probes(plan, draft.model.total_trials());
+        let probe = |index| {
+            draft.model.has_statistics().then(|| plan.add_probe(Probe::of_spikes(plan, index, ProbeKind::Spikes)))
+        };
+        plan.sweep_probes = (0..draft.model.populations.len()).map(probe).collect();
     }
     let recorded = plan.probes.len();
     for index in 0..plan.phases.len() {
@@ -58,18 +61,6 @@ pub(super) fn add(draft: &mut Draft) -> Result<()> {
         plan.phases[index].probes = probes.clone().chain(votes.filter(|votes| !probes.contains(votes))).collect();
     }
     Ok(())
-}
-
-/// The statistics of a sweep need every spike. Unless those are recorded anyway, that must cost little.
-fn sweep_probes(plan: &mut Plan, trials: usize) -> Vec<Option<usize>> {
-    const MOST_WORDS: f64 = (1 << 25) as f64;
-    let probes =
-        Vec::from_iter((0..plan.populations.len()).map(|index| Probe::of_spikes(plan, index, ProbeKind::Spikes)));
-    let recorded = plan.phases.iter().filter(|phase| phase.recorded);
-    let steps: f64 = recorded.map(|phase| f64::from(phase.episodes) * f64::from(phase.steps)).sum();
-    let is_cheap =
-        steps * trials as f64 * probes.iter().map(|probe| probe.width(plan) as f64).sum::<f64>() <= MOST_WORDS;
-    probes.into_iter().map(|probe| (is_cheap || plan.probes.contains(&probe)).then(|| plan.add_probe(probe))).collect()
 }
 
 fn position<'a>(key: &str, kind: &str, name: &str, known: impl Iterator<Item = &'a String> + Clone) -> Result<usize> {
@@ -158,6 +149,10 @@ fn shape(plan: &Plan, key: &str, steps: Option<u32>, rest: Option<usize>) -> Res
 
 fn spikes(draft: &mut Draft, key: &str, list: &str, entry: &Entry) -> Result<Recording> {
     let (plan, name) = (&mut draft.plan, without_slice(&entry.of).0);
+    if draft.model.inputs.contains_key(&name) {
+        return Err(Error::at(key, format!("`{name}` is an input, and only populations are recorded"))
+            .help("relay it to `lif` neurons, with `connect = \"one_to_one\"` and `weight = 1`, and record those"));
+    }
     let population = position(key, "population", &name, draft.model.populations.keys())?;
     let size = plan.size_of(plan.populations[population].v);
     let neurons = neurons(key, entry, size)?;

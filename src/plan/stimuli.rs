@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::limits::{MAX_COUNT, in_range, out_of_range};
 use crate::error::{Error, Result};
 use crate::model::{Array, SpikeTable};
@@ -48,7 +50,7 @@ impl SpikeEvents {
                     spike.neuron
                 ));
             } else if (0.0..f64::from(steps)).contains(&step) {
-                binned.push((spike.sample, step as u32, spike.neuron, row));
+                binned.push((u64::from(spike.sample) << 32 | step as u64, spike.neuron, row as u32));
             } else if step.is_nan() {
                 return fault("the time is not a number".into());
             } else if !crop {
@@ -60,16 +62,22 @@ impl SpikeEvents {
                 ));
             }
         }
-        binned.sort_unstable();
+        binned.par_sort_unstable_by_key(|&(moment, neuron, _)| u128::from(moment) << 32 | u128::from(neuron));
         let mut events = Vec::with_capacity(binned.len());
-        for same in binned.chunk_by(|a, b| (a.0, a.1, a.2) == (b.0, b.1, b.2)) {
-            let (sample, step, neuron, row) = same[0];
+        for same in binned.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+            let (moment, neuron, _) = same[0];
             if same.len() > MAX_COUNT as usize {
                 let message =
                     format!("neuron {neuron} has more than {MAX_COUNT} spikes in one step; use a smaller `dt`");
-                return Err(Error::data(table.origin.row(key, row), message));
+                let row = same.iter().map(|spike| spike.2).fold(u32::MAX, u32::min);
+                return Err(Error::data(table.origin.row(key, row as usize), message));
             }
-            events.push(SpikeEvent { sample, step, neuron, count: same.len() as f32 });
+            events.push(SpikeEvent {
+                sample: (moment >> 32) as u32,
+                step: moment as u32,
+                neuron,
+                count: same.len() as f32,
+            });
         }
         let last_sample = table.spikes.iter().map(|spike| spike.sample).max().unwrap_or(0);
         Ok(Self { events, samples: last_sample.saturating_add(1).max(table.samples) })
@@ -94,7 +102,9 @@ impl SpikeEvents {
                 .help("change `duration`, or set `crop = true` to drop the rest"));
         }
         let mut events = Vec::new();
-        for (index, count) in array.iter().enumerate().filter(|(_, count)| *count != 0.0) {
+        let next = |first: usize| array.find(first, |count| count != 0.0);
+        for index in std::iter::successors(next(0), |last| next(last + 1)) {
+            let count = array.get(index);
             if count.fract() != 0.0 || !(0.0..=MAX_COUNT.into()).contains(&count) {
                 let message = format!("{count} is not a whole number of spikes from 0 to {MAX_COUNT}");
                 return Err(Error::data(array.place(key, index), message));
@@ -145,7 +155,7 @@ pub(super) fn check_rows(array: &Array) -> Result<()> {
 }
 
 pub(super) fn check_numbers(key: &str, array: &Array) -> Result<()> {
-    match array.iter().position(|x| !in_range(x)) {
+    match array.find(0, |x| !in_range(x)) {
         Some(index) => Err(Error::data(array.place(key, index), out_of_range(array.get(index)))),
         None => Ok(()),
     }

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::path::Path;
 
 use memmap2::Mmap;
-use npyz::NpyHeader;
 
 use crate::Recorded;
 use crate::error::{Error, Result};
+use crate::io::{lengths, split_recording};
 
 pub struct Array<'a> {
     pub shape: Vec<usize>,
@@ -34,13 +34,10 @@ impl<'a> Array<'a> {
     fn open(path: &Path) -> Result<Self> {
         // SAFETY: a finished run's files are not written again.
         let file = File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).map_err(Error::io(path))?;
-        let mut data = &file[..];
-        let header = NpyHeader::from_reader(&mut data).map_err(Error::io(path))?;
-        let (shape, start) =
-            (Vec::from_iter(header.shape().iter().map(|length| *length as usize)), file.len() - data.len());
-        let bytes = shape.iter().try_fold(4usize, |bytes, length| bytes.checked_mul(*length));
-        if bytes != Some(data.len()) || !start.is_multiple_of(4) {
-            return Err(Error::data(path.display(), "it is cut short, or is not the file that the run wrote"));
+        let (header, data) = split_recording(path, &file)?;
+        let (shape, start) = (lengths(&header), file.len() - data.len());
+        if !start.is_multiple_of(4) {
+            return Err(Error::data(path.display(), "it is not the file that the run wrote"));
         }
         Ok(Self { shape, words: Words::Mapped(file, start) })
     }

@@ -4,9 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use fearless_simd::Level;
 use serde::{Deserialize, Serialize};
 
-use super::{Simulation, self_test};
+use super::{Planned, Simulation, self_test};
 use crate::engine::Schedule;
 use crate::engine::cpu::Cpu;
 use crate::engine::gpu::{Design, Device, Gpu, adapters};
@@ -54,7 +55,7 @@ impl FromStr for Engine {
 pub struct Options {
     /// The engine.
     pub engine: Engine,
-    /// Threads of the `cpu` engine; by default one for each core.
+    /// Threads for building the network and for the `cpu` engine; by default one for each core.
     pub threads: Option<usize>,
     /// Part of the name of the adapter to use, or `#` and its place among the [`adapters`]. Under `Auto` it selects the `gpu` engine.
     pub adapter: Option<String>,
@@ -109,102 +110,97 @@ impl Backend {
     }
 }
 
-pub(super) fn start(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
-    let by_schedule = options
-        .schedule
-        .map(|s| (if s.is_for_gpu() { Engine::Gpu } else { Engine::Cpu }, format!("the `{s}` schedule")));
-    let by_adapter = options.adapter.as_ref().map(|_| (Engine::Gpu, "an adapter".to_owned()));
-    let mut engine = options.engine;
-    for (implied, option) in by_schedule.into_iter().chain(by_adapter) {
-        if engine != Engine::Auto && engine != implied {
-            return Err(Error::Usage(format!("{option} is for the `{implied}` engine, not for `{engine}`")));
+impl Planned {
+    pub fn start(&self, options: &Options) -> Result<Simulation> {
+        let by_schedule = options
+            .schedule
+            .map(|s| (if s.is_for_gpu() { Engine::Gpu } else { Engine::Cpu }, format!("the `{s}` schedule")));
+        let by_adapter = options.adapter.as_ref().map(|_| (Engine::Gpu, "an adapter".to_owned()));
+        let mut engine = options.engine;
+        for (implied, option) in by_schedule.into_iter().chain(by_adapter) {
+            if engine != Engine::Auto && engine != implied {
+                return Err(Error::Usage(format!("{option} is for the `{implied}` engine, not for `{engine}`")));
+            }
+            engine = implied;
         }
-        engine = implied;
+        match engine {
+            Engine::Auto => self.start_fastest(options),
+            Engine::Gpu => self.start_gpu(options, &Device::open(options.adapter.as_deref())?),
+            Engine::Cpu => self.start_cpu(options.schedule, Level::new()),
+            Engine::Reference => self.start_reference(),
+        }
     }
-    match engine {
-        Engine::Auto => start_fastest(plan, options),
-        Engine::Gpu => start_gpu(plan, options, &Device::open(options.adapter.as_deref())?),
-        Engine::Cpu => start_cpu(plan, options),
-        Engine::Reference => start_reference(plan),
+
+    pub fn start_reference(&self) -> Result<Simulation> {
+        Simulation::on(self, Box::new(Reference::new(self.plan.clone())?), Backend::new(Engine::Reference))
     }
-}
 
-pub(super) fn start_reference(plan: &Arc<Plan>) -> Result<Simulation> {
-    Simulation::on(plan, Box::new(Reference::new(plan.clone())?), Backend::new(Engine::Reference))
-}
+    pub fn start_cpu(&self, schedule: Option<Schedule>, level: Level) -> Result<Simulation> {
+        self.threads.install(|| {
+            let engine = Cpu::new(self.plan.clone(), schedule, self.threads.clone(), level)?;
+            Simulation::on(self, Box::new(engine), Backend::new(Engine::Cpu))
+        })
+    }
 
-pub(super) fn start_cpu(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
-    super::with_threads(options.threads, || {
-        let engine = Cpu::new(plan.clone(), options.schedule, threads(options), fearless_simd::Level::new())?;
-        Simulation::on(plan, Box::new(engine), Backend::new(Engine::Cpu))
-    })
-}
+    pub fn start_gpu(&self, options: &Options, device: &Arc<Device>) -> Result<Simulation> {
+        let bits_may_differ = !self_test::passes(device)?;
+        let mut simulation = self.start_untested_gpu(options, device)?;
+        simulation.backend.bits_may_differ = bits_may_differ;
+        Ok(simulation)
+    }
 
-pub(super) fn start_gpu(plan: &Arc<Plan>, options: &Options, device: &Arc<Device>) -> Result<Simulation> {
-    let bits_may_differ = !self_test::passes(device)?;
-    let mut simulation = start_untested_gpu(plan, options, device)?;
-    simulation.backend.bits_may_differ = bits_may_differ;
-    Ok(simulation)
-}
+    /// On the caller's thread, since wgpu keeps a record of each thread that has used it.
+    pub fn start_untested_gpu(&self, options: &Options, device: &Arc<Device>) -> Result<Simulation> {
+        let engine = Gpu::new(device.clone(), self.plan.clone(), options.schedule, options.binding_limit)?;
+        let backend = Backend { adapter: Some(device.adapter.name.clone()), ..Backend::new(Engine::Gpu) };
+        Simulation::on(self, Box::new(engine), backend)
+    }
 
-pub(super) fn start_untested_gpu(plan: &Arc<Plan>, options: &Options, device: &Arc<Device>) -> Result<Simulation> {
-    let engine = Gpu::new(device.clone(), plan.clone(), options.schedule, options.binding_limit)?;
-    let backend = Backend { adapter: Some(device.adapter.name.clone()), ..Backend::new(Engine::Gpu) };
-    Simulation::on(plan, Box::new(engine), backend)
+    /// The error is the reason for `Auto` to take the CPU.
+    fn faster_device(&self) -> std::result::Result<Arc<Device>, String> {
+        match gpu_is_worth_it(&self.plan, self.threads.current_num_threads()) {
+            false => Err("estimated to be faster than a GPU for this model".into()),
+            true if adapters().iter().all(|adapter| adapter.software) => Err("no hardware GPU was found".into()),
+            true => Device::open(None).map_err(|error| error.to_string()),
+        }
+    }
+
+    /// What `Auto` would take, unless the device then turns out to be too small.
+    pub fn foresee(&self) -> Backend {
+        match self.faster_device().and_then(|device| check_exact(&device).map(|()| device)) {
+            Ok(device) => Backend {
+                adapter: Some(device.adapter.name.clone()),
+                chosen_because: Some(GPU_IS_FASTER.into()),
+                ..Backend::new(Engine::Gpu)
+            },
+            Err(reason) => Backend { chosen_because: Some(reason), ..Backend::new(Engine::Cpu) },
+        }
+    }
+
+    fn start_fastest(&self, options: &Options) -> Result<Simulation> {
+        let (mut simulation, reason) =
+            match self.faster_device().and_then(|device| self.start_if_exact(options, &device)) {
+                Ok(mut simulation) => {
+                    simulation.fall_back_to_cpu();
+                    (simulation, GPU_IS_FASTER.into())
+                }
+                Err(reason) => (self.start_cpu(None, Level::new())?, reason),
+            };
+        simulation.backend.chosen_because = Some(reason);
+        Ok(simulation)
+    }
+
+    /// The error is the reason to take the CPU instead.
+    pub fn start_if_exact(&self, options: &Options, device: &Arc<Device>) -> std::result::Result<Simulation, String> {
+        check_exact(device).and_then(|()| self.start_untested_gpu(options, device).map_err(|error| error.to_string()))
+    }
 }
 
 #[cfg(test)]
 impl Simulation {
     pub(crate) fn on_device(model: &Model, device: &Arc<Device>) -> Result<Self> {
-        start_untested_gpu(&super::plan(model, &Options::default())?, &Options::default(), device)
+        Planned::new(model, &Options::default())?.start_untested_gpu(&Options::default(), device)
     }
-}
-
-fn threads(options: &Options) -> usize {
-    options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
-}
-
-/// The error is the reason for `Auto` to take the CPU.
-fn faster_device(plan: &Plan, options: &Options) -> std::result::Result<Arc<Device>, String> {
-    match gpu_is_worth_it(plan, threads(options)) {
-        false => Err("estimated to be faster than a GPU for this model".into()),
-        true if adapters().iter().all(|adapter| adapter.software) => Err("no hardware GPU was found".into()),
-        true => Device::open(None).map_err(|error| error.to_string()),
-    }
-}
-
-/// What `Auto` would take, unless the device then turns out to be too small.
-pub(super) fn foresee(plan: &Plan, options: &Options) -> Backend {
-    match faster_device(plan, options).and_then(|device| check_exact(&device).map(|()| device)) {
-        Ok(device) => Backend {
-            adapter: Some(device.adapter.name.clone()),
-            chosen_because: Some(GPU_IS_FASTER.into()),
-            ..Backend::new(Engine::Gpu)
-        },
-        Err(reason) => Backend { chosen_because: Some(reason), ..Backend::new(Engine::Cpu) },
-    }
-}
-
-fn start_fastest(plan: &Arc<Plan>, options: &Options) -> Result<Simulation> {
-    let on_gpu = faster_device(plan, options).and_then(|device| start_if_exact(plan, options, &device));
-    let (mut simulation, reason) = match on_gpu {
-        Ok(mut simulation) => {
-            simulation.fall_back_to_cpu(options.threads);
-            (simulation, GPU_IS_FASTER.into())
-        }
-        Err(reason) => (start_cpu(plan, options)?, reason),
-    };
-    simulation.backend.chosen_because = Some(reason);
-    Ok(simulation)
-}
-
-/// The error is the reason to take the CPU instead.
-pub(super) fn start_if_exact(
-    plan: &Arc<Plan>,
-    options: &Options,
-    device: &Arc<Device>,
-) -> std::result::Result<Simulation, String> {
-    check_exact(device).and_then(|()| start_untested_gpu(plan, options, device).map_err(|error| error.to_string()))
 }
 
 fn check_exact(device: &Arc<Device>) -> std::result::Result<(), String> {
@@ -230,11 +226,12 @@ fn gpu_is_worth_it(plan: &Plan, threads: usize) -> bool {
     GPU_START_SECONDS + waiting.max(work / GPU_WORK_PER_SECOND) < work / (CPU_WORK_PER_SECOND * threads as f64)
 }
 
-/// The WGSL modules that the `gpu` engine compiles for a model. It needs no adapter.
+/// The WGSL modules that the `gpu` engine compiles for a model, for the tests that translate them. It needs no adapter.
+#[doc(hidden)]
 pub fn shader_sources(model: &Model, options: &Options) -> Result<Vec<String>> {
     let limit = options.binding_limit.unwrap_or(wgpu::Limits::default().max_storage_buffer_binding_size);
     Ok(Design::new(
-        &*super::plan(model, options)?,
+        &Planned::new(model, options)?.plan,
         options.schedule.filter(|s| s.is_for_gpu()),
         limit,
         Default::default(),
@@ -244,8 +241,6 @@ pub fn shader_sources(model: &Model, options: &Options) -> Result<Vec<String>> {
 
 #[cfg(test)]
 mod tests {
-    use fearless_simd::Level;
-
     use super::*;
     use crate::model::{Neurons, Norm, Normalize, Projection, Value};
 
@@ -256,12 +251,9 @@ mod tests {
         let normalize = Normalize { norm: Norm::L2, to: 1.0, neurons: Neurons::Fired };
         model.projections.entry("recurrent".into()).and_modify(|recurrent| recurrent.normalize = Some(normalize));
         let long_weights = Value::from([1e-4, 1e-4, 1e-4, 0.1].repeat(16 * 70 / 4));
-        let plan = super::super::plan(
-            &model.projection("wide", Projection::new("noise", "cells", long_weights)),
-            &Options::default(),
-        )
-        .unwrap();
-        let expected = start_reference(&plan).unwrap().run().unwrap().summary.digest;
+        let model = model.projection("wide", Projection::new("noise", "cells", long_weights));
+        let planned = Planned::new(&model, &Options { threads: Some(2), ..Options::default() }).unwrap();
+        let expected = planned.start_reference().unwrap().run().unwrap().summary.digest;
         let best = Level::new();
         #[cfg(target_arch = "x86_64")]
         let levels = [best.as_avx2().map(Level::Avx2), best.as_sse4_2().map(Level::Sse4_2), Some(Level::baseline())];
@@ -269,8 +261,7 @@ mod tests {
         let levels = [Some(best), Some(Level::baseline())];
         for level in levels.into_iter().flatten() {
             for schedule in Schedule::ALL.into_iter().filter(|schedule| !schedule.is_for_gpu()) {
-                let engine = Box::new(Cpu::new(plan.clone(), Some(schedule), 2, level).unwrap());
-                let results = Simulation::on(&plan, engine, Backend::new(Engine::Cpu)).unwrap().run().unwrap();
+                let results = planned.start_cpu(Some(schedule), level).unwrap().run().unwrap();
                 assert_eq!(results.summary.digest, expected, "{schedule} with {level:?}");
             }
         }

@@ -4,11 +4,12 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::snapshot::State;
-use super::{Options, Simulation, backend};
+use super::{Engine, Options, Simulation};
 use crate::error::{Error, Result};
 use crate::io::{CHECKPOINT, OutputFolder};
 use crate::model::Model;
@@ -18,7 +19,7 @@ const MAGIC: &[u8; 8] = b"SPIKELET";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Checkpoint<S> {
+struct Checkpoint<S> {
     /// A hash of the model, without its `folder`.
     model: u64,
     /// Each data file, with its hash.
@@ -30,15 +31,15 @@ pub(super) struct Checkpoint<S> {
 pub(super) struct Safeguards {
     pub interval: Duration,
     last: Instant,
-    /// Where `auto` has taken a GPU: the CPU's threads.
-    falls_back: Option<Option<usize>>,
+    /// Whether `auto` has taken a GPU.
+    falls_back: bool,
     /// The state that the CPU would go on from. No program has steered the run since.
     recovery: Option<State>,
 }
 
 impl Default for Safeguards {
     fn default() -> Self {
-        Self { interval: Duration::from_secs(300), last: Instant::now(), falls_back: None, recovery: None }
+        Self { interval: Duration::from_secs(300), last: Instant::now(), falls_back: false, recovery: None }
     }
 }
 
@@ -48,7 +49,12 @@ impl Safeguards {
     }
 }
 
-pub(super) fn decode(bytes: &[u8]) -> std::result::Result<Checkpoint<State>, String> {
+/// For the fuzzer.
+pub(crate) fn is_checkpoint(bytes: &[u8]) -> bool {
+    decode(bytes).is_ok()
+}
+
+fn decode(bytes: &[u8]) -> std::result::Result<Checkpoint<State>, String> {
     let damaged = || "it is cut short or damaged; put back a copy, or remove it to start the run again".to_owned();
     let (contents, hash) = bytes.split_last_chunk().ok_or_else(damaged)?;
     let (version, body) = contents.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
@@ -74,7 +80,9 @@ impl Simulation {
             })?;
             return simulation.begin_in(folder).map(|()| simulation);
         };
-        let now = &simulation.plan.files;
+        // A file is listed as often as it was read.
+        let [files, now] =
+            [&files, &simulation.plan.files].map(|files| Vec::from_iter(IndexSet::<_>::from_iter(files)));
         if model != simulation.model_hash() {
             return Err(Error::data(path.display(), "the model has changed since it was written; change it back"));
         } else if let Some(at) =
@@ -89,7 +97,7 @@ impl Simulation {
         simulation.recorder = Some(simulation.new_recorder(Some(folder.clone()))?);
         simulation.write_state(&state)?;
         simulation.phase_times = phase_times;
-        simulation.safeguards.recovery = simulation.safeguards.falls_back.map(|_| state);
+        simulation.safeguards.recovery = simulation.safeguards.falls_back.then_some(state);
         Ok(simulation)
     }
 
@@ -119,7 +127,7 @@ impl Simulation {
                 file.write_all(&bytes).and_then(|()| file.write_all(&xxh3_64(&bytes).to_le_bytes()))
             })?;
         }
-        self.safeguards.recovery = self.safeguards.falls_back.map(|_| state);
+        self.safeguards.recovery = self.safeguards.falls_back.then_some(state);
         self.safeguards.last = Instant::now();
         Ok(())
     }
@@ -134,21 +142,20 @@ impl Simulation {
         xxh3_64(outline.to_string().as_bytes())
     }
 
-    pub(super) fn fall_back_to_cpu(&mut self, threads: Option<usize>) {
-        (self.safeguards.falls_back, self.safeguards.recovery) = (Some(threads), Some(self.first_state()));
+    pub(super) fn fall_back_to_cpu(&mut self) {
+        (self.safeguards.falls_back, self.safeguards.recovery) = (true, Some(self.first_state()));
     }
 
     /// As `run_span`, after a checkpoint if one is due. If the GPU that `auto` took fails, the run goes back to its last
     /// secured state, on the CPU, and no step is taken.
     pub(super) fn run_span_safely(&mut self, wanted: u64, budget: u64) -> Result<u64> {
         let Safeguards { interval, last, falls_back, .. } = self.safeguards;
-        let is_due = last.elapsed() >= interval && (falls_back.is_some() || self.recorder()?.folder().is_some());
+        let is_due = last.elapsed() >= interval && (falls_back || self.recorder()?.folder().is_some());
         let taken = if is_due { self.secure() } else { Ok(()) }.and_then(|()| self.run_span(wanted, budget));
-        let (Err(Error::Device(cause)), Some(threads)) = (&taken, falls_back) else { return taken };
+        let (Err(Error::Device(cause)), true) = (&taken, falls_back) else { return taken };
         let Some(state) = self.safeguards.recovery.take() else { return taken };
-        let options = Options { threads, ..Options::default() };
-        let Self { engine, backend, .. } = backend::start_cpu(&self.plan, &options)?;
-        (self.engine, self.backend, self.safeguards.falls_back) = (engine, backend, None);
+        let Self { engine, backend, .. } = self.planned().start(&Engine::Cpu.into())?;
+        (self.engine, self.backend, self.safeguards.falls_back) = (engine, backend, false);
         self.backend.chosen_because = Some(format!("the GPU failed part-way: {cause}"));
         self.write_state(&state).map(|()| 0)
     }
@@ -172,12 +179,12 @@ mod tests {
             return assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
         }
         let (model, device) = (network().episodes(6).record_spikes("cells"), Device::open(None).unwrap());
-        let expected = Simulation::new(&model, &crate::Engine::Cpu.into()).unwrap().run().unwrap();
+        let expected = Simulation::new(&model, &Engine::Cpu.into()).unwrap().run().unwrap();
         let (place, start) = (tempfile::tempdir().unwrap(), || Simulation::on_device(&model, &device).unwrap());
         let [mut chosen, mut early, mut late] = [(); 3].map(|()| start());
         let folder = OutputFolder::claim(place.path()).unwrap();
         chosen.record_to(&folder).unwrap();
-        [&mut early, &mut late].into_iter().for_each(|simulation| simulation.fall_back_to_cpu(None));
+        [&mut early, &mut late].into_iter().for_each(Simulation::fall_back_to_cpu);
         [&mut chosen, &mut early, &mut late].into_iter().for_each(|simulation| simulation.advance(33).unwrap());
         [&mut chosen, &mut late]
             .into_iter()
@@ -185,7 +192,7 @@ mod tests {
         device.destroy();
 
         assert!(matches!(chosen.run(), Err(Error::Device(message)) if message.contains("lost")));
-        let resumed = Simulation::resume(&model, &crate::Engine::Cpu.into(), &folder).unwrap();
+        let resumed = Simulation::resume(&model, &Engine::Cpu.into(), &folder).unwrap();
         assert_eq!(resumed.position, early.position);
         for (results, fell_back) in [(early.run(), true), (late.run(), true), (resumed.run(), false)] {
             let results = results.unwrap().in_memory().unwrap();

@@ -67,6 +67,7 @@ impl Simulation {
             trials: plan.trials,
             first_trial: plan.first_trial,
             network: Network::new(&plan),
+            legend: plan.legend.clone(),
             diagnosis: Vec::new(),
             spikes,
             rates_hz: BTreeMap::new(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::diagnosis::Signs;
-use super::{Backend, Finding, Options, backend};
+use super::{Backend, Finding, Options, Planned};
 use crate::error::Result;
 use crate::model::{Method, Model};
 use crate::plan::{Plan, steps_in};
@@ -122,16 +122,17 @@ impl Network {
 
 /// Checks a model and reads its data, as [`Simulation::new`](super::Simulation::new) does, but starts no engine.
 pub fn outline(model: &Model, options: &Options) -> Result<Outline> {
-    let plan = super::plan(model, options)?;
+    let planned = Planned::new(model, options)?;
+    let plan = &planned.plan;
     let weights = plan.recorded_weights.iter().map(|&index| plan.trials * plan.projections[index].synapses());
     Ok(Outline {
-        network: Network::new(&plan),
+        network: Network::new(plan),
         phases: plan.phases.iter().map(|phase| (phase.name.clone(), phase.episodes, phase.steps)).collect(),
         trials: plan.trials,
         steps: steps_in(&plan.phases),
         memory: plan.memory(),
-        recorded: super::recorder::fixed_bytes(&plan) + 4.0 * weights.sum::<usize>() as f64,
-        backend: backend::foresee(&plan, options),
-        diagnosis: Signs::before_running(&plan).findings(),
+        recorded: super::recorder::fixed_bytes(plan) + 4.0 * weights.sum::<usize>() as f64,
+        backend: planned.foresee(),
+        diagnosis: Signs::before_running(plan).findings(),
     })
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use rayon::ThreadPool;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::finish::Labelled;
+use super::linear;
 use super::results::{Recorded, Recording};
-use super::{linear, with_threads};
 use crate::engine::{Observations, Span};
 use crate::error::Result;
 use crate::model::{Classifier, ReadoutRole};
@@ -60,11 +61,11 @@ impl Judge {
     }
 
     /// `first_episode` is the span's, counted within its phase.
-    pub fn take(&mut self, plan: &Plan, span: &Span, first_episode: u32, seen: &Observations) -> Result<()> {
+    pub fn take(&mut self, plan: &Plan, threads: &ThreadPool, span: &Span, first_episode: u32, seen: &Observations) {
         let phase = &plan.phases[span.phase];
-        let (Some(readout), Some(role), true) = (&plan.readout, phase.role, span.end) else { return Ok(()) };
+        let (Some(readout), Some(role), true) = (&plan.readout, phase.role, span.end) else { return };
         let field = plan.populations[readout.population].count;
-        let Some(&probe) = phase.probes.iter().find(|&&probe| plan.probes[probe].field == field) else { return Ok(()) };
+        let Some(&probe) = phase.probes.iter().find(|&&probe| plan.probes[probe].field == field) else { return };
         let (neurons, episodes) = (plan.size_of(field), phase.episodes as usize);
         for (offset, episode) in span.episodes.iter().enumerate() {
             let class = phase.labels.get(episode.sample as usize).copied();
@@ -97,12 +98,11 @@ impl Judge {
             }
         }
         if role == ReadoutRole::Label && first_episode as usize + span.episodes.len() == episodes {
-            self.fit(plan.trials, readout.classifier, neurons)?;
+            threads.install(|| self.fit(plan.trials, readout.classifier, neurons));
         }
-        Ok(())
     }
 
-    fn fit(&mut self, trials: usize, classifier: Classifier, neurons: usize) -> Result<()> {
+    fn fit(&mut self, trials: usize, classifier: Classifier, neurons: usize) {
         let (responses, counts, labels) =
             (std::mem::take(&mut self.responses), std::mem::take(&mut self.counts), std::mem::take(&mut self.labels));
         let label = |neuron: usize| {
@@ -112,17 +112,13 @@ impl Judge {
             strongest(means.filter(|(_, mean)| *mean > 0.0)).map_or(-1, |class| class as i32)
         };
         self.classes = match classifier {
-            Classifier::Linear => with_threads(None, || {
-                Ok(counts
-                    .par_iter()
-                    .map(|counts| Classes::Coefficients(linear::fit(counts, neurons, &labels)))
-                    .collect())
-            })?,
+            Classifier::Linear => {
+                counts.par_iter().map(|counts| Classes::Coefficients(linear::fit(counts, neurons, &labels))).collect()
+            }
             _ => (0..trials)
                 .map(|trial| Classes::Labels((trial * neurons..(trial + 1) * neurons).map(label).collect()))
                 .collect(),
         };
-        Ok(())
     }
 
     /// Each trial's share of correct answers in a phase that has labels to compare them with.

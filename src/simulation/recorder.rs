@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 use super::digest::check_finite;
 use super::finish::{Labelled, axes};
 use super::results::{Recorded, Recording};
-use crate::engine::{Observations, Span};
+use crate::engine::{Observations, Span, Volley};
 use crate::error::{Error, Result};
 use crate::io::{OutputFolder, Sink, npy_header};
 use crate::plan::{self, Form, Plan, recorded_episodes};
 
 /// Trial, episode, step and neuron.
 const SPIKE_WORDS: usize = 4;
+/// Their spikes stay in the cache until they are written.
+const VOLLEYS_AT_ONCE: usize = 1 << 12;
 
 pub struct Recorder {
     folder: Option<OutputFolder>,
@@ -60,6 +62,7 @@ struct Stretch<'a> {
     episode: usize,
     span: &'a Span<'a>,
     rows: &'a [u32],
+    volleys: &'a [Volley],
 }
 
 impl Recorder {
@@ -162,12 +165,20 @@ impl Recorder {
             else {
                 continue;
             };
-            for (trial, offset) in (0..plan.trials).flat_map(|trial| (0..span.episodes.len()).map(move |e| (trial, e)))
-            {
-                let stretch =
-                    Stretch { trial, episode: first + offset, span, rows: seen.episode(probe, trial, offset) };
-                words.clear();
-                track.take(plan, recording, &stretch, &mut words)?;
+            for trial in 0..plan.trials {
+                let mut later = seen.volleys(probe).get(trial).map_or(&[][..], |volleys| volleys);
+                for offset in 0..span.episodes.len() {
+                    let own = later.partition_point(|volley| volley.episode as usize == offset);
+                    let (rows, volleys) =
+                        (seen.episode(probe, trial, offset), later.split_off(..own).unwrap_or_default());
+                    words.clear();
+                    track.take(
+                        plan,
+                        recording,
+                        &Stretch { trial, episode: first + offset, span, rows, volleys },
+                        &mut words,
+                    )?;
+                }
             }
         }
         if self.folder.is_none() {
@@ -193,7 +204,13 @@ impl Recorder {
             let (mut shape, mut sink) = (recording.shape.clone(), track.sink);
             if let Form::Spikes(_) = recording.form {
                 shape = vec![track.spikes, SPIKE_WORDS];
-                sink = sort_by_trial(sink, &track.tallies, self.sink(recording, &shape)?)?;
+                sink = match sink {
+                    Sink::Memory(mut words) if plan.trials == 1 => {
+                        words.truncate(SPIKE_WORDS * track.spikes);
+                        Sink::Memory(words)
+                    }
+                    unsorted => sort_by_trial(unsorted, &track.tallies, self.sink(recording, &shape)?)?,
+                };
             } else if let Some(neurons) = &recording.neurons {
                 let list = Recording { shape: vec![neurons.len()], values: neurons.clone() };
                 arrays.push((format!("{}.neurons", recording.name), vec!["neuron"], Recorded::Integers(list)));
@@ -220,21 +237,21 @@ impl Track {
         stretch: &Stretch,
         words: &mut Vec<u32>,
     ) -> Result<()> {
-        let (Stretch { trial, episode, span, rows }, shape) = (*stretch, &recording.shape);
+        let (Stretch { trial, episode, span, rows, mut volleys }, shape) = (*stretch, &recording.shape);
         let at = |row: u32| ((trial * shape[1] + episode) * shape[2] + row as usize) * shape.get(3).unwrap_or(&1);
-        let steps = || span.steps.clone().zip(rows.chunks(self.mask.len()));
+        let neurons_of = |volley: &Volley| volley.neurons(self.mask[volley.word as usize]);
         match recording.form {
-            Form::Spikes(_) => {
-                for (step, row) in steps() {
-                    words.extend(
-                        set_bits(row, &self.mask).flat_map(|neuron| [trial as u32, episode as u32, step, neuron]),
-                    );
+            Form::Spikes(_) => volleys.chunks(VOLLEYS_AT_ONCE).try_for_each(|volleys| {
+                words.clear();
+                for volley in volleys {
+                    neurons_of(volley)
+                        .for_each(|neuron| words.extend([trial as u32, episode as u32, volley.step, neuron]));
                 }
                 self.sink.write(SPIKE_WORDS * self.spikes, words)?;
                 self.tallies[trial] += (words.len() / SPIKE_WORDS) as u64;
                 self.spikes += words.len() / SPIKE_WORDS;
                 Ok(())
-            }
+            }),
             Form::Counts(_) => match &recording.neurons {
                 Some(neurons) if span.end => {
                     words.extend(neurons.iter().map(|neuron| rows[*neuron as usize]));
@@ -252,10 +269,12 @@ impl Track {
                 let (window, width) = (recording.steps.unwrap_or(1), self.tallies.len() / plan.trials);
                 let (counts, is_rate) = (&mut self.tallies[trial * width..][..width], is_float(recording.form));
                 let neurons = recording.neurons.as_ref().map_or(self.places.len(), Vec::len) as f64;
-                for (step, row) in steps() {
-                    set_bits(row, &self.mask).for_each(|neuron| {
-                        counts[if is_rate { 0 } else { self.places[neuron as usize] as usize }] += 1
-                    });
+                for step in span.steps.clone() {
+                    while let Some((volley, later)) = volleys.split_first().filter(|(volley, _)| volley.step == step) {
+                        let place = |neuron| if is_rate { 0 } else { self.places[neuron as usize] as usize };
+                        neurons_of(volley).for_each(|neuron| counts[place(neuron)] += 1);
+                        volleys = later;
+                    }
                     if (step + 1).is_multiple_of(window) || step + 1 == plan.phases[span.phase].steps {
                         let hertz = 1000.0 / (neurons * f64::from(step % window + 1) * plan.dt);
                         let word =
@@ -272,7 +291,7 @@ impl Track {
 
 /// `totals` has the number of spikes of each trial.
 fn sort_by_trial(mut unsorted: Sink, totals: &[u64], mut sorted: Sink) -> Result<Sink> {
-    const BLOCK: usize = 1 << 20;
+    const BLOCK: usize = 1 << 16;
     let mut end = 0;
     let mut next: Vec<usize> = totals.iter().map(|total| *total as usize).collect();
     next.iter_mut().for_each(|next| (*next, end) = (end, end + *next));
@@ -286,12 +305,4 @@ fn sort_by_trial(mut unsorted: Sink, totals: &[u64], mut sorted: Sink) -> Result
         }
     }
     Ok(sorted)
-}
-
-pub fn set_bits<'a>(words: &'a [u32], mask: &'a [u32]) -> impl Iterator<Item = u32> + 'a {
-    let words = words.iter().zip(mask).map(|(word, mask)| word & mask);
-    (0..).step_by(32).zip(words).filter(|(_, word)| *word != 0).flat_map(|(first, word)| {
-        std::iter::successors(Some(word), |rest| Some(rest & (rest - 1)).filter(|rest| *rest != 0))
-            .map(move |rest| first + rest.trailing_zeros())
-    })
 }

@@ -77,7 +77,7 @@ fn in_milliseconds(model: &Model) -> Result<Model> {
         }
     }
     let entries = model.populations.iter().map(|(name, p)| Entry::from(&format!("{name}[:{}]", p.size.min(NEURONS))));
-    model.record = Some(Record { spikes: entries.collect(), ..Record::default() });
+    model.record = Some(Record { spikes: entries.collect(), ..Record::nothing() });
     Ok(model)
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Summary;
 use super::diagnosis::Signs;
 use crate::error::{Error, Result};
-use crate::io::{CHECKPOINT, MODEL, OutputFolder, SUMMARY, words, write_npy};
+use crate::io::{CHECKPOINT, MODEL, OutputFolder, SUMMARY, lengths, split_recording, words, write_npy};
 
 /// The version of the files that [`Results::save`] writes.
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -65,19 +65,20 @@ pub enum Recorded {
 impl Recorded {
     pub(super) fn in_memory(&self) -> Result<Self> {
         let Self::Saved(path) = self else { return Ok(self.clone()) };
-        let read = |file: npyz::NpyFile<_>| {
-            let shape = file.shape().iter().map(|length| *length as usize).collect();
-            Ok(match file.dtype() {
-                dtype if dtype == f32::default_dtype() => Self::Floats(Recording { shape, values: file.into_vec()? }),
-                dtype if dtype == i32::default_dtype() => Self::Signed(Recording { shape, values: file.into_vec()? }),
-                _ => Self::Integers(Recording { shape, values: file.into_vec()? }),
-            })
+        let bytes = std::fs::read(path).map_err(Error::io(path))?;
+        let (header, data) = split_recording(path, &bytes)?;
+        let shape = lengths(&header);
+        let file = npyz::NpyFile::with_header(header, data);
+        let read = match file.dtype() {
+            dtype if dtype == f32::default_dtype() => {
+                file.into_vec().map(|values| Self::Floats(Recording { shape, values }))
+            }
+            dtype if dtype == i32::default_dtype() => {
+                file.into_vec().map(|values| Self::Signed(Recording { shape, values }))
+            }
+            _ => file.into_vec().map(|values| Self::Integers(Recording { shape, values })),
         };
-        std::fs::File::open(path)
-            .map(std::io::BufReader::new)
-            .and_then(npyz::NpyFile::new)
-            .and_then(read)
-            .map_err(Error::io(path))
+        read.map_err(Error::io(path))
     }
 
     fn misread(&self, name: &str) -> Error {
@@ -156,7 +157,7 @@ impl Results {
         Ok(Self { summary, trial_digests: Vec::new(), model, recordings, signs: Signs::default() })
     }
 
-    /// Writes `NAME.npy` for each recording, `model.toml`, `trials.csv` for a sweep, and last `summary.json`.
+    /// Writes `NAME.npy` for each recording, `model.toml`, the tables of a sweep and of named classes, and last `summary.json`.
     pub fn save(&self, folder: &OutputFolder) -> Result<()> {
         if folder.path().join(SUMMARY).exists() {
             return Err(Error::Usage(format!("{} holds results already", folder.path().display())));
@@ -174,9 +175,7 @@ impl Results {
             })?;
         }
         self.model.iter().try_for_each(|text| folder.write(MODEL, |file| file.write_all(text.as_bytes())))?;
-        if !self.summary.sweep.is_empty() {
-            self.save_trials(folder)?;
-        }
+        self.save_tables(folder)?;
         if folder.path().join(CHECKPOINT).exists() {
             folder.sync()?;
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::backend::{Options, start_reference, start_untested_gpu};
+use super::{Options, Planned};
 use crate::engine::gpu::Device;
 use crate::error::Result;
 use crate::model::{Input, Model, Plasticity, Population, Projection, Value};
@@ -17,10 +17,10 @@ pub(super) fn passes(device: &Arc<Device>) -> Result<bool> {
     if let Some(exact) = device.exact.get() {
         return Ok(*exact);
     }
-    let plan = super::plan(&network(), &Options::default())?;
+    let planned = Planned::new(&network(), &Options::default())?;
     let exact = device.primitives_are_exact()?
-        && start_untested_gpu(&plan, &Options::default(), device)?.run()?.trial_digests
-            == start_reference(&plan)?.run()?.trial_digests;
+        && planned.start_untested_gpu(&Options::default(), device)?.run()?.trial_digests
+            == planned.start_reference()?.run()?.trial_digests;
     Ok(*device.exact.get_or_init(|| exact))
 }
 
@@ -36,7 +36,6 @@ pub(super) fn network() -> Model {
 
 #[cfg(test)]
 mod tests {
-    use super::super::backend::{start_gpu, start_if_exact};
     use super::super::verify::{Outcome, check};
     use super::*;
     use crate::error::Error;
@@ -57,19 +56,19 @@ mod tests {
     }
 
     fn outcome_on(device: &Arc<Device>, model: &Model) -> Outcome {
-        let plan = super::super::plan(model, &Options::default()).unwrap();
-        check(&plan, &[&|| start_gpu(&plan, &Options::default(), device)], &mut |_| {}).unwrap().remove(0).outcome
+        let planned = Planned::new(model, &Options::default()).unwrap();
+        check(&planned, &[&|| planned.start_gpu(&Options::default(), device)], &mut |_| {}).unwrap().remove(0).outcome
     }
 
     #[test]
     fn a_device_that_truncates_is_flagged_avoided_and_checked_step_by_step() {
         let Some(device) = device_with_product("let product = real(bits(a * b) & 0xfffffffeu);") else { return };
         assert!(!device.primitives_are_exact().unwrap());
-        let plan = super::super::plan(&network(), &Options::default()).unwrap();
-        let results = start_gpu(&plan, &Options::default(), &device).unwrap().run().unwrap();
+        let planned = Planned::new(&network(), &Options::default()).unwrap();
+        let results = planned.start_gpu(&Options::default(), &device).unwrap().run().unwrap();
         assert!(results.summary.backend.bits_may_differ);
-        assert_ne!(results.summary.digest, start_reference(&plan).unwrap().run().unwrap().summary.digest);
-        assert!(start_if_exact(&plan, &Options::default(), &device).err().unwrap().contains("fails the self-test"));
+        assert_ne!(results.summary.digest, planned.start_reference().unwrap().run().unwrap().summary.digest);
+        assert!(planned.start_if_exact(&Options::default(), &device).err().unwrap().contains("fails the self-test"));
         match outcome_on(&device, &network()) {
             Outcome::Close { worst, .. } => assert!(worst > 0.0),
             other => panic!("{other}"),

@@ -1,18 +1,18 @@
 //! What each trial of a sweep did: its rate, first-spike time, regularity and synchrony.
 
+use rayon::ThreadPool;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Results;
 use super::finish::Labelled;
-use super::recorder::set_bits;
 use super::results::{Recorded, Recording};
-use crate::engine::{Observations, Span};
+use crate::engine::{Observations, Span, Volley};
 use crate::error::Result;
-use crate::io::OutputFolder;
 use crate::plan::{Plan, steps_in};
 
 /// The columns of `POPULATION.sweep.statistics`.
-pub const STATISTICS: [&str; 4] = ["rate_hz", "first_spike_ms", "isi_cv", "synchrony"];
+const STATISTICS: [&str; 4] = ["rate_hz", "first_spike_ms", "isi_cv", "synchrony"];
 /// Synchrony compares counts in bins about this long, in ms.
 const BIN: f64 = 5.0;
 
@@ -71,9 +71,10 @@ impl Moments {
 }
 
 impl Bins {
-    fn add(&mut self, bin: u64) {
+    fn add(&mut self, bin: u64, spikes: f64) {
         let before = if std::mem::replace(&mut self.present, bin) == bin { self.in_present } else { 0.0 };
-        (self.in_present, self.sum, self.squares) = (before + 1.0, self.sum + 1.0, self.squares + 2.0 * before + 1.0);
+        (self.in_present, self.sum) = (before + spikes, self.sum + spikes);
+        self.squares += spikes * (2.0 * before + spikes);
     }
 
     fn variance(self, bins: u64) -> f64 {
@@ -82,14 +83,23 @@ impl Bins {
 }
 
 impl Trial {
-    fn add(&mut self, neuron: usize, step: u32, bin: u64) {
-        let neuron = &mut self.neurons[neuron];
-        match neuron.last.replace((self.episodes, step)) {
-            Some((episode, last)) if episode == self.episodes => neuron.intervals.add((step - last).into()),
-            _ => self.first_steps.add(step.into()),
+    /// An episode has `bins` bins of `bin` steps.
+    fn take(&mut self, span: &Span, [bin, bins]: [u32; 2], volleys: &[Volley]) {
+        for volley in volleys {
+            let now = (self.episodes + u64::from(volley.episode), volley.step);
+            let bin = self.bins + u64::from(volley.episode) * u64::from(bins) + u64::from(volley.step / bin);
+            for neuron in volley.neurons(u32::MAX) {
+                let neuron = &mut self.neurons[neuron as usize];
+                match neuron.last.replace(now) {
+                    Some((episode, last)) if episode == now.0 => neuron.intervals.add((now.1 - last).into()),
+                    _ => self.first_steps.add(now.1.into()),
+                }
+                neuron.counts.add(bin, 1.0);
+            }
+            self.counts.add(bin, volley.bits.count_ones().into());
         }
-        neuron.counts.add(self.bins + bin);
-        self.counts.add(self.bins + bin);
+        let ended = if span.end { span.episodes.len() as u64 } else { 0 };
+        (self.episodes, self.bins) = (self.episodes + ended, self.bins + ended * u64::from(bins));
     }
 
     /// All but the rate. Synchrony is the measure of Golomb and Rinzel (1993).
@@ -112,21 +122,19 @@ impl Statistics {
         Self(plan.sweep_probes.iter().map(|probe| probe.map_or(Vec::new(), trials)).collect())
     }
 
-    pub fn take(&mut self, plan: &Plan, span: &Span, seen: &Observations) {
-        let (phase, bin) = (&plan.phases[span.phase], (BIN / plan.dt).round().max(1.0) as u32);
+    pub fn take(&mut self, plan: &Plan, threads: &ThreadPool, span: &Span, seen: &Observations) {
+        /// Fewer volleys than this take less time than waking the threads.
+        const MANY: usize = 1 << 13;
+        let phase = &plan.phases[span.phase];
+        let bin = (BIN / plan.dt).round().max(1.0) as u32;
+        let take =
+            |(trial, volleys): (&mut Trial, &Vec<Volley>)| trial.take(span, [bin, phase.steps.div_ceil(bin)], volleys);
         for (trials, probe) in self.0.iter_mut().zip(&plan.sweep_probes) {
-            let Some(probe) = probe.filter(|_| phase.recorded) else { continue };
-            let all = vec![u32::MAX; plan.probes[probe].width(plan)];
-            for (number, trial) in trials.iter_mut().enumerate() {
-                for episode in 0..span.episodes.len() {
-                    for (step, row) in span.steps.clone().zip(seen.episode(probe, number, episode).chunks(all.len())) {
-                        set_bits(row, &all).for_each(|neuron| trial.add(neuron as usize, step, (step / bin).into()));
-                    }
-                    if span.end {
-                        trial.episodes += 1;
-                        trial.bins += u64::from(phase.steps.div_ceil(bin));
-                    }
-                }
+            let Some(volleys) = probe.filter(|_| phase.recorded).map(|probe| seen.volleys(probe)) else { continue };
+            if volleys.iter().map(Vec::len).sum::<usize>() < MANY {
+                trials.iter_mut().zip(volleys).for_each(take);
+            } else {
+                threads.install(|| trials.par_iter_mut().zip(volleys).for_each(take));
             }
         }
     }
@@ -172,24 +180,5 @@ impl Results {
             phases.filter_map(|phase| Some((format!("{}.accuracy", phase.name), phase.accuracy_by_trial.clone()?))),
         );
         Ok(columns)
-    }
-
-    pub(super) fn save_trials(&self, folder: &OutputFolder) -> Result<()> {
-        let (summary, statistics) = (&self.summary, self.trial_statistics()?);
-        let names = summary.sweep.keys().chain(statistics.iter().map(|(name, _)| name));
-        // A spreadsheet would take a name with a leading minus for a formula.
-        let headings =
-            names.map(|name| if name.starts_with(char::is_alphanumeric) { name.clone() } else { format!("'{name}") });
-        folder.write("trials.csv", |file| {
-            let mut table = csv::Writer::from_writer(file);
-            table.write_record(["trial".into()].into_iter().chain(headings))?;
-            for trial in 0..summary.trials {
-                let swept = summary.sweep.values().map(|values| values[trial]);
-                let measured =
-                    statistics.iter().map(|(_, values)| values.get(trial).map(|x| *x as f32).filter(|x| !x.is_nan()));
-                table.serialize((summary.first_trial + trial, Vec::from_iter(swept), Vec::from_iter(measured)))?;
-            }
-            table.flush()
-        })
     }
 }

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Backend, Finding, FixedPointSummary, Network, digest};
+use crate::plan::Legend;
 
 /// The facts of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +31,9 @@ pub struct Summary {
     pub first_trial: usize,
     /// Its parts.
     pub network: Network,
+    /// What its channels and class numbers stand for.
+    #[serde(flatten)]
+    pub legend: Legend,
     /// Each population's spikes in all trials and phases.
     pub spikes: BTreeMap<String, u64>,
     /// Each population's mean rate over all trials and phases.

@@ -1,10 +1,8 @@
 //! Runs a model on every engine, and names the first place where one leaves the reference.
 
 use std::fmt;
-use std::sync::Arc;
 
-use super::backend::{self, Backend, Engine, Options};
-use super::{Position, Progress, Simulation};
+use super::{Backend, Engine, Options, Planned, Position, Progress, Simulation};
 use crate::engine::Item;
 use crate::error::Result;
 use crate::model::Model;
@@ -95,24 +93,26 @@ impl fmt::Display for Outcome {
 /// Compares the `cpu` engine with the reference, and the `gpu` engine too if the machine has an adapter.
 /// `options.engine` is ignored, and a schedule applies to the engine that it belongs to.
 pub fn verify(model: &Model, options: &Options, mut report: impl FnMut(Progress)) -> Result<Vec<Check>> {
-    let plan = super::plan(model, options)?;
+    let planned = Planned::new(model, options)?;
     let start = |engine: Engine| {
         let is_gpu = engine == Engine::Gpu;
         let schedule = options.schedule.filter(|schedule| schedule.is_for_gpu() == is_gpu);
-        backend::start(
-            &plan,
-            &Options { engine, schedule, adapter: options.adapter.clone().filter(|_| is_gpu), ..options.clone() },
-        )
+        planned.start(&Options {
+            engine,
+            schedule,
+            adapter: options.adapter.clone().filter(|_| is_gpu),
+            ..options.clone()
+        })
     };
     let wants_gpu = options.adapter.is_some() || options.schedule.is_some_and(|schedule| schedule.is_for_gpu());
     let starts: [Start; 2] = [&|| start(Engine::Cpu), &|| start(Engine::Gpu)];
-    check(&plan, &starts[..if wants_gpu || !crate::adapters().is_empty() { 2 } else { 1 }], &mut report)
+    check(&planned, &starts[..if wants_gpu || !crate::adapters().is_empty() { 2 } else { 1 }], &mut report)
 }
 
 type Start<'a> = &'a dyn Fn() -> Result<Simulation>;
 
-pub(super) fn check(plan: &Arc<Plan>, starts: &[Start], report: &mut dyn FnMut(Progress)) -> Result<Vec<Check>> {
-    let mut reference = backend::start_reference(plan)?;
+pub(super) fn check(planned: &Planned, starts: &[Start], report: &mut dyn FnMut(Progress)) -> Result<Vec<Check>> {
+    let (plan, mut reference) = (&planned.plan, planned.start_reference()?);
     let mut engines: Vec<(Simulation, Option<Outcome>)> = Vec::new();
     for start in starts {
         let mut engine = start()?;
@@ -163,7 +163,7 @@ pub(super) fn check(plan: &Arc<Plan>, starts: &[Start], report: &mut dyn FnMut(P
 
 /// Starts again and compares after every step. `None` if the fault shows only in longer spans.
 fn trace_back(mut engine: Simulation, steps: u64) -> Result<Option<Difference>> {
-    let mut reference = backend::start_reference(&engine.plan)?;
+    let mut reference = engine.planned().start_reference()?;
     for _ in 0..steps {
         let position = reference.position;
         reference.step()?;
@@ -243,7 +243,7 @@ fn first_difference(
 /// Starts each step from the reference's state, so that small errors cannot grow.
 fn compare_single_steps(engine: &mut Simulation) -> Result<Outcome> {
     let plan = engine.plan.clone();
-    let (mut reference, total) = (backend::start_reference(&plan)?, steps_in(&plan.phases));
+    let (mut reference, total) = (engine.planned().start_reference()?, steps_in(&plan.phases));
     let (mut worst, mut borderline_steps) = (0f32, 0);
     'steps: for _ in 0..total {
         let position = reference.position;

@@ -154,6 +154,9 @@ fn faults_in_named_expressions_noise_and_presets_name_their_key() {
     for (equations, population, expected) in [
         ("'a = b', 'b = 2*a', 'dv/dt = a'", "", "depends on itself"),
         ("'dv/dt = a', 'a = vv'", "", "models.own.equations.1: there is no name `vv`"),
+        ("'dv/dt = -v : volt'", "", "remove `: volt`"),
+        ("'dv/dt = 2*mV'", "", "unless it is a unit"),
+        ("'dm/dt = 1'", "", "give it a first value under `state`"),
         ("'v = 1'", "", "write `dv/dt = ...`"),
         ("'t = 1'", "", "the name `t` is taken"),
         ("'dv/dt = v*xi'", "", "populations.out.method: the noise depends on the state"),
@@ -166,4 +169,50 @@ fn faults_in_named_expressions_noise_and_presets_name_their_key() {
             .unwrap_err();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn rates_as_papers_write_them_are_right_at_and_near_their_zero_over_zero() {
+    let offsets = [0.0, 4e-6, -1e-4, 0.01, 3.0, -25.0];
+    for rate in [
+        "0.1*(v + 40)/(1 - exp(-(v + 40)/10))",
+        "(-4 - 0.1*v)/(exp(-0.1*v - 4) - 1)",
+        "-(half - v)/width/(-exp((half - v)/width) + 1)",
+        "1/((exp(x) - 1)/x)",
+    ] {
+        let model = format!(
+            "params = {{ half = -40, width = 10 }}\nstate = {{ v = 0, m = 0 }}
+            equations = ['dm/dt = {rate}', 'x = -(v + 40)/10']"
+        );
+        let cells = format!("size = 6\ninit.v = {:?}", offsets.map(|offset| offset - 40.0));
+        let results = run_everywhere(&parse(&own("dt = 1\nduration = 1", &model, &cells)).record_state("out.m"));
+        for (found, v) in results.floats("out.m").unwrap().values.iter().zip(&results.floats("out.v").unwrap().values) {
+            let x = -(f64::from(*v) + 40.0) / 10.0;
+            assert_close((*found).into(), if x == 0.0 { 1.0 } else { x / x.exp_m1() }, 1e-6);
+        }
+        assert_eq!(results.summary.diagnosis, [], "a model with no threshold is not silent");
+    }
+    let other_zero = "state = { v = -30, m = 0 }\nequations = 'dm/dt = (v + 41)/(1 - exp(-(v + 40)/10))'";
+    let results = run(&parse(&own("dt = 1\nduration = 1", other_zero, "size = 1")).record_state("out.m"), Engine::Cpu);
+    assert_close(results.floats("out.m").unwrap().values[0].into(), 11.0 / (1.0 - (-1f64).exp()), 1e-5);
+}
+
+#[test]
+fn equations_may_be_one_text() {
+    let digest = |statements: &str| {
+        let model = format!("state = {{ v = 0, w = 0 }}\nthreshold = 'v > 1'\n{statements}");
+        run(&parse(&own("dt = 1\nduration = 50", &model, "size = 1")), Engine::Cpu).summary.digest
+    };
+    let text = "equations = '''
+        dv/dt = (2 - v  # the leak
+                 )/10 -
+                w
+        # Adaptation.
+        dw/dt = 0.001
+                - w/30
+        '''
+        reset = 'v = 0; w += 0.02'";
+    let list = "equations = ['dv/dt = (2 - v)/10 - w', 'dw/dt = 0.001 - w/30']\nreset = ['v = 0', 'w += 0.02']";
+    assert_eq!(digest(text), digest(list));
+    assert_ne!(digest(text), digest(&list.replace("0.02", "0")));
 }

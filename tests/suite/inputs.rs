@@ -97,7 +97,7 @@ fn features_are_sent_directly_by_latency_or_through_tuning_curves() {
 #[test]
 fn a_rate_code_gives_the_rate_asked_for_from_an_automatic_range() {
     let table = Array::new(&[3, 2], vec![10.0, 7.0, 20.0, 5.0, 50.0, 6.0]);
-    let counts = sent_by(500.0, 8, Input::features(2, table).range(Range::Auto(Auto::Auto)).max_rate(1000.0));
+    let counts = sent_by(500.0, 8, Input::features(2, table).range(Range::Auto).max_rate(1000.0));
     let mut rates = [0.0; 6];
     counts.iter().enumerate().for_each(|(at, count)| rates[at / 1000 % 3 * 2 + at % 2] += f64::from(*count) / 4.0);
     for (found, asked) in rates.into_iter().zip([0.0, 1000.0, 250.0, 0.0, 1000.0, 500.0]) {

@@ -158,7 +158,7 @@ def _add_layer(model: Model, name: str, node: Any, given: Signal, reset: str, in
         # snnTorch subtracts after the next step's decay.
         kept = next((f"(1 - step/{tau})" for tau in ("tau", "tau_mem") if tau in params), "1")
         statement = f"v -= (v_th - v_reset)/{kept}" if reset == "delayed" else "v = v_reset"
-        firing = {"threshold": "v > v_th", "reset": [statement]} if fires else {"threshold": "v > 1e15"}
+        firing = {"threshold": "v > v_th", "reset": [statement]} if fires else {}
         model.neuron_model(kind, params=dict.fromkeys(params, 1), state=state, equations=EQUATIONS[kind], **firing)
     params = {key: float(np.min(x)) if np.ptp(x) == 0 else x for key, x in (params | {"bias": given.bias}).items()}
     model.population(

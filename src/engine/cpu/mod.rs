@@ -12,6 +12,7 @@ mod machine;
 mod matrix;
 mod poisson;
 mod program;
+mod recording;
 mod slice;
 mod sparse;
 mod spikes;
@@ -26,15 +27,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fearless_simd::Level;
+use rayon::ThreadPool;
 use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::layout::Layout;
 use self::program::{Program, Workspace};
 use self::slice::Slice;
 use self::store::{Store, Weights};
 use super::{Engine, Item, Observations, Profile, Schedule, Span};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plan::{InitialWeights, Plan, Projection, Role};
 
 /// Threads take about as long to wake as to do this much work.
@@ -45,7 +46,7 @@ pub struct Cpu {
     /// The weights that all trials share.
     common: Store,
     packs: Vec<Pack>,
-    pool: ThreadPool,
+    pool: Arc<ThreadPool>,
 }
 
 /// What all slices read and none changes.
@@ -119,9 +120,8 @@ impl Cpu {
         layout::suits_packing(plan)
     }
 
-    pub fn new(plan: Arc<Plan>, schedule: Option<Schedule>, threads: usize, level: Level) -> Result<Self> {
-        let pool = ThreadPoolBuilder::new().num_threads(threads).build();
-        let pool = pool.map_err(|cause| Error::Usage(format!("cannot start {threads} threads: {cause}")))?;
+    /// Call it on the threads of `pool`.
+    pub fn new(plan: Arc<Plan>, schedule: Option<Schedule>, pool: Arc<ThreadPool>, level: Level) -> Result<Self> {
         let mut workspace = Workspace::default();
         let layout = Layout::new(&plan, schedule, pool.current_num_threads(), &mut workspace.arena)?;
         let programs = Programs::new(&plan, &layout, &mut workspace);
@@ -129,7 +129,7 @@ impl Cpu {
             let shape = layout.shapes[plan.fields[projection.received].group];
             projection.sparse().map_or(Vec::new(), |sparse| sparse::slice_starts(sparse, shape, layout.slices))
         };
-        let slice_starts = pool.install(|| plan.projections.iter().map(starts).collect());
+        let slice_starts = plan.projections.iter().map(starts).collect();
         let shared = Shared { plan, level, layout, workspace, programs, slice_starts, profile: None };
         let state = shared.workspace.arena.vectors * size_of::<vector::Vector>() * shared.layout.slices;
         let packs = shared.plan.trials.div_ceil(shared.layout.lanes) as f64;
@@ -137,10 +137,10 @@ impl Cpu {
         shared.plan.check_engine_memory((state + own) as f64 * packs + common as f64)?;
         // Built now, so that the first spike does not wait for it.
         let plastic = shared.plan.projections.par_iter().filter(|projection| projection.rule.is_some());
-        pool.install(|| plastic.filter_map(Projection::sparse).for_each(|sparse| _ = sparse.columns()));
+        plastic.filter_map(Projection::sparse).for_each(|sparse| _ = sparse.columns());
         let firsts = (0..shared.plan.trials).into_par_iter().step_by(shared.layout.lanes);
-        let packs = pool.install(|| firsts.map(|first| Pack::new(&shared, first)).collect());
-        Ok(Self { common: pool.install(|| Store::new(&shared, true)), shared, packs, pool })
+        let packs = firsts.map(|first| Pack::new(&shared, first)).collect();
+        Ok(Self { common: Store::new(&shared, true), shared, packs, pool })
     }
 
     /// The packs that hold any of `trials`, each with those trials and the place of their words.
@@ -189,13 +189,15 @@ impl Engine for Cpu {
         };
         if shared.layout.slices > 1 {
             let members = self.packs.iter_mut().flat_map(|pack| pack.members(shared, common, span)).collect();
-            team::run(shared, span, members, is_parallel.then_some(&self.pool));
+            team::run(shared, span, members, is_parallel.then_some(&*self.pool));
         } else if is_parallel {
             self.pool.install(|| self.packs.par_iter_mut().for_each(run));
         } else {
             self.packs.iter_mut().for_each(run);
         }
-        self.packs.iter_mut().for_each(|pack| report(shared, &pack.trials, &mut pack.slices, span, seen));
+        for Pack { trials, slices, .. } in &mut self.packs {
+            slices.iter_mut().for_each(|slice| slice.report(shared, trials, span, seen));
+        }
         Ok(())
     }
 
@@ -269,7 +271,7 @@ impl Pack {
         };
         let copies: Vec<Vec<Slice>> = parts.par_iter().map(run_copy).collect();
         for (part, mut copy) in parts.iter().zip(copies) {
-            report(shared, &self.trials, &mut copy, part, seen);
+            copy.iter_mut().for_each(|slice| slice.report(shared, &self.trials, part, seen));
             for (slice, copy) in self.slices.iter_mut().zip(&copy) {
                 for tally in &tallies {
                     let sums = vector::words_mut(&mut slice.arena[tally.clone()]).iter_mut();
@@ -277,36 +279,6 @@ impl Pack {
                         .for_each(|(sum, more)| *sum = sum.wrapping_add(*more));
                 }
             }
-        }
-    }
-}
-
-/// Empties the slices' logs into the observations.
-fn report(shared: &Shared, trials: &Range<usize>, slices: &mut [Slice], span: &Span, seen: &mut Observations) {
-    let (plan, lanes) = (&shared.plan, shared.layout.lanes);
-    for slice in slices {
-        for &index in &plan.phases[span.phase].probes {
-            let probe = &plan.probes[index];
-            let neurons = shared.layout.shapes[plan.fields[probe.field].group].elements(slice.number);
-            let places: Option<Vec<usize>> = probe.chosen.as_ref().map(|chosen| {
-                (0..chosen.neurons.len()).filter(|&place| neurons.contains(&(chosen.neurons[place] as usize))).collect()
-            });
-            let (first, width) =
-                (probe.words(neurons.start), places.as_ref().map_or(probe.words(neurons.len()), Vec::len));
-            for ((episode, step), logged) in
-                Observations::rows(plan, span, index).zip(slice.log[index].chunks((width * lanes).max(1)))
-            {
-                for (lane, trial) in trials.clone().enumerate() {
-                    let row = seen.row_mut(index, trial, episode, step);
-                    match &places {
-                        None => vector::copy_lane(&mut row[first..first + width], logged, lane, lanes),
-                        Some(places) => {
-                            places.iter().zip(logged.chunks(lanes)).for_each(|(place, words)| row[*place] = words[lane])
-                        }
-                    }
-                }
-            }
-            slice.log[index].clear();
         }
     }
 }

@@ -6,6 +6,7 @@ use super::Shared;
 use super::inputs::Player;
 use super::layout::BLOCK;
 use super::learning::Synapses;
+use super::recording::Log;
 use super::sparse::Strengths;
 use super::spikes::{Ring, Spikes};
 use super::stopwatch::Stopwatch;
@@ -15,7 +16,7 @@ use super::vector::{self, Vector, WIDTH};
 use crate::engine::Span;
 use crate::equations::{ONE, TRUE};
 use crate::model::WinnerTakeAll;
-use crate::plan::{Announcement, Drive, Dynamics, InitialWeights, Population, ProbeKind};
+use crate::plan::{Announcement, Drive, Dynamics, InitialWeights, Population};
 
 /// Everything of a slice but its weights.
 #[derive(Clone)]
@@ -25,8 +26,8 @@ pub struct Slice {
     pub arena: Vec<Vector>,
     /// For each source. A population's latest steps hold this slice's spikes only, until the slices exchange them.
     pub sent: Vec<Ring>,
-    /// For each probe, its rows in the order of time, each with all lanes.
-    pub log: Vec<Vec<u32>>,
+    /// For each probe.
+    pub logs: Vec<Log>,
     pub players: Vec<Player>,
     /// For each projection.
     pub inboxes: Vec<Inbox>,
@@ -50,7 +51,7 @@ impl Slice {
             first_trial,
             arena,
             sent: plan.sources.iter().map(|s| Ring::new(s.max_delay, layout.shapes[s.group].lanes)).collect(),
-            log: vec![Vec::new(); plan.probes.len()],
+            logs: vec![Log::default(); plan.probes.len()],
             players: vec![Player::default(); plan.inputs.len()],
             inboxes: plan.projections.iter().map(|projection| Inbox::new(shared, projection)).collect(),
             rivals: Spikes::new(layout.lanes),
@@ -85,7 +86,7 @@ impl Slice {
 
     pub fn run(&mut self, shared: &Shared, span: &Span, weights: &mut Weights) {
         let (phase, mut watch) = (&shared.plan.phases[span.phase], Stopwatch::start(shared.profile.as_ref()));
-        for episode in span.episodes {
+        for (number, episode) in (span.first..).zip(span.episodes) {
             for (buffer, word) in shared.layout.timed.iter().zip(&episode.timed) {
                 buffer.fill(&mut self.arena, *word);
             }
@@ -108,7 +109,7 @@ impl Slice {
                 }
                 self.learn(shared, phase, step, weights);
                 watch.lap("learn");
-                self.observe(shared, span.phase, Some(step));
+                self.observe(shared, span.phase, number, Some(step));
                 watch.lap("record");
             }
             let carryovers = || {
@@ -116,7 +117,7 @@ impl Slice {
             };
             if span.end {
                 carryovers().for_each(|[ending, _]| ending.run(shared.level, &mut self.arena));
-                self.observe(shared, span.phase, None);
+                self.observe(shared, span.phase, number, None);
             }
             if span.close {
                 self.close(shared, phase, episode, weights);
@@ -179,32 +180,6 @@ impl Slice {
             .extend(crossers.rows.iter().map(|row| words(row) / WIDTH..(words(row) + layout.lanes).div_ceil(WIDTH)));
         self.firing.dedup();
         fire.run_on(level, &mut self.arena, &self.firing);
-    }
-
-    /// Logs the probes of a step, or with `None` those of the episode's end.
-    fn observe(&mut self, shared: &Shared, phase: usize, step: Option<u32>) {
-        let (plan, layout) = (&shared.plan, &shared.layout);
-        for &index in plan.phases[phase].probes.iter().filter(|&&index| plan.probes[index].is_due(step)) {
-            let (probe, log) = (&plan.probes[index], &mut self.log[index]);
-            let neurons = layout.shapes[plan.fields[probe.field].group].elements(self.number);
-            if let Some(chosen) = &probe.chosen {
-                let rows = vector::words(&self.arena[layout.range(probe.field)]);
-                let own =
-                    chosen.neurons.iter().map(|neuron| *neuron as usize).filter(|neuron| neurons.contains(neuron));
-                log.extend(own.flat_map(|neuron| &rows[(neuron - neurons.start) * layout.lanes..][..layout.lanes]));
-                continue;
-            }
-            let (start, length) = (log.len(), probe.words(neurons.len()) * layout.lanes);
-            let Some(step) = step.filter(|_| probe.kind == ProbeKind::Spikes) else {
-                log.extend(&vector::words(&self.arena[layout.range(probe.field)])[..length]);
-                continue;
-            };
-            log.resize(start + length, 0);
-            for (neuron, values) in self.sent[plan.populations[probe.population].source].at(step, 0).iter() {
-                let words = log[start + (neuron - neurons.start) / 32 * layout.lanes..].iter_mut();
-                words.zip(values).for_each(|(word, value)| *word |= u32::from(*value != 0) << (neuron % 32));
-            }
-        }
     }
 }
 

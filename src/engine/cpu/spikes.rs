@@ -34,6 +34,23 @@ impl Spikes {
         self.rows.iter().map(|row| *row as usize).zip(self.values.chunks_exact(self.lanes))
     }
 
+    /// Calls `visit` with the row and the lane of each value that is not zero.
+    #[inline(always)]
+    pub fn each(&self, level: Level, mut visit: impl FnMut(u32, usize)) {
+        if self.lanes == 1 {
+            return self.rows.iter().for_each(|row| visit(*row, 0));
+        }
+        dispatch!(level, simd => for (row, values) in self.iter() {
+            for (first, words) in (0..).step_by(WIDTH).zip(values.as_chunks().0) {
+                let mut set = u32x16::load_array_ref(simd, words).simd_ne(0).to_bitmask();
+                while set != 0 {
+                    visit(row as u32, first + set.trailing_zeros() as usize);
+                    set &= set - 1;
+                }
+            }
+        });
+    }
+
     /// The positions in the list of the rows among `elements`.
     pub fn within(&self, elements: &Range<usize>) -> Range<usize> {
         let position = |element: usize| self.rows.partition_point(|row| (*row as usize) < element);

@@ -258,8 +258,10 @@ impl Device {
         slice.map_async(wgpu::MapMode::Read, move |result| drop(sender.send(result)));
         let wait = wgpu::PollType::Wait { submission_index: submission, timeout: None };
         // wgpu panics where the device is lost during the wait.
-        let polled =
-            catch_unwind(AssertUnwindSafe(|| self.device.poll(wait))).map_err(|_| self.error("the device was lost"))?;
+        let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait))).map_err(|panic| {
+            let cause = panic.downcast_ref::<String>().map_or("", |text| text);
+            self.error(format!("the device was lost, or its driver failed. {cause}").trim_end())
+        })?;
         polled.map_err(|cause| self.error(cause))?;
         let mapped = pollster::block_on(receiver.receive()).ok_or_else(|| self.error("a read was dropped"))?;
         mapped.map_err(|cause| self.error(cause))?;

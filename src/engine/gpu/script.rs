@@ -6,8 +6,8 @@
 
 use std::ops::Range;
 
-use crate::engine::{Observations, Span};
-use crate::plan::{Plan, Source};
+use crate::engine::{Observations, Span, Volley};
+use crate::plan::{Plan, ProbeKind, Source};
 
 /// The words of the output that tell whether the device did its work.
 pub const LOOPS_CUT: usize = 0;
@@ -103,7 +103,7 @@ impl Script {
         for &index in &plan.phases[span.phase].probes {
             let probe = &plan.probes[index];
             words[index] = output_words as u32;
-            output_words += Observations::rows(plan, span, index).count() * wave * probe.width(plan);
+            output_words += span.episodes.len() * span.rows(probe).len() * wave * probe.width(plan);
         }
         let (trials, phase) = (first_trial..first_trial + layout.copies(wave), span.phase);
         for (episode, trial) in
@@ -139,9 +139,21 @@ impl Script {
     /// Copies the rows of a wave's `trials` from the output.
     pub fn report(&self, plan: &Plan, span: &Span, trials: Range<usize>, output: &[u32], seen: &mut Observations) {
         for &index in &plan.phases[span.phase].probes {
-            let width = plan.probes[index].width(plan);
+            let (probe, width) = (&plan.probes[index], plan.probes[index].width(plan));
             let rows = output[self.words[index] as usize..].chunks(self.wave * width);
-            for ((episode, step), row) in Observations::rows(plan, span, index).zip(rows) {
+            for ((episode, step), row) in span.moments(probe).zip(rows) {
+                if let (ProbeKind::Spikes, Some(step)) = (probe.kind, step) {
+                    let lists = &mut seen.volleys_mut(index)[trials.clone()];
+                    for (at, &bits) in row[..lists.len() * width].iter().enumerate().filter(|(_, bits)| **bits != 0) {
+                        lists[at / width].push(Volley {
+                            episode: episode as u32,
+                            step,
+                            word: (at % width) as u32,
+                            bits,
+                        });
+                    }
+                    continue;
+                }
                 for (trial, words) in trials.clone().zip(row.chunks(width)) {
                     seen.row_mut(index, trial, episode, step).copy_from_slice(words);
                 }

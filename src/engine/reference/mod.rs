@@ -5,7 +5,7 @@ mod learning;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Engine, Item, Observations, Schedule, Span};
+use super::{Engine, Item, Observations, Schedule, Span, Volley};
 use crate::equations::{FALSE, TRUE, mul};
 use crate::error::Result;
 use crate::model::WinnerTakeAll;
@@ -349,19 +349,19 @@ impl Now<'_> {
     fn observe(&self, seen: &mut Observations, trial: usize, episode: usize, step: Option<u32>) {
         for &index in &self.plan.phases[self.phase].probes {
             let probe = &self.plan.probes[index];
-            if probe.is_due(step) {
-                let row = seen.row_mut(index, trial, episode, step);
-                let words = &self.trial.fields[probe.field];
-                let chosen = probe
-                    .chosen
-                    .as_ref()
-                    .map(|chosen| Vec::from_iter(chosen.neurons.iter().map(|n| words[*n as usize])));
-                for (neuron, &word) in chosen.as_ref().unwrap_or(words).iter().enumerate() {
-                    match probe.kind {
-                        ProbeKind::Spikes => row[neuron / 32] |= (word & 1) << (neuron % 32),
-                        ProbeKind::State | ProbeKind::Counts => row[neuron] = word,
+            let words = &self.trial.fields[probe.field];
+            match (probe.kind, &probe.chosen) {
+                _ if !probe.is_due(step) => {}
+                (ProbeKind::Spikes, _) => {
+                    for neuron in (0..words.len()).filter(|&neuron| words[neuron] == TRUE) {
+                        Volley::note(&mut seen.volleys_mut(index)[trial], episode, self.step, neuron as u32);
                     }
                 }
+                (_, Some(chosen)) => {
+                    let row = seen.row_mut(index, trial, episode, step);
+                    row.iter_mut().zip(&chosen.neurons).for_each(|(word, neuron)| *word = words[*neuron as usize]);
+                }
+                (_, None) => seen.row_mut(index, trial, episode, step).copy_from_slice(words),
             }
         }
     }

@@ -31,10 +31,10 @@ impl<'a> Activity<'a> {
     /// Those of the neurons that may fire.
     fn spikes(self, trial: usize) -> impl Iterator<Item = f64> + Clone + 'a {
         let all = self.totals[self.index][trial * self.size()..][..self.size()].iter().enumerate();
-        all.filter(move |(neuron, _)| !self.population().silenced.get(trial, *neuron)).map(|(_, n)| f64::from(*n))
+        all.filter(move |(neuron, _)| !self.population().mute.get(trial, *neuron)).map(|(_, n)| f64::from(*n))
     }
 
-    /// NaN if all are silenced.
+    /// NaN if none can fire.
     pub fn rate(self, trial: usize) -> f64 {
         let seconds = steps_in(&self.plan.phases) as f64 * self.plan.dt / 1000.0;
         self.spikes(trial).sum::<f64>() / self.spikes(trial).count() as f64 / seconds

@@ -1,0 +1,279 @@
+//! Cuts a file of text into rows and cells, and reads columns of them as numbers.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use csv_core::ReadRecordResult;
+use indexmap::IndexSet;
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
+use crate::model::{Array, Origin};
+
+/// What spreadsheets, R and pandas write for a value that is missing. They are neither comments nor headings.
+pub const MISSING: [&str; 11] =
+    ["#N/A", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "NA", "N/A", "NULL", "None"];
+/// Threads take parts of about this many bytes.
+const PART: usize = 1 << 20;
+
+pub struct Sheet<'a> {
+    pub path: &'a Path,
+    text: Cow<'a, str>,
+    /// `None` for runs of spaces.
+    delimiter: Option<u8>,
+    /// Where cells end at semicolons or tabs, a comma in a number is its decimal mark.
+    decimal_commas: bool,
+}
+
+/// The cells of a line, up to the last that is not empty.
+#[derive(Clone, Default)]
+pub struct Row {
+    pub line: u64,
+    /// Where it starts in the sheet's text.
+    offset: usize,
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Row {
+    pub fn new(line: u64, cells: &[String]) -> Self {
+        let ends = cells.iter().scan(0, |end, cell| Some(std::mem::replace(end, *end + cell.len()) + cell.len()));
+        Self { line, offset: 0, text: cells.concat(), ends: ends.collect() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Empty past the end.
+    pub fn cell(&self, column: usize) -> &str {
+        let Some(&end) = self.ends.get(column) else { return "" };
+        self.text[column.checked_sub(1).map_or(0, |before| self.ends[before])..end].trim()
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &str> + Clone {
+        (0..self.len()).map(|column| self.cell(column))
+    }
+}
+
+/// Goes through the lines that hold anything but comments.
+struct Cursor<'a> {
+    text: &'a str,
+    offset: usize,
+    /// The number of the line at `offset`.
+    line: u64,
+    splits_at_spaces: bool,
+    parser: csv_core::Reader,
+    unquoted: Vec<u8>,
+}
+
+fn is_content(line: &str) -> bool {
+    match line.trim_start() {
+        line if line.starts_with('#') => MISSING.iter().any(|missing| line.starts_with(missing)),
+        line => !line.is_empty(),
+    }
+}
+
+impl Cursor<'_> {
+    /// Returns false at the end. A quoted cell may take several lines.
+    fn read(&mut self, row: &mut Row) -> bool {
+        let (mut bytes, mut cells, mut has_begun) = (0, 0, false);
+        loop {
+            let line = self.text[self.offset..].split_inclusive('\n').next().unwrap_or_default();
+            if !has_begun {
+                (row.line, row.offset) = (self.line, self.offset);
+            }
+            (self.line, self.offset) = (self.line + 1, self.offset + line.len());
+            if !line.is_empty() && !is_content(line) {
+                continue;
+            }
+            let spaced = self.splits_at_spaces.then(|| with_commas(line));
+            let input = spaced.as_deref().unwrap_or(line).as_bytes();
+            self.unquoted.resize(self.unquoted.len().max(bytes + input.len() + 1), 0);
+            row.ends.resize(cells + input.len() + 1, 0);
+            let (outcome, _, more_bytes, more_cells) =
+                self.parser.read_record(input, &mut self.unquoted[bytes..], &mut row.ends[cells..]);
+            (bytes, cells, has_begun) = (bytes + more_bytes, cells + more_cells, true);
+            match outcome {
+                ReadRecordResult::End => return false,
+                ReadRecordResult::Record => break,
+                _ => {}
+            }
+        }
+        row.ends.truncate(cells);
+        row.text.clear();
+        row.text += str::from_utf8(&self.unquoted[..bytes]).expect("only ASCII was taken out");
+        while row.len() > 0 && row.cell(row.len() - 1).is_empty() {
+            row.ends.pop();
+        }
+        true
+    }
+}
+
+fn with_commas(line: &str) -> String {
+    let mut cells = String::with_capacity(line.len() + 1);
+    line.split_whitespace().for_each(|cell| cells.extend([cell, ","]));
+    cells.pop().map(|_| cells + "\n").unwrap_or_default()
+}
+
+/// Some columns of a sheet.
+#[derive(Default)]
+pub struct Body {
+    /// By row.
+    numbers: Vec<f64>,
+    lines: Vec<u64>,
+    /// Those of a column of names, whose numbers are then their places here.
+    pub names: IndexSet<String>,
+    /// The first line that has cells, all of them empty.
+    pub gap: Option<u64>,
+}
+
+impl Body {
+    pub fn into_array(self, path: &Path, columns: usize) -> Array {
+        let array = Array::new(&[self.lines.len(), columns], self.numbers);
+        Array { origin: Origin { file: Some(path.into()), lines: self.lines, ..Origin::default() }, ..array }
+    }
+}
+
+/// The cells to read in each row.
+#[derive(Clone, Copy)]
+pub struct Cells<'a> {
+    /// No row may be wider than this one.
+    pub widest: &'a Row,
+    pub columns: &'a [usize],
+    /// The one of them that holds names.
+    pub named: Option<usize>,
+    /// What to do about text where a number should be.
+    pub help: &'a str,
+}
+
+impl<'a> Sheet<'a> {
+    /// With `is_list`, a space may be part of a name.
+    pub fn new(path: &'a Path, text: &'a str, is_list: bool) -> Result<Self> {
+        let text: Cow<str> =
+            if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text.into() };
+        let last = text.lines().rfind(|line| is_content(line)).unwrap_or_default().trim();
+        let is_spaced = last.contains(' ') && !is_list;
+        let delimiter = [b';', b'\t', b','].into_iter().find(|mark| last.as_bytes().contains(mark));
+        let sheet = Self { path, delimiter: delimiter.or((!is_spaced).then_some(b',')), text, decimal_commas: false };
+        if !matches!(delimiter, Some(b';' | b'\t')) {
+            return Ok(sheet);
+        }
+        let mut with_points = sheet.rows().flat_map(|row| {
+            let cells = row.cells().filter(|cell| cell.contains('.') && cell.parse::<f64>().is_ok());
+            Vec::from_iter(cells.map(|cell| (row.line, cell.to_owned())))
+        });
+        let Some((line, cell)) = sheet.text.contains('.').then(|| with_points.next()).flatten() else {
+            drop(with_points);
+            return Ok(Self { decimal_commas: true, ..sheet });
+        };
+        if delimiter == Some(b';')
+            && may_group_thousands(&cell)
+            && with_points.all(|(_, cell)| may_group_thousands(&cell))
+        {
+            let message = format!(
+                "the point in {cell:?} could mark decimals or thousands; \
+                 save the file with no thousands separators, or with commas between the cells"
+            );
+            return Err(Error::data(format!("{}:{line}", path.display()), message));
+        }
+        drop(with_points);
+        Ok(sheet)
+    }
+
+    fn cursor(&self, part: std::ops::Range<usize>, line: u64) -> Cursor<'_> {
+        Cursor {
+            text: &self.text[..part.end],
+            offset: part.start,
+            line,
+            splits_at_spaces: self.delimiter.is_none(),
+            parser: csv_core::ReaderBuilder::new().delimiter(self.delimiter.unwrap_or(b',')).build(),
+            unquoted: Vec::new(),
+        }
+    }
+
+    /// Those that are not empty, for finding the header.
+    pub fn rows(&self) -> impl Iterator<Item = Row> + '_ {
+        let (mut cursor, mut row) = (self.cursor(0..self.text.len(), 1), Row::default());
+        std::iter::from_fn(move || cursor.read(&mut row).then(|| row.clone())).filter(|row| row.len() > 0)
+    }
+
+    /// The last comment above a row, or in the file, as cells. NumPy's `savetxt` writes its header so.
+    pub fn comment_above(&self, row: Option<&Row>) -> Option<Row> {
+        let lines = (1..).zip(self.text[..row.map_or(self.text.len(), |row| row.offset)].lines());
+        let (line, comment) = lines.filter_map(|(line, text)| Some((line, text.trim().strip_prefix('#')?))).last()?;
+        Some(Row { line, ..Sheet::new(self.path, comment, false).ok()?.rows().next()? })
+    }
+
+    pub fn fault(&self, row: &Row, message: impl Into<String>) -> Error {
+        Error::data(format!("{}:{}", self.path.display(), row.line), message)
+    }
+
+    pub fn parse(&self, cell: &str) -> Option<f64> {
+        cell.parse().ok().or_else(|| cell.replace(',', ".").parse().ok().filter(|_| self.decimal_commas))
+    }
+
+    /// Reads the rows from `first` on.
+    pub fn body(&self, first: Option<&Row>, cells: Cells) -> Result<Body> {
+        let Some(&Row { mut offset, mut line, .. }) = first else { return Ok(Body::default()) };
+        // A quoted cell may hold the end of a line, and names are numbered as they come.
+        let is_whole = cells.named.is_some() || self.text[offset..].contains('"');
+        let (bytes, mut parts) = (self.text.as_bytes(), Vec::new());
+        while offset < bytes.len() {
+            let next_line = bytes.iter().skip(offset + PART).position(|byte| *byte == b'\n').filter(|_| !is_whole);
+            let end = next_line.map_or(bytes.len(), |length| offset + PART + length + 1);
+            parts.push((offset..end, line));
+            line += bytes[offset..end].iter().filter(|byte| **byte == b'\n').count() as u64;
+            offset = end;
+        }
+        let parts: Vec<_> =
+            parts.into_par_iter().map(|(part, line)| self.read(self.cursor(part, line), cells)).collect();
+        let mut whole = Body::default();
+        for part in parts {
+            let Body { numbers, lines, names, gap } = part?;
+            whole.numbers.extend(numbers);
+            whole.lines.extend(lines);
+            (whole.names, whole.gap) = (names, whole.gap.or(gap));
+        }
+        whole.gap.take_if(|gap| whole.lines.last() < Some(gap));
+        Ok(whole)
+    }
+
+    fn read(&self, mut cursor: Cursor, Cells { widest, columns, named, help }: Cells) -> Result<Body> {
+        let (mut body, mut row) = (Body::default(), Row::default());
+        while cursor.read(&mut row) {
+            if row.len() == 0 {
+                body.gap.get_or_insert(row.line);
+                continue;
+            } else if row.len() > widest.len() {
+                let message =
+                    format!("there are {} cells here, but {} on line {}", row.len(), widest.len(), widest.line);
+                return Err(self.fault(&row, message));
+            }
+            for &column in columns {
+                let number = match row.cell(column) {
+                    "" => Err(format!("column {} is empty; fill it in or remove the row", column + 1)),
+                    cell if named == Some(column) && !MISSING.contains(&cell) => {
+                        Ok(body.names.get_index_of(cell).unwrap_or_else(|| body.names.insert_full(cell.into()).0)
+                            as f64)
+                    }
+                    cell => self
+                        .parse(cell)
+                        .ok_or_else(|| format!("{cell:?} in column {} is not a number; {help}", column + 1)),
+                };
+                body.numbers.push(number.map_err(|message| self.fault(&row, message))?);
+            }
+            body.lines.push(row.line);
+        }
+        Ok(body)
+    }
+}
+
+/// As in `12.500`, which is 12500 where spreadsheets end their cells at semicolons.
+fn may_group_thousands(cell: &str) -> bool {
+    let has_length = |digits: &str, lengths: std::ops::RangeInclusive<usize>| {
+        lengths.contains(&digits.len()) && digits.bytes().all(|digit| digit.is_ascii_digit())
+    };
+    (cell.trim_start_matches('-').split_once('.'))
+        .is_some_and(|(high, low)| has_length(high, 1..=3) && !high.starts_with('0') && has_length(low, 3..=3))
+}

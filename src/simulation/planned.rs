@@ -1,0 +1,45 @@
+//! Reads a model's data and plans it, within this machine's memory.
+
+use std::sync::Arc;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::Options;
+use crate::error::{Error, Result};
+use crate::io::{self, Files};
+use crate::model::Model;
+use crate::plan::Plan;
+
+const MAX_THREADS: usize = 4096;
+
+/// What an engine is started with.
+pub(super) struct Planned {
+    pub plan: Arc<Plan>,
+    /// Rayon's global threads would be missing in a process that has forked.
+    pub threads: Arc<ThreadPool>,
+}
+
+impl Planned {
+    pub fn new(model: &Model, options: &Options) -> Result<Self> {
+        let count = options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        if !(1..=MAX_THREADS).contains(&count) {
+            return Err(Error::Usage(format!("the number of threads must be from 1 to {MAX_THREADS}")));
+        }
+        let threads = ThreadPoolBuilder::new().num_threads(count).build();
+        let threads = threads.map_err(|cause| Error::Usage(format!("cannot start {count} threads: {cause}")))?;
+        let free = free_memory();
+        let plan = threads.install(|| Plan::new(model, options.trials.clone(), &Files::new(model, free), free));
+        Ok(Self {
+            plan: plan.map_err(|error| io::locate(error, model.file.as_deref()))?.into(),
+            threads: threads.into(),
+        })
+    }
+}
+
+fn free_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // macOS counts little as available that it would free on demand, and a container has its own limit.
+    let free = system.available_memory().max(system.total_memory() / 2);
+    system.cgroup_limits().map_or(free, |limits| free.min(limits.total_memory))
+}
