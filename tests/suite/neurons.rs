@@ -205,3 +205,19 @@ fn random_equations_cause_no_panic_and_no_nan() {
     }
     assert!(ran > 300, "only {ran} ran");
 }
+
+#[test]
+fn a_resonator_rings_and_fires_for_spikes_a_period_apart() {
+    let kicked = |times: &[(f64, u32)]| {
+        let model = Model::new(0.5, 60.0)
+            .input("x", spikes_at(1, times))
+            .population("cell", Population::new("resonate", 1))
+            .projection("kick", Projection::new("x", "cell", 0.8));
+        run_everywhere(&model.record_state("cell.v"))
+    };
+    for (step, v) in kicked(&[(0.0, 0)]).floats("cell.v").unwrap().values.iter().enumerate() {
+        let t = 0.5 * step as f64;
+        assert_close((*v).into(), 0.8 * (-t / 20.0).exp() * (std::f64::consts::TAU * t / 25.0).cos(), 1e-5);
+    }
+    assert_eq!([12.5, 25.0].map(|gap| kicked(&[(0.0, 0), (gap, 0)]).summary.spikes["cell"]), [0, 1]);
+}

@@ -44,6 +44,17 @@ fn an_own_rule_reads_the_targets_variables_and_may_use_either_spike() {
 }
 
 #[test]
+fn sdsp_follows_the_potential_while_the_calcium_is_within_its_limits() {
+    let rule = Plasticity::new("sdsp").param("a_plus", 0.1).param("a_minus", 0.2).param("v_gate", 0.4);
+    let rule = rule.param("calcium_low", 0.5).param("calcium_up", 2.5).param("calcium_down", 1.5);
+    let (one, two, three) = (&[1.0][..], &[1.0, 2.0][..], &[1.0, 2.0, 3.0][..]);
+    for (spikes, up, down) in [(&[][..], 0.0, 0.0), (one, 0.1, 0.2), (two, 0.1, 0.0), (three, 0.0, 0.0)] {
+        assert_close(learned(&pair(&[5.0], spikes, 0.5, rule.clone())), 0.5 + up, 1e-6);
+        assert_close(learned(&pair(&[5.0], spikes, 0.3, rule.clone())), 0.3 - down, 1e-6);
+    }
+}
+
+#[test]
 fn a_negative_sign_delivers_magnitudes_as_inhibition() {
     let mut model =
         pair(&[0.0], &[], 0.5, Plasticity::new("inhibitory").param("target_rate", 5.0)).record_state("out.v");
