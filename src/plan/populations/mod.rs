@@ -1,0 +1,237 @@
+//! Plans the populations: their equations, methods and fields.
+
+mod tapes;
+
+use std::sync::Arc;
+
+use super::build::Draft;
+use super::compiler::Compiler;
+use super::definition::Definition;
+use super::fixed_point::Rewriting;
+use super::parameters::Parameters;
+use super::projections::Link;
+use super::system::{self, Equations, initial};
+use super::table::Table;
+use super::winners::Contest;
+use super::{Dynamics, FieldId, GroupId, Plan, Population, Role, Variable, batches};
+use crate::equations::{Expr, Method, TRUE, word};
+use crate::error::Result;
+use crate::model::builtin::NEURON_MODELS;
+use crate::model::{self, WinnerTakeAll};
+
+pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
+    for (index, (name, population)) in draft.model.populations.iter().enumerate() {
+        let incoming: Vec<usize> = (0..links.len()).filter(|&link| links[link].target == index).collect();
+        let source = draft.plan.inputs.len() + index;
+        let neurons =
+            Neurons::new(draft, name, population, source, incoming.iter().map(|&link| &links[link]).collect())?;
+        neurons.reset(draft)?;
+        let mut dynamics = |frozen| -> Result<Dynamics> {
+            let (competition, crossed) = neurons.competition(frozen);
+            Ok(Dynamics {
+                competition,
+                crossed,
+                integrate: neurons.integrate(draft, frozen)?,
+                fire: neurons.fire(draft, frozen)?,
+            })
+        };
+        let dynamics = [dynamics(false)?, dynamics(true)?];
+        let kept = || neurons.variables.iter().filter(|variable| neurons.is_kept(variable));
+        let has_batches = draft.plan.phases.iter().any(|phase| phase.mode.is_batched);
+        let carryover = has_batches.then(|| batches::carryover(draft, name, neurons.count, kept()));
+        let (kept, announcement) = (
+            kept().map(|variable| variable.field).collect(),
+            neurons.contest.as_ref().map(|contest| contest.announcement),
+        );
+        let parameters = neurons.parameters.names().into_iter();
+        let parameters = parameters
+            .map(|name| {
+                (name.trim_start_matches(&initial("")).into(), neurons.parameters.evaluate(&Expr::name(name), None))
+            })
+            .collect();
+        let Neurons {
+            variables,
+            method,
+            mute,
+            step_shares,
+            answers,
+            fired,
+            count,
+            total,
+            spike_hash,
+            watch,
+            overflows,
+            ..
+        } = neurons;
+        draft.plan.populations.push(Population {
+            source,
+            incoming,
+            dynamics,
+            announcement,
+            carryover,
+            kept,
+            kind: population.model.clone().unwrap_or("lif".into()),
+            method,
+            mute,
+            step_shares,
+            answers,
+            parameters,
+            v: variables.iter().find(|variable| variable.name == "v").map_or(0, |v| v.field),
+            variables,
+            fired,
+            count,
+            total,
+            spike_hash,
+            watch,
+            overflows,
+        });
+    }
+    Ok(())
+}
+
+fn compiler<'d, 'm>(
+    draft: &'d mut Draft<'m>,
+    group: GroupId,
+    parameters: &Arc<Parameters>,
+    overflows: Option<FieldId>,
+) -> Compiler<'d, 'm> {
+    let rewriting = draft.plan.fixed_point.zip(overflows);
+    let mut compiler = Compiler::new(draft, group, parameters);
+    compiler.rewriting =
+        rewriting.map(|(format, overflows)| Rewriting { format, overflows, exempt: Default::default() });
+    compiler
+}
+
+/// A population's equations and fields.
+struct Neurons<'a> {
+    settings: &'a model::Population,
+    incoming: Vec<&'a Link>,
+    /// A mask.
+    silenced: Table<u32>,
+    mute: Table<bool>,
+    group: GroupId,
+    parameters: Arc<Parameters>,
+    equations: Equations,
+    method: Method,
+    step_shares: Vec<Table<f64>>,
+    answers: Option<[FieldId; 2]>,
+    /// One for each equation.
+    variables: Vec<Variable>,
+    /// How many of them are the model's.
+    own_variables: usize,
+    /// Whether the threshold held in the last step, in a model with no reset.
+    above: Option<FieldId>,
+    watch: Option<FieldId>,
+    overflows: Option<FieldId>,
+    /// The first step in which each neuron may fire again, if any has a refractory period.
+    ready_at: Option<FieldId>,
+    contest: Option<Contest>,
+    /// The neurons that reach threshold, where they compete.
+    rivals: Option<FieldId>,
+    fired: FieldId,
+    count: FieldId,
+    total: FieldId,
+    spike_hash: FieldId,
+}
+
+impl<'a> Neurons<'a> {
+    fn new(
+        draft: &mut Draft,
+        name: &str,
+        settings: &'a model::Population,
+        source: usize,
+        incoming: Vec<&'a Link>,
+    ) -> Result<Self> {
+        let key = format!("populations.{name}");
+        let definition = Definition::of(draft.model, &key, settings)?;
+        let model = definition.model;
+        let parameters = Arc::new(system::parameters(draft, name, settings, model, &incoming)?);
+        let preset = settings.preset.as_ref().map(|preset| &model.presets[preset]);
+        let equations = Equations::new(definition, settings, &incoming, |parameter| {
+            settings.params.contains_key(parameter)
+                || preset.is_some_and(|preset| preset.contains_key(parameter))
+                || draft.variations.mentions(&format!("{name}.{parameter}"))
+        })?;
+        let silenced = match &settings.silenced {
+            Some(neurons) => draft.selected(&format!("{key}.silenced"), neurons, settings.size as usize)?,
+            None => Table::uniform(false),
+        };
+        equations.check_reset(&parameters, settings, model)?;
+        // Where `v_th` is the peak of a spike, excitation reverses below it, but far above where `v` starts.
+        let largest =
+            |name: &str| parameters.get(name).map_or(f64::INFINITY, |_| parameters.largest(&Expr::name(name)));
+        draft.exciting_reversals.push(largest("v_th").min(largest(&initial("v")) + 30.0));
+        let (method, step) = equations.method(&parameters, settings.method, draft.plan.dt)?;
+        // With no conductance, the leaky integrators cannot run away under a stable method, and they are spared the check.
+        let is_leaky = ["lif", "alif"].iter().any(|name| std::ptr::eq(model, &NEURON_MODELS[*name]));
+        let has_conductance = incoming.iter().any(|link| link.synapse.is_conductance());
+        let is_watched = (!is_leaky || has_conductance) && draft.plan.fixed_point.is_none();
+
+        let group = draft.plan.sources[source].group;
+        let overflows = draft.plan.fixed_point.map(|_| draft.field(format!("{name}.overflows"), group, Role::Tally));
+        let mut compiler = compiler(draft, group, &parameters, overflows);
+        let variables = equations.system.equations.iter().zip(&step.increments);
+        let variables = variables.map(|((variable, _), increment)| compiler.variable(name, variable, &increment.decay));
+        let variables: Vec<Variable> = variables.collect::<Result<_>>()?;
+        let refractory_steps = compiler.lower_steps("t_ref")?;
+        let refractory = compiler.tape.as_constant(refractory_steps) != Some(0);
+
+        for variable in variables.iter().filter(|variable| settings.keep.contains(&variable.name)) {
+            let held = |plan: &Plan, x: f64| plan.representable(f32::from_bits(word(x))).to_bits();
+            let first = parameters.evaluate(&Expr::name(&initial(&variable.name)), 0);
+            draft.plan.initial.push((variable.field, first.map(|x| held(&draft.plan, x))));
+            for (phase, value) in draft.variations.assignments(&format!("{name}.{}", variable.name))? {
+                let (value, assignments) = (held(&draft.plan, value), &mut draft.plan.phases[phase].assignments);
+                assignments.push((variable.field, value));
+                assignments.extend(variable.carry.map(|carry| (carry, 0)));
+            }
+        }
+        let is_solved = matches!(method, Method::Exact | Method::ExponentialEuler);
+        let share = |decay: f64| if is_solved { -libm::log1p(decay.max(-1.0 + 1e-15)) } else { -decay };
+        let step_shares = step.increments.iter().map(|step| parameters.evaluate(&step.decay, 0).map(share)).collect();
+        let is_taught = incoming.iter().any(|link| draft.model.projections[&link.name].plasticity.is_some());
+        let is_read_out = draft.model.readout.as_ref().is_some_and(|readout| readout.population == name);
+        let is_surveyed = draft.plan.survey.is_some() && (is_taught || is_read_out);
+        let contest = Contest::new(draft, name, settings, group)?;
+        let mut field = |what: &str, role| draft.field(format!("{name}.{what}"), group, role);
+        let fired = field("spike", Role::Internal);
+        Ok(Self {
+            above: equations.fires_on_edge.then(|| field("above", Role::Internal)),
+            watch: is_watched.then(|| field("diverged", Role::Tally)),
+            ready_at: refractory.then(|| field("refractory", Role::Internal)),
+            rivals: (settings.winner_take_all != WinnerTakeAll::Off || contest.is_some())
+                .then(|| field("crossed", Role::Scratch)),
+            contest,
+            step_shares,
+            answers: is_surveyed.then(|| ["answers.low", "answers.high"].map(|what| field(what, Role::Tally))),
+            count: field("count", Role::Internal),
+            total: field("total", Role::Tally),
+            spike_hash: field("spike_hash", Role::Tally),
+            fired,
+            own_variables: model.state.len(),
+            overflows,
+            settings,
+            incoming,
+            mute: silenced.map(|is_silenced| is_silenced || model.threshold.is_none()),
+            silenced: silenced.map(|is_silenced| if is_silenced { TRUE } else { 0 }),
+            group,
+            parameters,
+            variables,
+            equations,
+            method,
+        })
+    }
+
+    /// The kind, and the field of the neurons that reach threshold.
+    fn competition(&self, frozen: bool) -> (WinnerTakeAll, FieldId) {
+        match (self.rivals, &self.contest) {
+            (Some(rivals), None) => (self.settings.winner_take_all, rivals),
+            (Some(rivals), Some(_)) if !frozen => (WinnerTakeAll::On, rivals),
+            _ => (WinnerTakeAll::Off, self.fired),
+        }
+    }
+
+    fn is_kept(&self, variable: &Variable) -> bool {
+        self.settings.keep.contains(&variable.name)
+    }
+}
