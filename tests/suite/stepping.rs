@@ -3,7 +3,7 @@
 use spikelet::model::*;
 use spikelet::{Engine, Position};
 
-use crate::support::{engines, start};
+use crate::support::{engines, parse, start};
 
 fn loop_model() -> Model {
     Model::new(1.0, 3.0)
@@ -69,4 +69,20 @@ fn wrong_calls_are_refused_and_change_nothing() {
         simulation.run().unwrap().summary.digest,
         start(&loop_model(), Engine::Cpu).run().unwrap().summary.digest
     );
+}
+
+#[test]
+fn a_steady_current_follows_weights_that_a_program_sets() {
+    let model = parse(
+        "dt = 1\nduration = 3\ntrials = 600\ninputs.x = { size = 2, wave = { kind = 'steps', points = [[0, 1]] } }
+        populations.out = { size = 3, model = 'if', params.v_th = 100 }
+        projections.p = { from = 'x', to = 'out', weight = 0.5 }",
+    );
+    for engine in engines() {
+        let mut simulation = start(&model, engine);
+        simulation.advance(2).unwrap();
+        simulation.set_weights("p", &[2.0; 6]).unwrap();
+        simulation.step().unwrap();
+        assert_eq!(simulation.state("out.v").unwrap(), [1.0 + 1.0 + 4.0; 1800], "{engine}");
+    }
 }

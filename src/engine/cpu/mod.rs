@@ -210,6 +210,11 @@ impl Engine for Cpu {
     }
 
     fn write(&mut self, item: Item, trials: Range<usize>, words: &[u32]) -> Result<()> {
+        if let Item::Weights(projection) = item {
+            // Shared weights are written through one pack, and read by all.
+            let slices = self.packs.iter_mut().flat_map(|pack| &mut pack.slices);
+            slices.for_each(|slice| slice.inboxes[projection].forget_sum());
+        }
         for (pack, trials, place) in self.packs_of(item, &trials) {
             self.packs[pack].write((&self.shared, &mut self.common), item, trials, &words[place]);
         }

@@ -128,6 +128,7 @@ impl Slice {
     }
 
     fn reset(&mut self, shared: &Shared) {
+        self.inboxes.iter_mut().for_each(Inbox::forget_sum);
         shared.programs.resets.iter().for_each(|program| program.run(shared.level, &mut self.arena));
         for ((drive, player), is_dense) in shared.plan.inputs.iter().zip(&mut self.players).zip(&shared.layout.is_dense)
         {

@@ -8,7 +8,7 @@ use fearless_simd::{Level, dispatch, u32x16};
 use super::vector::{self, Vector, WIDTH};
 
 /// The elements that sent anything in any trial of the pack. Those of a source are in order.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Spikes {
     pub rows: Vec<u32>,
     /// For each row and lane, the bits of a count or an analog value as `f32`.
@@ -24,6 +24,12 @@ impl Spikes {
     pub fn clear(&mut self) {
         self.rows.clear();
         self.values.clear();
+    }
+
+    pub fn copy_from(&mut self, other: &Self) {
+        self.rows.clone_from(&other.rows);
+        self.values.clone_from(&other.values);
+        self.lanes = other.lanes;
     }
 
     pub fn is_empty(&self) -> bool {

@@ -23,6 +23,8 @@ pub struct Inbox {
     due: Spikes,
     /// Whether `received` is known to be all zero.
     silent: bool,
+    /// The analog values whose sum `received` holds. They often stay for many steps.
+    summed: Spikes,
 }
 
 impl Inbox {
@@ -33,7 +35,13 @@ impl Inbox {
             released: Spikes::new(projection.release.as_ref().map_or(1, |release| lanes(release.kernel.group))),
             due: Spikes::new(projection.rule.as_ref().map_or(1, |rule| lanes(rule.source.kernel.group))),
             silent: true,
+            summed: Spikes::new(1),
         }
+    }
+
+    /// For when the weights may have changed.
+    pub fn forget_sum(&mut self) {
+        self.summed.clear();
     }
 
     fn gather(&mut self, projection: &Projection, sent: &Ring, step: u32) {
@@ -78,6 +86,8 @@ impl Slice {
             arrived = &inbox.released;
         }
         let received = layout.range(projection.received);
+        let is_steady = shared.plan.sources[projection.source].analog && !learns;
+        let is_summed = is_steady && *arrived == inbox.summed;
         if layout.is_dense[projection.source] {
             let [received, scales] = self
                 .arena
@@ -89,7 +99,11 @@ impl Slice {
                 [source.group, projection.column_group].map(|group| layout.shapes[group].elements(self.number));
             let sent = &self.players[projection.source].dense[(own.start - held.start) / WIDTH..];
             deliver_dense(shared, source.analog, sent, weights.matrix(index), scales, received);
-        } else if !arrived.is_empty() {
+        } else if arrived.is_empty() {
+            if !inbox.silent {
+                self.arena[received.clone()].fill(Vector::ZERO);
+            }
+        } else if !is_summed {
             let largest =
                 vector::words(&self.arena[layout.range(projection.quantum.largest)]).iter().fold(0, |a, b| a.max(*b));
             let per_pair = projection.sparse().map_or(1, |sparse| sparse.most_duplicates);
@@ -112,8 +126,9 @@ impl Slice {
                 weights.changing(index).into_iter().for_each(|synapses| synapses.replay(shared, &arrived.rows));
                 deliver(shared, projection, (arrived, fits_one_word), weights.matrix(index), scales, received);
             }
-        } else if !inbox.silent {
-            self.arena[received.clone()].fill(Vector::ZERO);
+        }
+        if is_steady && !is_summed {
+            inbox.summed.copy_from(arrived);
         }
         inbox.silent = arrived.is_empty();
         if let Some(echo) = &projection.echo {
