@@ -4,23 +4,30 @@
 pub fn matrix_exprel(matrix: &[f64]) -> Vec<f64> {
     const TERMS: u32 = 14;
     let size = matrix.len().isqrt();
-    let cells = || (0..size).flat_map(|row| (0..size).map(move |column| (row, column)));
-    // `a * (diagonal * I + factor * b)`
-    let product = |a: &[f64], diagonal: f64, factor: f64, b: &[f64]| -> Vec<f64> {
-        let dot = |row, column| (0..size).map(|k| a[row * size + k] * b[k * size + column]).sum::<f64>();
-        cells().map(|(row, column)| diagonal * a[row * size + column] + factor * dot(row, column)).collect()
+    // `out = a * (diagonal * I + factor * b)`. Each neuron may have a matrix of its own, so nothing is allocated here.
+    let product = |out: &mut [f64], a: &[f64], diagonal: f64, factor: f64, b: &[f64]| {
+        for (out, row) in out.chunks_exact_mut(size).zip(a.chunks_exact(size)) {
+            for (column, out) in out.iter_mut().enumerate() {
+                let dot = row.iter().zip(b.chunks_exact(size)).map(|(a, b)| a * b[column]).sum::<f64>();
+                *out = diagonal * row[column] + factor * dot;
+            }
+        }
     };
     let norm = matrix.iter().map(|x| x.abs()).sum::<f64>();
     let doublings = libm::ilogb(norm.max(0.25)).min(1100) + 2;
     let small: Vec<f64> = matrix.iter().map(|x| libm::scalbn(*x, -doublings)).collect();
-    let identity: Vec<f64> = cells().map(|(row, column)| f64::from(row == column)).collect();
-    let mut exprel = (2..=TERMS).rev().fold(identity.clone(), |sum, k| {
-        product(&small, 0.0, 1.0 / f64::from(k), &sum).iter().zip(&identity).map(|(x, one)| x + one).collect()
-    });
-    let mut growth = product(&small, 0.0, 1.0, &exprel);
+    let identity: Vec<f64> = (0..matrix.len()).map(|at| f64::from(at % (size + 1) == 0)).collect();
+    let [mut exprel, mut growth, mut next] = [(); 3].map(|()| identity.clone());
+    for k in (2..=TERMS).rev() {
+        product(&mut next, &small, 0.0, 1.0 / f64::from(k), &exprel);
+        exprel.iter_mut().zip(&next).zip(&identity).for_each(|((sum, x), one)| *sum = x + one);
+    }
+    product(&mut growth, &small, 0.0, 1.0, &exprel);
     for _ in 0..doublings {
-        exprel = product(&exprel, 1.0, 0.5, &growth);
-        growth = product(&growth, 2.0, 1.0, &growth);
+        product(&mut next, &exprel, 1.0, 0.5, &growth);
+        std::mem::swap(&mut exprel, &mut next);
+        product(&mut next, &growth, 2.0, 1.0, &growth);
+        std::mem::swap(&mut growth, &mut next);
     }
     exprel
 }

@@ -1,5 +1,7 @@
 //! Values that may differ between trials, between elements, both or neither.
 
+use rayon::prelude::*;
+
 /// An axis of length 1 stands for every trial, or every element.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table<T> {
@@ -39,11 +41,14 @@ impl<T: Copy + PartialEq> Table<T> {
     }
 
     /// Applies `f` to the values of all `tables` for each trial and element, and returns a table for each of its results.
-    pub fn combine(tables: &[Self], f: impl Fn(&[T]) -> Vec<T>) -> Vec<Self> {
+    pub fn combine(tables: &[Self], f: impl Fn(&[T]) -> Vec<T> + Sync) -> Vec<Self>
+    where
+        T: Send + Sync,
+    {
         let (trials, elements) =
             tables.iter().fold((1, 1), |(t, e), table| (table.trials.max(t), table.elements.max(e)));
         let cell = |at: usize| f(&Vec::from_iter(tables.iter().map(|table| table.get(at / elements, at % elements))));
-        let cells: Vec<Vec<T>> = (0..trials * elements).map(cell).collect();
+        let cells: Vec<Vec<T>> = (0..trials * elements).into_par_iter().with_min_len(256).map(cell).collect();
         (0..cells[0].len())
             .map(|k| Self { trials, elements, values: cells.iter().map(|cell| cell[k]).collect() })
             .collect()
