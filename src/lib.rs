@@ -15,6 +15,14 @@
 //! assert_eq!(results.floats("learn.weights")?.shape, [1, 100, 10]);
 //! # Ok::<(), spikelet::Error>(())
 //! ```
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | check a model without running it | [`outline`] |
+//! | steer a run from a program | [`Simulation::feed`], [`Simulation::step`], [`Simulation::spikes`] |
+//! | save a run, and open it again | [`Results::save`], [`Results::load`] |
+//! | survive a crash | [`Simulation::record_to`], [`Simulation::resume`] |
+//! | compare the engines | [`verify`] |
 
 #![warn(missing_docs)]
 

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::snapshot::State;
 use super::{Engine, Options, Simulation};
 use crate::error::{Error, Result};
-use crate::io::{CHECKPOINT, OutputFolder};
+use crate::io::{CHECKPOINT, MODEL, OutputFolder};
 use crate::model::Model;
 
 /// The file is this, the version in four bytes, MessagePack, and an XXH3 hash of all that in eight bytes.
@@ -67,13 +67,32 @@ fn decode(bytes: &[u8]) -> std::result::Result<Checkpoint<State>, String> {
 
 impl Simulation {
     /// Goes on with the run in a folder from its checkpoint, or from the start if it has none yet. The engine may be
-    /// another. The model and its data must be as they were.
+    /// another. The model and its data must be as they were. Unless the run kept its [source](Self::with_source), only
+    /// the data, the seed, the step and the lengths are checked for that.
+    ///
+    /// ```
+    /// # use spikelet::{Model, Options, OutputFolder, Simulation};
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let folder = scratch.path();
+    /// let (model, options) = (Model::load("examples/relay.toml")?, Options::default());
+    /// let mut simulation = Simulation::new(&model, &options)?;
+    /// simulation.record_to(&OutputFolder::claim(folder)?)?;
+    /// simulation.advance(100)?;
+    /// simulation.checkpoint()?;
+    /// drop(simulation);
+    ///
+    /// assert_eq!(Simulation::resume(&model, &options, &OutputFolder::reopen(folder)?)?.position().step, 100);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn resume(model: &Model, options: &Options, folder: &OutputFolder) -> Result<Self> {
         let path = folder.path().join(CHECKPOINT);
         let bytes = path.exists().then(|| std::fs::read(&path).map_err(Error::io(&path))).transpose()?;
         let saved =
             bytes.map(|bytes| decode(&bytes).map_err(|message| Error::data(path.display(), message))).transpose()?;
-        let mut simulation = Self::new(model, options)?.with_source(model);
+        let mut simulation = Self::new(model, options)?;
+        if folder.path().join(MODEL).exists() {
+            simulation = simulation.with_source(model);
+        }
         let Some(Checkpoint { model, files, phase_times, state }) = saved else {
             folder.remove(|name| {
                 simulation.plan.recordings.iter().any(|recording| name == format!("{}.npy", recording.name))

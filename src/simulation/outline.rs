@@ -121,6 +121,14 @@ impl Network {
 }
 
 /// Checks a model and reads its data, as [`Simulation::new`](super::Simulation::new) does, but starts no engine.
+///
+/// ```
+/// # use spikelet::{Model, Options};
+/// let model = Model::load_with("examples/two_patterns.toml", &["inputs.x.size=10"])?;
+/// let error = spikelet::outline(&model, &Options::default()).err().unwrap();
+/// assert!(error.to_string().contains("patterns.csv"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn outline(model: &Model, options: &Options) -> Result<Outline> {
     let planned = Planned::new(model, options)?;
     let plan = &planned.plan;

@@ -136,6 +136,16 @@ impl Results {
 
     /// Opens a folder that [`save`](Self::save) wrote. The recordings stay in their files, and there are no
     /// `trial_digests`.
+    ///
+    /// ```
+    /// # use spikelet::{Model, Options, OutputFolder, Results, Simulation};
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let folder = scratch.path();
+    /// let results = Simulation::new(&Model::load("examples/relay.toml")?, &Options::default())?.run()?;
+    /// results.save(&OutputFolder::claim(folder)?)?;
+    /// assert_eq!(Results::load(folder)?.in_memory()?.summary.digest, results.summary.digest);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
         let (folder, mut recordings) = (folder.as_ref(), BTreeMap::new());
         let path = folder.join(SUMMARY);

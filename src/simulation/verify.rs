@@ -92,6 +92,14 @@ impl fmt::Display for Outcome {
 
 /// Compares the `cpu` engine with the reference, and the `gpu` engine too if the machine has an adapter.
 /// `options.engine` is ignored, and a schedule applies to the engine that it belongs to.
+///
+/// ```
+/// # use spikelet::{Model, Options};
+/// for check in spikelet::verify(&Model::load("examples/relay.toml")?, &Options::default(), |_| {})? {
+///     assert!(check.outcome.passed(), "{}: {}", check.backend, check.outcome);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn verify(model: &Model, options: &Options, mut report: impl FnMut(Progress)) -> Result<Vec<Check>> {
     let planned = Planned::new(model, options)?;
     let start = |engine: Engine| {
