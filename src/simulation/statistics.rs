@@ -83,20 +83,21 @@ impl Bins {
 }
 
 impl Trial {
-    /// An episode has `bins` bins of `bin` steps.
+    /// An episode has `bins` whole bins of `bin` steps. A shorter one at its end would look like a lull of all neurons.
     fn take(&mut self, span: &Span, [bin, bins]: [u32; 2], volleys: &[Volley]) {
         for volley in volleys {
             let now = (self.episodes + u64::from(volley.episode), volley.step);
-            let bin = self.bins + u64::from(volley.episode) * u64::from(bins) + u64::from(volley.step / bin);
+            let first_bin = self.bins + u64::from(volley.episode) * u64::from(bins);
+            let bin = (volley.step / bin < bins).then(|| first_bin + u64::from(volley.step / bin));
             for neuron in volley.neurons(u32::MAX) {
                 let neuron = &mut self.neurons[neuron as usize];
                 match neuron.last.replace(now) {
                     Some((episode, last)) if episode == now.0 => neuron.intervals.add((now.1 - last).into()),
                     _ => self.first_steps.add(now.1.into()),
                 }
-                neuron.counts.add(bin, 1.0);
+                bin.inspect(|bin| neuron.counts.add(*bin, 1.0));
             }
-            self.counts.add(bin, volley.bits.count_ones().into());
+            bin.inspect(|bin| self.counts.add(*bin, volley.bits.count_ones().into()));
         }
         let ended = if span.end { span.episodes.len() as u64 } else { 0 };
         (self.episodes, self.bins) = (self.episodes + ended, self.bins + ended * u64::from(bins));
@@ -126,9 +127,8 @@ impl Statistics {
         /// Fewer volleys than this take less time than waking the threads.
         const MANY: usize = 1 << 13;
         let phase = &plan.phases[span.phase];
-        let bin = (BIN / plan.dt).round().max(1.0) as u32;
-        let take =
-            |(trial, volleys): (&mut Trial, &Vec<Volley>)| trial.take(span, [bin, phase.steps.div_ceil(bin)], volleys);
+        let bin = (BIN / plan.dt).round().clamp(1.0, phase.steps.into()) as u32;
+        let take = |(trial, volleys): (&mut Trial, &Vec<Volley>)| trial.take(span, [bin, phase.steps / bin], volleys);
         for (trials, probe) in self.0.iter_mut().zip(&plan.sweep_probes) {
             let Some(volleys) = probe.filter(|_| phase.recorded).map(|probe| seen.volleys(probe)) else { continue };
             if volleys.iter().map(Vec::len).sum::<usize>() < MANY {

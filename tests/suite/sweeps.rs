@@ -70,6 +70,27 @@ fn the_statistics_tell_a_clock_from_poisson_spikes() {
 }
 
 #[test]
+fn a_last_bin_that_is_cut_short_is_no_synchrony() {
+    let model = parse(
+        "dt = 0.1\nduration = 21\nepisodes = 100\ninputs.x = { size = 400, poisson = 100 }\npopulations.a.size = 400
+        projections.p = { from = 'x', to = 'a', connect = 'one_to_one', weight = 2 }\nsweep.'a.tau_m' = [20]",
+    );
+    assert_close(run(&model, Engine::Cpu).trial_statistics().unwrap()[3].1[0], 0.05, 0.01);
+}
+
+#[test]
+fn a_sweep_of_any_size_has_its_statistics_unless_told_not_to() {
+    let project = Project::new(
+        "dt = 1\nduration = 10000\npopulations.a.size = 2\nsweep.'a.bias' = { from = 1.1, to = 2, count = 4096 }",
+    );
+    let known = |overrides: &[&str]| {
+        let statistics = project.run(overrides).unwrap().trial_statistics().unwrap();
+        Vec::from_iter(statistics.iter().map(|(_, values)| values.iter().filter(|x| x.is_finite()).count()))
+    };
+    assert_eq!((known(&[]), known(&["record.statistics=false"])), (vec![4096; 4], vec![4096, 0, 0, 0]));
+}
+
+#[test]
 fn the_table_has_a_row_for_each_trial_and_no_formula() {
     let project =
         Project::new("dt = 1\nduration = 30\ntrials = 2\npopulations.-A1.size = 1\nsweep.'-A1.bias' = [0, 2]");
