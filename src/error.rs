@@ -130,7 +130,7 @@ pub(crate) fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item =
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
     let name = name.to_lowercase();
     let distance = |other: &String| strsim::damerau_levenshtein(&name, &other.to_lowercase());
-    let allowed = (name.rsplit('.').next().unwrap_or(&name).len() / 3).max(1);
+    let allowed = (name.rsplit('.').next().unwrap_or(&name).chars().count() / 3).max(1);
     match known.iter().min_by_key(|other| distance(other)) {
         None => "the model has none".into(),
         Some(nearest) if distance(nearest) <= allowed => format!("did you mean `{nearest}`?"),

@@ -1,6 +1,7 @@
 """Turns a model's table into plain TOML values, and its arrays into NPY files that those name."""
 
 import io
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -63,9 +64,10 @@ class Packer:
             if isinstance(value, str | os.PathLike):
                 return self.relocate(key, os.fspath(value))
             if hasattr(value, "summary"):
-                return self._folder(key, value, {f"{name}.npy": value[name] for name in value})
+                arrays = {f"{name}.npy": npy(value[name]) for name in value}
+                return self._folder(key, value, arrays | {"summary.json": json.dumps(value.summary).encode()})
             if is_list and value and getattr(getattr(value[0], "dtype", None), "names", None):
-                return self._folder(key, value, {f"{number:09}.npy": events for number, events in enumerate(value)})
+                return self._folder(key, value, {f"{at:09}.npy": npy(events) for at, events in enumerate(value)})
             if is_data or is_list and key[-1] != "per_trial":
                 return self._file(key, value)
         elif matches(key, VALUES) and (is_data or is_list and np.ndim(value) > 1):
@@ -101,13 +103,16 @@ class Packer:
         return name + ".all" * (len(key) == 1)
 
     def _file(self, key: Key, data: Any) -> str:
-        contents = npy(data)
+        array = to_numpy(data)
+        contents, headings = npy(array), array.dtype.names or ()
         name = self._name(key, [contents]) + ".npy"
-        self.files[name], self._originals[name] = contents, data
+        self.files[name] = contents
+        if key[-1] == "labels" and len(headings) == 1 and "#" not in headings[0]:
+            name += f"#{headings[0]}"
+        self._originals[name] = data
         return name
 
-    def _folder(self, key: Key, whole: Any, arrays: Mapping[str, Any]) -> str:
-        files = {name: npy(data) for name, data in arrays.items()}
+    def _folder(self, key: Key, whole: Any, files: Mapping[str, bytes]) -> str:
         folder = self._name(key, files.values())
         self.files |= {f"{folder}/{name}": contents for name, contents in files.items()}
         self._originals[folder] = whole
@@ -116,7 +121,8 @@ class Packer:
     def carry(self, key: Key, path: Path) -> str:
         """Takes in a file or a folder from the disk, so that another machine needs neither."""
         if not path.exists():
-            return str(path)
+            file, _, part = path.name.rpartition("#")
+            return f"{self.carry(key, path.with_name(file))}#{part}" if file else str(path)
         home = f"{self._name(key)}/{path.resolve().name}"
         files = sorted(Path(top, name) for top, _, names in os.walk(path, followlinks=True) for name in names)
         for file in files if path.is_dir() else [path]:

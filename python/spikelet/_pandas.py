@@ -33,5 +33,7 @@ def _recording(results: Results, name: str) -> pd.DataFrame:
     table = index.to_frame(index=False)
     if "synapse" in axes:
         table[["source", "target"]] = results[f"{owner}.edges"][table["synapse"]].astype(np.int64)
-    table["value" if kind in table else VALUES.get(kind, kind)] = array.ravel()
+    names = results.summary.get("classes") if kind in ("predictions", "classes", "readout.labels") else None
+    values = pd.Categorical.from_codes(array.ravel(), names) if names else array.ravel()
+    table["value" if kind in table else VALUES.get(kind, kind)] = values
     return table

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from . import _core
-from ._arrays import copied, is_array
+from ._arrays import copied, headed, is_array
 from ._files import Packer
 from .errors import ModelError, UsageError
 from .settings import Table
@@ -148,6 +148,7 @@ class Model:
 
     def phase(self, name: str, **keys: Any) -> None:
         """Adds a stretch of episodes after the others."""
+        keys |= {"labels": headed(keys["labels"])} if "labels" in keys else {}
         self.table.setdefault("phases", []).append({"name": name, **_own(f"phases.{name}", keys)})
 
     def sweep(self, parameter: str, values: Iterable[float] | Table) -> None:
@@ -158,13 +159,15 @@ class Model:
         """Classifies the samples by a population's spikes, in the phases that have a `readout`."""
         self.table["readout"] = {
             "population": population,
-            "labels": _own("readout.labels", labels),
+            "labels": _own("readout.labels", headed(labels)),
             "classifier": classifier,
         }
 
-    def record(self, **entries: str | Table | list[Any]) -> None:
+    def record(self, *, statistics: bool | None = None, **entries: str | Table | list[Any]) -> None:
         """Adds to the `spikes`, `counts`, `rates`, `state` or `weights` that are recorded, or to their `phases`."""
         record = self.table.setdefault("record", {})
+        if statistics is not None:
+            record["statistics"] = statistics
         for kind, entry in entries.items():
             record.setdefault(kind, []).extend([entry] if isinstance(entry, str | dict) else entry)
 

@@ -1,5 +1,6 @@
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from elephant.statistics import mean_firing_rate
 from sklearn.datasets import load_digits, load_wine
@@ -73,3 +74,38 @@ def test_odd_values_do_not_blind_an_estimator():
 @pytest.mark.parametrize("kind", [STDPClassifier, STDPFeatures])
 def test_estimators_keep_the_conventions(kind):
     check_estimator(kind(10, n_episodes=400, engine="cpu", random_state=0), on_skip=None)
+
+
+def test_frames_are_matched_by_heading_and_classes_keep_their_names():
+    def classifier(features, **keys):
+        model = sk.Model(dt=1.0, duration=5.0, **keys)
+        x = model.input("x", 2, features=features, range="auto", code="latency", cutoff=0.5)
+        model.connect(x, model.population("out", 2), "one_to_one", weight=2.0)
+        return model
+
+    train = pd.DataFrame({"length": [90, 10, 80], "width": [1.0, 9.0, 2.0], "kind": ["long", "wide", "long"]})
+    for labels in (train["kind"], train[["kind"]], train["kind"].astype("category"), list(train["kind"])):
+        model = classifier(train[["length", "width"]] if isinstance(labels, list) else train)
+        model.readout("out", labels)
+        model.phase("label", frozen=True, readout="label")
+        new = pd.DataFrame({"note": ["a", "b", "c"], "width": [3, 2, 8], "length": [70, 95, 20]})
+        applied = classifier(new, load=sk.run(model))
+        applied.readout("out")
+        applied.phase("new", frozen=True, readout="predict")
+        assert list(sk.run(applied).to_pandas("new.predictions")["predictions"]) == ["long", "long", "wide"]
+
+
+def test_a_frame_of_pixels_is_read_as_its_array_is():
+    pixels, digests = np.random.default_rng(0).integers(256, size=(5, 784)), set()
+    for images in (pixels, pd.DataFrame(pixels), pd.DataFrame(pixels).add_prefix("pixel")):
+        model = sk.Model(dt=1.0, duration=20.0)
+        model.connect(model.input("x", 784, images=images, max_rate=50.0), model.population("out", 2), weight=0.02)
+        digests.add(sk.run(model).summary["digest"])
+    assert len(digests) == 1
+
+
+def test_a_sweep_can_do_without_statistics(model):
+    model.sweep("out.bias", [0.0, 0.5])
+    assert sk.run(model).to_pandas()["out.isi_cv"].notna().any()
+    model.record(statistics=False)
+    assert not sk.run(model).to_pandas().get("out.isi_cv", pd.Series()).notna().any()

@@ -8,6 +8,7 @@ import ray
 
 import spikelet as sk
 import spikelet.ray
+from spikelet._files import Packer
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -56,3 +57,11 @@ def test_a_worker_that_is_killed_changes_nothing(root):
 def test_a_workers_error_keeps_its_type(model):
     with pytest.raises(sk.ModelError, match="^populations.out.params.tau_m: must be above 0"):
         spikelet.ray.run(model, engine="cpu", set={"populations.out.params.tau_m": -1})
+
+
+def test_a_table_whose_column_is_named_is_sent_along(tmp_path):
+    (tmp_path / "rates.csv").write_text("slow,fast\n1,200\n2,300\n")
+    model = sk.Model(dt=1.0, duration=50.0, folder=tmp_path)
+    assert Packer().carry(("a", "b"), tmp_path / "rates.csv#fast") == "a.b/rates.csv#fast"
+    model.connect(model.input("x", 2, poisson={"file": "rates.csv#fast"}), model.population("out", 1), weight=0.5)
+    assert_same(spikelet.ray.run(model), sk.run(model))

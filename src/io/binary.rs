@@ -112,18 +112,31 @@ impl<'a> Records<'a> {
     }
 
     pub fn column(&self, index: usize) -> Parsed {
+        read_npy(&self.as_file(index)?)
+    }
+
+    /// As an NPY file of its own.
+    pub fn field(&self, heading: &str) -> Result<Vec<u8>, String> {
+        self.as_file(Pick::Only(&[heading.into()]).places(&self.headings())?[0])
+    }
+
+    fn headings(&self) -> Vec<String> {
+        self.fields.iter().map(|field| field.name.clone()).collect()
+    }
+
+    fn as_file(&self, index: usize) -> Result<Vec<u8>, String> {
         let end_of = |fields: &[Field]| DType::Record(fields.to_vec()).num_bytes().ok_or("a field has no fixed size");
         let (size, dtype) = (end_of(&self.fields)?, &self.fields[index].dtype);
         let part = end_of(&self.fields[..index])?..end_of(&self.fields[..=index])?;
         check_length(&self.shape, size, self.data.len())?;
         let mut file = npy_header(dtype, &self.shape);
         self.data.chunks_exact(size.max(1)).for_each(|record| file.extend_from_slice(&record[part.clone()]));
-        read_npy(&file)
+        Ok(file)
     }
 
     /// As a matrix, with the fields' names as its headings.
     pub fn matrix(&self, pick: Pick) -> Parsed {
-        let all = Vec::from_iter(self.fields.iter().map(|field| field.name.clone()));
+        let all = self.headings();
         let places = pick.places(&all)?;
         let columns =
             places.par_iter().map(|place| self.column(*place).map_err(|cause| format!("`{}`: {cause}", all[*place])));
@@ -134,7 +147,11 @@ impl<'a> Records<'a> {
         }
         let cells = (0..rows).flat_map(|row| columns.iter().map(move |column| column.get(row)));
         let headings = places.iter().map(|place| all[*place].clone()).collect();
-        Ok(Array { headings, ..Array::new(&[rows, columns.len()], cells.collect()) })
+        let matrix = match columns.iter().all(|column| matches!(column.numbers, Numbers::Bytes(_))) {
+            true => Array::from_bytes(&[rows, columns.len()], cells.map(|x| x as u8).collect()),
+            false => Array::new(&[rows, columns.len()], cells.collect()),
+        };
+        Ok(Array { headings, ..matrix })
     }
 }
 
@@ -150,6 +167,9 @@ pub fn read_names(path: &Path, mut data: &[u8]) -> crate::Result<Option<Labels>>
         .and_then(|()| NpyFile::with_header(header, data).into_vec::<String>().map_err(unreadable));
     let mut names = IndexSet::new();
     let texts = texts.map_err(|message| Error::data(path.display(), message))?;
+    if let Some(at) = texts.iter().position(|name| name.is_empty() || name == "nan") {
+        return Err(Error::data(path.display(), format!("entry {at} is missing; give every sample its class")));
+    }
     let mut numbers = Array::new(&shape, texts.into_iter().map(|name| names.insert_full(name).0 as f64).collect());
     numbers.origin.file = Some(path.into());
     Ok(Some(Labels { numbers: numbers.into(), names: Vec::from_iter(names) }))

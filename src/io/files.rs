@@ -14,7 +14,7 @@ use super::columns::Columns;
 use super::{SUMMARY, archive, binary, decode, events, spike_table, table};
 use crate::error::{Error, Result};
 use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable, split_column};
-use crate::plan::{Camera, Labels, Legend, Loader, Pick, gigabytes};
+use crate::plan::{Camera, EarlierRun, Labels, Loader, Pick, gigabytes};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// A byte of a file takes up to this much memory while it is read.
@@ -194,13 +194,16 @@ impl Loader for Files<'_> {
         if !binary::is_array(&bytes) && !archive::is_archive(&bytes) {
             return table::read_labels(&path, &decode(&bytes), column, samples);
         }
-        binary::read_names(&path, &bytes)?.map_or_else(|| self.array(key, data).map(numbered), Ok)
+        let field = Records::new(&bytes).zip(column).map(|(records, heading)| records.field(heading));
+        let field = field.transpose().map_err(|message| Error::data(path.display(), message))?;
+        binary::read_names(&path, field.as_deref().unwrap_or(&bytes))?
+            .map_or_else(|| self.array(key, data).map(numbered), Ok)
     }
 
-    fn legend(&self, folder: &Path) -> Result<Legend> {
+    fn summary(&self, folder: &Path) -> Result<EarlierRun> {
         let path = self.resolve(folder).join(SUMMARY);
         if !self.model.attachments.contains_key(&path) && !path.exists() {
-            return Ok(Legend::default());
+            return Ok(EarlierRun::default());
         }
         serde_json::from_slice(&self.fetch("load", &path)?)
             .map_err(|cause| Error::data(path.display(), cause.to_string()))

@@ -11,8 +11,8 @@ use crate::error::{Error, Result};
 use crate::model::{Array, Origin};
 
 /// What spreadsheets, R and pandas write for a value that is missing. They are neither comments nor headings.
-pub const MISSING: [&str; 11] =
-    ["#N/A", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "NA", "N/A", "NULL", "None"];
+pub const MISSING: [&str; 12] =
+    ["#N/A", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "NA", "N/A", "NULL", "None", "?"];
 /// Threads take parts of about this many bytes.
 const PART: usize = 1 << 20;
 
@@ -213,8 +213,27 @@ impl<'a> Sheet<'a> {
         cell.parse().ok().or_else(|| cell.replace(',', ".").parse().ok().filter(|_| self.decimal_commas))
     }
 
+    /// Where rows start with text, one that starts with `#` would be lost as a comment.
+    fn check_comments(&self, first: &Row, header: &Row) -> Result<()> {
+        if header.len() < 2 || self.parse(first.cell(0)).is_some() {
+            return Ok(());
+        }
+        let (mut end, mut row) = (0, Row::default());
+        for (line, text) in (1..).zip(self.text.split_inclusive('\n')) {
+            end += text.len();
+            let Some(rest) = text.strip_prefix('#').filter(|_| line > header.line && !is_content(text)) else {
+                continue;
+            };
+            if self.cursor(end - rest.len()..end, line).read(&mut row) && row.len() == header.len() {
+                return Err(self.fault(&row, "this could be a row or a comment; quote its first cell, or remove it"));
+            }
+        }
+        Ok(())
+    }
+
     /// Reads the rows from `first` on.
     pub fn body(&self, first: Option<&Row>, cells: Cells) -> Result<Body> {
+        first.map(|first| self.check_comments(first, cells.widest)).transpose()?;
         let Some(&Row { mut offset, mut line, .. }) = first else { return Ok(Body::default()) };
         // A quoted cell may hold the end of a line, and names are numbered as they come.
         let is_whole = cells.named.is_some() || self.text[offset..].contains('"');
@@ -253,7 +272,10 @@ impl<'a> Sheet<'a> {
             for &column in columns {
                 let number = match row.cell(column) {
                     "" => Err(format!("column {} is empty; fill it in or remove the row", column + 1)),
-                    cell if named == Some(column) && !MISSING.contains(&cell) => {
+                    cell if named == Some(column) && (MISSING.contains(&cell) || cell.eq_ignore_ascii_case("nan")) => {
+                        Err(format!("{cell:?} could be a name or a missing value; rename it, or remove the row"))
+                    }
+                    cell if named == Some(column) => {
                         Ok(body.names.get_index_of(cell).unwrap_or_else(|| body.names.insert_full(cell.into()).0)
                             as f64)
                     }

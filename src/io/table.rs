@@ -1,5 +1,6 @@
 //! Finds the header of a table of text, and reads what is below it: a matrix, a list with named columns, or classes.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::columns::{Columns, Wanted};
@@ -38,9 +39,9 @@ impl Head {
                 || (is_index(row.cell(0)) && numbers_columns(row.cells().skip(1)))
         };
         let is_header = |row: &Row| pick.recognises(row.cells());
-        let (mut rows, mut above) = (sheet.rows(), None);
+        let (mut rows, mut above) = (sheet.rows(), Vec::new());
         let first = loop {
-            let row = rows.next().ok_or_else(|| match (pick, &above) {
+            let row = rows.next().ok_or_else(|| match (pick, above.last()) {
                 (Pick::Only(names), Some(_)) => {
                     let all = Vec::from_iter(
                         sheet.rows().take(1).flat_map(|row| Vec::from_iter(row.cells().map(String::from))),
@@ -52,17 +53,29 @@ impl Head {
                 }
                 _ => Error::data(sheet.path.display(), "the file holds no numbers"),
             })?;
-            if above.as_ref().is_some_and(is_header) || !(is_text(&row) || is_header(&row)) {
+            if above.last().is_some_and(is_header) || !(is_text(&row) || is_header(&row)) {
                 break row;
             }
-            above = Some(row);
+            above.push(row);
         };
-        let skipped = usize::from(first.len() > 1 && above.as_ref().is_some_and(|row| is_index(row.cell(0))));
-        let has_text_above = above.is_some();
-        let header = (above.or_else(|| sheet.comment_above(Some(&first)).filter(is_header)))
-            .filter(|row| row.len() == first.len() || is_header(row));
-        let all = Vec::from_iter(header.iter().flat_map(Row::cells).skip(skipped).map(String::from));
-        let widest = header.unwrap_or_else(|| first.clone());
+        let has_text_above = !above.is_empty();
+        // Of several that could be, the later ones give units or the like. A last column may be empty.
+        let is_whole = |row: &Row| row.len() == first.len() && (row.len() > 1 || has_text_above) && is_text(row);
+        let comment = sheet.comment_above(Some(&first));
+        let header = (above.iter().chain(&comment).find(|row| is_header(row)))
+            .or_else(|| above.iter().chain(&comment).find(|row| is_whole(row)))
+            .or_else(|| above.iter().find(|row| row.len() > first.len()));
+        if let (Pick::Like(names), None) = (pick, header)
+            && names.iter().all(|name| sheet.parse(name).is_some())
+            && !numbers_columns(names.iter().map(String::as_str))
+        {
+            let message = "the network's headings are numbers, so this row could be other ones; give it the same";
+            return Err(sheet.fault(&first, message));
+        }
+        let skipped = usize::from(first.len() > 1 && header.or(above.last()).is_some_and(|row| is_index(row.cell(0))));
+        let widest = header.filter(|row| is_header(row) || is_whole(row)).unwrap_or(&first).clone();
+        let cells = header.into_iter().flat_map(Row::cells).take(widest.len());
+        let all = Vec::from_iter(cells.skip(skipped).map(String::from));
         let places = pick.places(&all).map_err(|message| sheet.fault(&widest, message))?;
         let headings = places.iter().map(|place| all[*place].clone()).collect();
         let columns = if all.is_empty() {
@@ -116,8 +129,15 @@ pub fn read_labels(path: &Path, text: &str, column: Option<&str>, samples: usize
             if numbers.as_ref().is_ok_and(|numbers| numbers.len() == samples) || !has_names {
                 return Ok(Labels { numbers: numbers?.into(), names: Vec::new() });
             }
-            let has_heading =
-                sheet.rows().count() == samples + 1 && sheet.rows().skip(1).all(|row| row.cell(0) != top.cell(0));
+            let mut counts = HashMap::<String, usize>::new();
+            sheet.rows().for_each(|row| *counts.entry(row.cell(0).into()).or_default() += 1);
+            let (length, stands_once) = (counts.values().sum::<usize>(), counts[top.cell(0)] == 1);
+            // In a few rows, a class may well stand once.
+            if stands_once && length == samples && samples >= 10 && counts.values().filter(|n| **n == 1).count() == 1 {
+                let message = "this could be a class, or a heading over one label too few; give the list a heading";
+                return Err(sheet.fault(&top, message));
+            }
+            let has_heading = stands_once && length == samples + 1;
             let first = rows.next().filter(|_| has_heading).unwrap_or(top);
             Head { widest: first.clone(), first, columns: vec![0], headings: Vec::new(), has_text_above: has_heading }
         }

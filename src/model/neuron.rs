@@ -37,18 +37,22 @@ pub struct NeuronModel {
 
 /// A list, or one text in which a line or a semicolon ends each. A line goes on after an operator or within brackets.
 fn statements<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    const OPERATORS: [char; 5] = ['+', '-', '*', '/', '='];
+    const OPERATORS: [char; 7] = ['+', '-', '*', '/', '=', '<', '>'];
     let text = match toml::Value::deserialize(deserializer)? {
         toml::Value::String(text) => text,
         list => return list.try_into().map_err(|cause: toml::de::Error| de::Error::custom(cause.message())),
     };
     let mut statements: Vec<String> = Vec::new();
-    let lines = text.lines().flat_map(|line| line.split('#').next().unwrap_or_default().split(';'));
-    for line in lines.map(str::trim).filter(|line| !line.is_empty()) {
-        let is_open = |last: &str| last.ends_with(OPERATORS) || last.matches('(').count() > last.matches(')').count();
-        match statements.last_mut() {
-            Some(last) if line.starts_with(OPERATORS) || is_open(last) => *last += &format!(" {line}"),
-            _ => statements.push(line.into()),
+    let is_open = |last: &str| {
+        let ends_in_word = [" and", " or"].iter().any(|word| last.ends_with(word));
+        last.ends_with(OPERATORS) || ends_in_word || last.matches('(').count() > last.matches(')').count()
+    };
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default());
+    let parts = lines.flat_map(|line| line.split(';').map(str::trim).enumerate());
+    for (place, part) in parts.filter(|(_, part)| !part.is_empty()) {
+        match statements.last_mut().filter(|_| place == 0) {
+            Some(last) if part.starts_with(OPERATORS) || is_open(last) => *last += &format!(" {part}"),
+            _ => statements.push(part.into()),
         }
     }
     Ok(statements)

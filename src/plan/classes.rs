@@ -29,13 +29,19 @@ pub(super) fn label(
             labelled.push((load(learned, settings, outline, *samples as usize)?, phase));
         }
     }
-    let taught = labelled.iter().filter(|(_, phase)| phase.role != Some(ReadoutRole::Test));
+    let groups = if let Classifier::Groups(groups) = settings.classifier { Some(groups) } else { None };
+    let is_untaught = earlier.is_empty() && labelled.iter().all(|(_, phase)| phase.role == Some(ReadoutRole::Test));
+    let taught =
+        (labelled.iter()).filter(|(_, phase)| phase.role != Some(ReadoutRole::Test) || is_untaught && groups.is_some());
     let mut new = Vec::from_iter(taught.flat_map(|((_, labels), _)| labels.names.clone()));
     new.sort_by_cached_key(|name| natural_order(name));
     let names = IndexSet::from_iter(earlier.into_iter().filter(|_| !is_refitted).chain(new));
-    let most = if let Classifier::Groups(groups) = settings.classifier { groups } else { MAX_CLASSES };
+    if let Some(groups) = groups.filter(|groups| !names.is_empty() && names.len() != *groups as usize) {
+        let message = format!("there are {groups} groups for {} classes with names", names.len());
+        return Err(Error::at("readout.classifier", message).help("give as many, or number the classes yourself"));
+    }
     for ((key, labels), phase) in labelled {
-        phase.labels = numbers(&key, &labels, &names, most)?;
+        phase.labels = numbers(&key, &labels, &names, groups.unwrap_or(MAX_CLASSES))?;
     }
     Ok(Vec::from_iter(names))
 }

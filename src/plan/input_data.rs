@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::images::Scaling;
 use super::learned::Learned;
 use super::limits::{positive, whole_steps};
+use super::loader::spelling;
 use super::phases::Outline;
 use super::{Camera, Frames, Images, Legend, Pick, SpikeEvents};
 use crate::error::{Error, Result};
@@ -160,6 +161,7 @@ fn load_one(
         let frames = Arc::new(Frames::waves(&format!("{key}.wave"), swept.unwrap_or(vec![wave.clone()]), dt)?);
         stimulus.frames = vec![frames; outlines.len()];
     } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
+        check_columns(model, &key, input, earlier.columns.get(name))?;
         let own = own_samples(learned, &format!("{key}.{kind}"), input, data, earlier.columns.get(name))?;
         let scaling = Scaling::new(&key, input, &own, earlier.ranges.get(name))?;
         let headings = Some(&own.headings).filter(|own| !own.is_empty()).or(earlier.columns.get(name));
@@ -193,7 +195,21 @@ fn label_columns(model: &Model) -> Vec<String> {
     labels.flatten().filter_map(|data| Some(split_column(data.path()?)?.1.into())).collect()
 }
 
-/// `earlier` are the columns that a loaded network took.
+/// `earlier` are the columns that a loaded network took. They may be renamed, but not moved.
+fn check_columns(model: &Model, key: &str, input: &Input, earlier: Option<&Vec<String>>) -> Result<()> {
+    let (labels, key) = (label_columns(model), format!("{key}.columns"));
+    for (place, column) in input.columns.iter().flatten().enumerate() {
+        let is_it = |heading: &String| spelling(heading) == spelling(column);
+        if labels.iter().any(is_it) {
+            return Err(Error::at(key, format!("{column:?} holds the labels, so it cannot be a feature")));
+        } else if earlier.is_some_and(|earlier| earlier.iter().any(is_it) && !earlier.get(place).is_some_and(is_it)) {
+            return Err(Error::at(key, format!("the loaded network took {column:?} in another place"))
+                .help("leave `columns` out, and it takes the same ones"));
+        }
+    }
+    Ok(())
+}
+
 fn own_samples(
     learned: &Learned,
     key: &str,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::projections::split_slice;
 use super::stimuli::check_numbers;
-use super::{Legend, Loader};
+use super::{EarlierRun, Legend, Loader};
 use crate::error::{Error, Result};
-use crate::model::{Array, Data, Load, Model};
+use crate::model::{Array, Classifier, Data, Load, Model};
 
 pub(super) struct Learned<'m> {
     pub model: &'m Model,
@@ -28,16 +28,20 @@ impl Learned<'_> {
 
     /// That of the earlier run, for the parts that are loaded.
     pub fn legend(&self) -> Result<Legend> {
-        let mut legend =
-            self.model.load.as_ref().map_or(Ok(Legend::default()), |load| self.loader.legend(&load.from))?;
-        let is_heard = |input: &String| {
-            let mut projections = self.model.projections.iter();
-            projections
-                .any(|(name, projection)| split_slice(&projection.from).0 == input && self.of(name, true).is_some())
-        };
-        legend.columns.retain(|input, _| is_heard(input));
-        legend.ranges.retain(|input, _| is_heard(input));
-        legend.classes.retain(|_| self.of(READOUT, true).is_some());
+        let Some(load) = &self.model.load else { return Ok(Legend::default()) };
+        let EarlierRun { legend: old, network } = self.loader.summary(&load.from)?;
+        let mut legend = Legend::default();
+        // An input may have been renamed, so it is found by the weights that it feeds.
+        for (name, projection) in self.model.projections.iter().filter(|(name, _)| self.of(name, true).is_some()) {
+            let (input, Some(was)) = (split_slice(&projection.from).0, network.projections.get(name)) else { continue };
+            legend.columns.extend(old.columns.get(&was.from).map(|columns| (input.into(), columns.clone())));
+            legend.ranges.extend(old.ranges.get(&was.from).map(|ranges| (input.into(), ranges.clone())));
+        }
+        // Groups have no classifier to load: their weights stand for the classes.
+        let has_groups = self.model.readout.iter().any(|readout| matches!(readout.classifier, Classifier::Groups(_)));
+        if has_groups || self.of(READOUT, true).is_some() {
+            legend.classes = old.classes;
+        }
         Ok(legend)
     }
 

@@ -33,7 +33,9 @@ pub(super) fn plan(learned: &Learned, outlines: &[Outline], phases: &[Phase]) ->
     let model = learned.model;
     for (outline, phase) in outlines.iter().zip(phases) {
         check_rewards(model, outline, phase)?;
-        if outline.phase.labels.is_some() && matches!(phase.role, None | Some(ReadoutRole::Predict)) {
+        if phase.role == Some(ReadoutRole::Predict) && outline.phase.order == model::Order::Shuffled {
+            return Err(Error::at(outline.key("order"), "shuffled answers could not be matched with their samples"));
+        } else if outline.phase.labels.is_some() && matches!(phase.role, None | Some(ReadoutRole::Predict)) {
             return Err(Error::at(outline.key("labels"), "the phase has no `readout` to use them"));
         }
     }

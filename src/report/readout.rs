@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Run;
-use super::figure::{Figure, block_map, line};
+use super::figure::{Figure, block_map, line, text};
 use crate::error::Result;
 
 const SECTION: &str = "Accuracy";
@@ -33,16 +33,21 @@ pub fn figures(run: &Run) -> Result<Vec<Figure>> {
         let silent = answers.len() - pairs().count();
         let confusion =
             Figure::new(SECTION, format!("{name}: {:.2}% correct", 100.0 * accuracy), ["answer", "true class"]);
-        let ticks = (classes <= 2 * LABELLED).then_some(1);
+        let names = &run.summary.legend.classes;
+        let tick = |class: usize| names.get(class).map_or(class.to_string(), |name| text(name));
+        let axes = ["xaxis", "yaxis"].into_iter().filter(|_| classes <= 2 * LABELLED);
+        let confusion = axes.fold(confusion, |figure, axis| {
+            (figure.set(&format!("{axis}.tickvals"), Vec::from_iter(0..classes)))
+                .set(&format!("{axis}.ticktext"), Vec::from_iter((0..classes).map(tick)))
+                .set(&format!("{axis}.automargin"), true)
+        });
         figures.push(
-            (confusion
+            confusion
                 .trace(map)
                 .set("yaxis.autorange", "reversed")
-                .set("xaxis.dtick", ticks)
-                .set("yaxis.dtick", ticks))
-            .note(note)
-            .note((run.summary.trials > 1).then(|| "Summed over the trials.".into()))
-            .note((silent > 0).then(|| format!("{silent} samples got no answer."))),
+                .note(note)
+                .note((run.summary.trials > 1).then(|| "Summed over the trials.".into()))
+                .note((silent > 0).then(|| format!("{silent} samples got no answer."))),
         );
 
         let stretch = truths.len().div_ceil(50).max(100);

@@ -5,7 +5,7 @@ use std::io::{Cursor, Write};
 use npyz::Order;
 use spikelet::Results;
 
-use crate::support::{Project, data_folder, npy};
+use crate::support::{Project, assert_refused, data_folder, npy};
 
 /// Each neuron sums its channel's spikes.
 fn counter(input: &str, size: u32, dt: f64, duration: f64) -> Project {
@@ -18,12 +18,6 @@ projections.p = {{ from = 'x', to = 'out', connect = 'one_to_one', weight = 1 }}
 
 fn counts(results: Result<Results, String>) -> Vec<f32> {
     results.unwrap().floats("out.v.final").unwrap().values.clone()
-}
-
-#[track_caller]
-fn assert_refused(results: Result<Results, String>, message: &str) {
-    let error = results.map(drop).unwrap_err();
-    assert!(error.contains(message), "{error}");
 }
 
 #[test]

@@ -28,4 +28,5 @@ mod stepping;
 mod support;
 mod sweeps;
 mod synapses;
+mod tables;
 mod wiring;

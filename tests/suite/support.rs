@@ -122,6 +122,12 @@ pub fn assert_close(found: f64, expected: f64, tolerance: f64) {
     assert!((found - expected).abs() <= tolerance, "{found} is not within {tolerance} of {expected}");
 }
 
+#[track_caller]
+pub fn assert_refused(results: Result<Results, String>, message: &str) {
+    let error = results.map(drop).unwrap_err();
+    assert!(error.contains(message), "{error}");
+}
+
 pub fn npy<T: npyz::AutoSerialize + Copy>(shape: &[u64], order: npyz::Order, values: &[T]) -> Vec<u8> {
     let mut bytes = Vec::new();
     let mut writer =

@@ -107,8 +107,10 @@ def from_nir(
         is_plain = matrix.nnz == len(shown.bias) == matrix.shape[1] and (matrix.diagonal() == 1).all()
         if source not in layers or len(shown.terms) > 1 or steps or shown.bias.any() or not is_plain:
             raise refuse(name, nodes[name], "must follow one layer of neurons, with nothing but Flatten between")
-        spiking = {"spikes": names[source], "counts": names[source]}
-        model.record(**(spiking if hasattr(nodes[source], "v_threshold") else {"state": f"{names[source]}.v"}))
+        if hasattr(nodes[source], "v_threshold"):
+            model.record(spikes=names[source], counts=names[source])
+        else:
+            model.record(state=f"{names[source]}.v")
     return model
 
 
