@@ -1,11 +1,23 @@
-"""Times each feature in a small and a large network, to show which lag behind."""
+"""Times each feature in a small and a large network, through the command, Rust and Python.
+
+A time runs from reading the model file to the saved results.
+"""
 
 import argparse
+import contextlib
 import json
-import statistics
+import shutil
 import subprocess
 import tempfile
+import time
+import tomllib
+import warnings
+from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
+
+import spikelet as sk
 
 # The bias makes the neurons fire near 20 Hz, and the weights are too weak to change that much.
 MODEL = """
@@ -29,6 +41,15 @@ def rule(keys: str, *more: str) -> list[str]:
     return [f"{P}plasticity={{ lr = 1e-3, w_max = 2e-4, {keys} }}", *more]
 
 
+def source(keys: str) -> list[str]:
+    return [f"inputs.x={{ size = SIZE, {keys} }}"]
+
+
+def samples(keys: str, *more: str) -> list[str]:
+    return [*source(f"features = 'samples.csv', {keys}"), "duration=EPISODE", *more]
+
+
+SAMPLES = 50
 STDP = "rule = 'stdp'"
 FEATURES = {
     "lif": [],
@@ -59,31 +80,101 @@ FEATURES = {
     ),
     "convolution": [f"{P}connect={{ kernel = 5, padding = 2 }}"],
     "convolution, stdp": rule(STDP, f"{P}connect={{ kernel = 5, padding = 2 }}"),
+    "winner-take-all": [f"{OUT}winner_take_all=true"],
+    "8 trials": ["trials=8"],
+    "a sweep of 8": ["sweep={ 'out.tau_m' = { from = 15, to = 25, count = 8 } }"],
+    "a wave": source("wave = { kind = 'sine', frequency = 8, mean = 1 }, poisson = 20"),
+    "spikes from CSV": source("spikes = 'spikes.csv'"),
+    "spikes from NPY": source("spikes = 'spikes.npy'"),
+    "edges from CSV": ["projections.p={ from = 'x', to = 'out', connect.file = 'edges.csv' }"],
+    "edges from NPY": ["projections.p={ from = 'x', to = 'out', connect.file = 'edges.npy' }"],
+    "rate code from CSV": samples("max_rate = 40"),
+    "latency code": samples("code = 'latency'"),
+    "direct code": samples("code = 'direct', amplitude = 0.01"),
+    "mini-batches": samples(
+        "max_rate = 40", *rule(STDP), "phases=[{ name = 'a', batch = { size = 10, reduce = 'sum' } }]"
+    ),
+    "linear readout": samples(
+        "max_rate = 40",
+        "readout={ population = 'out', labels = 'labels.csv', classifier = 'linear' }",
+        "phases=[{ name = 'a', frozen = true, readout = 'label' }, { name = 'b', frozen = true, readout = 'test' }]",
+    ),
+    "saving weights": rule(STDP, "record.weights=['p']"),
+    "loading weights": rule(STDP, "load=trained"),
 }
 
 
-def loop_seconds(size: str, changes: list[str], args: argparse.Namespace) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        model, out = Path(folder, "model.toml"), Path(folder, "out")
-        model.write_text(MODEL.format(**SIZES[size]))
-        command = [args.spikelet, "run", model, "--engine", args.engine, "--out", out]
-        subprocess.run(command + [f"--set={change}" for change in changes], stdout=subprocess.DEVNULL, check=True)
-        return float(json.loads((out / "summary.json").read_text())["loop_seconds"])
+def write_data(size: int, duration: int, side: int) -> None:
+    """Files with as many spikes and synapses as the model draws."""
+    Path("model.toml").write_text(MODEL.format(size=size, duration=duration, side=side))
+    rng, spikes, edges = np.random.default_rng(0), size * duration // 50, size * size // 10
+    pre, post, neuron = (rng.integers(size, size=count) for count in (edges, edges, spikes))
+    for name, columns in {
+        "spikes": {"time": rng.uniform(0, duration - 1, spikes), "neuron": neuron},
+        "edges": {"pre": pre, "post": post, "weight": rng.uniform(1e-5, 1e-4, edges)},
+    }.items():
+        np.save(
+            name, np.rec.fromarrays(list(columns.values()), [(key, column.dtype) for key, column in columns.items()])
+        )
+        np.savetxt(f"{name}.csv", np.stack(list(columns.values()), 1), "%.7g", ",", header=",".join(columns))
+    np.savetxt("samples.csv", rng.random((SAMPLES, size)), "%.4f", ",")
+    np.savetxt("labels.csv", np.arange(SAMPLES) % 5, "%d")
+    sk.run("model.toml", set=as_keys(FEATURES["saving weights"]), out="trained")
+
+
+def as_keys(changes: list[str]) -> dict[str, object]:
+    pairs = (change.split("=", 1) for change in changes)
+    return {
+        key: text if text.isidentifier() and text != "true" else tomllib.loads(f"x={text}")["x"] for key, text in pairs
+    }
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def each_face(changes: list[str], binaries: Path) -> list[float]:
+    """The command's time includes starting its process."""
+
+    def call(program: str, *arguments: str) -> str:
+        return subprocess.check_output([binaries / program, *arguments], text=True)
+
+    keys, overrides = as_keys(changes), [f"--set={change}" for change in changes]
+    times = [
+        seconds(lambda: call("spikelet", "run", "model.toml", "--out=out/command", *overrides)),
+        float(call("examples/run_file", "model.toml", "out/rust", *changes).split()[-1]),
+        seconds(lambda: sk.run("model.toml", set=keys, out="out/python")),
+    ]
+    digests = {json.loads(summary.read_text())["digest"] for summary in Path("out").glob("*/summary.json")}
+    if len(digests) != 1:
+        raise SystemExit(f"the three disagree on {changes}")
+    shutil.rmtree("out")
+    return times
 
 
 def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("features", nargs="*", default=list(FEATURES))
-    cli.add_argument("--spikelet", default=Path(__file__).parent / "../target/release/spikelet")
-    cli.add_argument("--engine", default="cpu")
+    cli.add_argument("--binaries", type=Path, default=Path(__file__).parent / "../target/release")
+    cli.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     cli.add_argument("--runs", type=int, default=3)
     args = cli.parse_args()
-    print(f"{'loop (s)':32}", *(f"{size:>8}" for size in SIZES))
-    for name in args.features:
-        medians = (
-            statistics.median(loop_seconds(size, FEATURES[name], args) for _ in range(args.runs)) for size in SIZES
-        )
-        print(f"{name:32}", *(f"{median:8.3f}" for median in medians), flush=True)
+    binaries = args.binaries.resolve()
+    warnings.simplefilter("ignore", sk.DiagnosisWarning)
+    for name in args.sizes:
+        size = SIZES[name]
+        print(f"{name + ' (s)':32} {'command':>8} {'Rust':>8} {'Python':>8}")
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            write_data(**size)
+            for feature in args.features:
+                changes = [
+                    change.replace("SIZE", str(size["size"])).replace("EPISODE", str(size["duration"] / SAMPLES))
+                    for change in FEATURES[feature]
+                ]
+                runs = [each_face(changes, binaries) for _ in range(args.runs)]
+                print(f"{feature:32}", *(f"{median:8.3f}" for median in np.median(runs, axis=0)), flush=True)
 
 
 if __name__ == "__main__":

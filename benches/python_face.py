@@ -17,8 +17,8 @@ import spikelet as sk
 ROOT = Path(__file__).parent.parent
 
 
-def workloads(command: Path, runs: int) -> None:
-    for name in ("trials", "layer", "coba", "brunel-static", "brunel"):
+def workloads(names: list[str], command: Path, runs: int) -> None:
+    for name in names:
         path, ratios = ROOT / f"workloads/{name}.toml", []
         for _ in range(runs):
             with tempfile.TemporaryDirectory() as out:
@@ -50,7 +50,7 @@ def calls(inputs: int, neurons: int, number: int) -> None:
         print(f"{inputs} x {neurons}, {name:14} {1e6 * seconds:8.1f} us")
 
 
-def edge_list(runs: int, synapses: int = 10_000_000, neurons: int = 20_000) -> None:
+def edge_list(runs: int, synapses: int, neurons: int = 20_000) -> None:
     rng = np.random.default_rng(0)
     edges = {"pre": rng.integers(neurons, size=synapses), "post": rng.integers(neurons, size=synapses)}
     for columns in (["weight"], ["weight", "delay"]):
@@ -67,11 +67,13 @@ def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("--spikelet", type=Path, default=ROOT / "target/release/spikelet")
     cli.add_argument("--runs", type=int, default=7)
+    cli.add_argument("--synapses", type=int, default=10_000_000)
+    cli.add_argument("--workloads", nargs="+", default=["trials", "layer", "coba", "brunel-static", "brunel"])
     args = cli.parse_args()
     calls(40, 2, 20_000)
     calls(4000, 4000, 200)
-    edge_list(3)
-    workloads(args.spikelet, args.runs)
+    edge_list(3, args.synapses)
+    workloads(args.workloads, args.spikelet, args.runs)
 
 
 if __name__ == "__main__":
