@@ -77,6 +77,7 @@ fn small_network(duration: f64) -> Model {
 
 /// One test, since those of a process share the count.
 #[test]
+#[ignore = "long; .ci/run includes it"]
 fn memory_follows_the_synapses_and_grows_neither_with_steps_nor_with_networks() {
     let drawn = Projection::new("x", "out", Value::uniform(0.0, 1e-3));
     let sparse = bytes_per_synapse(&drawn.clone().connect(Density::Probability(0.1)), 0.1);

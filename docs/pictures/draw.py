@@ -28,7 +28,7 @@ def main() -> None:
             page = browser.new_page(viewport={"width": 620, "height": 800})
             page.goto(report.as_uri())
             page.wait_for_selector("body[data-drawn]")
-            page.add_style_tag(content="button { visibility: hidden }")
+            page.add_style_tag(content="button { display: none }")
             for name, title in pictures.items():
                 figure = page.locator("figure", has=page.locator(f"figcaption span:text-matches('^{title}')")).first
                 figure.locator(".plot").screenshot(path=HERE / f"{name}.png")

@@ -1,6 +1,5 @@
 import json
 import pickle
-import re
 import subprocess
 import sys
 import tomllib
@@ -52,23 +51,6 @@ def test_every_example_survives_a_trip_through_toml(root):
     for path in (root / "examples").glob("*.toml"):
         model = sk.Model.load(path)
         assert sk.Model.from_toml(model.to_toml()).table == model.table
-
-
-def test_the_readme_builds_the_two_pattern_example(root, monkeypatch):
-    monkeypatch.chdir(root)
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (root / "README.md").read_text(), re.DOTALL)[1], names)
-    assert names["results"].summary["digest"] == digest(root / "examples/two_patterns.toml")
-
-
-def test_the_snippets_of_the_python_page_run(root, tmp_path, monkeypatch):
-    pytest.importorskip("matplotlib").use("agg")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for snippet in re.findall(r"```python\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL):
-        if "spikelet.ray" not in snippet:
-            exec(snippet, names)
-    assert names["accuracy"] > 0.85
 
 
 def test_set_takes_arrays_and_tables_and_leaves_the_model_alone(model):

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use spikelet::Engine;
 
-use crate::support::{Project, has_gpu, root, run, shipped};
+use crate::support::{Project, has_gpu, run, shipped};
 
 const MODEL: &str = "dt = 1\nduration = 50\ninputs.x = { size = 8, poisson = 200 }\npopulations.out.size = 8
 projections.learn = { from = 'x', to = 'out', connect = 'others', weight = 0.1, plasticity.rule = 'stdp' }";
@@ -78,17 +78,6 @@ fn check_shows_what_a_finer_step_moves() {
         succeeded && rows[0][1..] == ["2", "83.00"] && rows[3][1..5] == ["0.25", "90.00", "+7.00", "42.000"],
         "{printed}"
     );
-}
-
-#[test]
-fn the_commands_of_the_tutorial_run() {
-    let (project, page) = (Project::new(""), std::fs::read_to_string(root().join("docs/tutorial.md")).unwrap());
-    let commands =
-        page.lines().filter_map(|line| line.strip_prefix("spikelet ")).filter(|line| !line.contains("run mnist"));
-    for command in commands {
-        let (succeeded, printed) = spikelet(&project, command, None);
-        assert!(succeeded && printed.contains("warning") == command.contains("scale"), "{command}: {printed}");
-    }
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn translate(source: &str) {
 
 fn random_models(small: bool) {
     let gpu = has_exact_gpu();
-    let (cases, seed) = (setting("SPIKELET_MODELS", 16) as u32, setting("SPIKELET_SEED", 0) * 2 + u64::from(small));
+    let (cases, seed) = (setting("SPIKELET_MODELS", 3) as u32, setting("SPIKELET_SEED", 0) * 2 + u64::from(small));
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(seed),

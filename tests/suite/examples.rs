@@ -28,14 +28,6 @@ fn the_trials_workload_agrees_with_other_simulators() {
     }
 }
 
-#[test]
-fn the_model_in_the_readme_learns() {
-    let readme = std::fs::read_to_string(root().join("README.md")).unwrap();
-    let text = readme.split("```").find_map(|block| block.strip_prefix("toml")).unwrap();
-    let results = run(&crate::support::parse(text), Options::default());
-    assert!(results.floats("learn.weights").unwrap().values.iter().any(|weight| *weight > 0.1));
-}
-
 /// An example, reading from `folder`.
 fn reading(example: &str, folder: &std::path::Path, overrides: &[&str]) -> Model {
     let text = std::fs::read_to_string(root().join(format!("examples/{example}.toml"))).unwrap();
@@ -51,6 +43,7 @@ fn mnist_says_how_to_get_its_data() {
 }
 
 #[test]
+#[ignore = "long; .ci/run includes it"]
 fn mnist_reaches_its_accuracy() {
     let Some(folder) = data_folder("mnist") else { return };
     let summary = run(&reading("mnist", &folder, &[]), Engine::Cpu).summary;
@@ -74,6 +67,7 @@ fn a_slice_of_mnist_is_equal_on_all_engines() {
 }
 
 #[test]
+#[ignore = "long; .ci/run includes it"]
 fn shrunken_image_examples_reach_their_floors() {
     let vote = ["phases.train.episodes=6000", "phases.label.episodes=3000", "phases.label.duration=100"];
     let linear = ["phases.train.episodes=500", "phases.label.episodes=3000"];

@@ -109,6 +109,7 @@ fn brunels_four_regimes() {
 }
 
 #[test]
+#[ignore = "long; .ci/run includes it"]
 fn the_full_microcircuit_has_its_published_rates() {
     let results = run(&shipped("examples/microcircuit.toml", &["duration=600"]), Engine::Cpu);
     let names = ["L23E", "L23I", "L4E", "L4I", "L5E", "L5I", "L6E", "L6I"];
@@ -161,6 +162,7 @@ fn vogels_network_settles_near_its_target_rate() {
 }
 
 #[test]
+#[ignore = "long; .ci/run includes it"]
 fn izhikevichs_rewarded_stimulus_gets_the_strongest_response() {
     let faster = ["projections.exc_exc.plasticity.lr=2", "projections.exc_inh.plasticity.lr=2"];
     let model = shipped("examples/izhikevich2007.toml", &[&faster[..], &["duration=600000"]].concat());
