@@ -53,7 +53,10 @@ PEERS = {
 
 
 def last_line(command: Sequence[object]) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
+    words = [str(word) for word in command]
+    # ANNarchy builds against the first Python on the path.
+    environment = os.environ | {"PATH": f"{Path(words[0]).absolute().parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{' '.join(done.args)} failed:\n{done.stderr}")
     return done.stdout.splitlines()[-1]

@@ -121,8 +121,8 @@ class Packer:
     def carry(self, key: Key, path: Path) -> str:
         """Takes in a file or a folder from the disk, so that another machine needs neither."""
         if not path.exists():
-            file, _, part = path.name.rpartition("#")
-            return f"{self.carry(key, path.with_name(file))}#{part}" if file else str(path)
+            whole, _, part = path.name.rpartition("#")
+            return f"{self.carry(key, path.with_name(whole))}#{part}" if whole else str(path)
         home = f"{self._name(key)}/{path.resolve().name}"
         files = sorted(Path(top, name) for top, _, names in os.walk(path, followlinks=True) for name in names)
         for file in files if path.is_dir() else [path]:
