@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Data, Origin};
 use crate::error::suggest;
@@ -11,7 +11,7 @@ use crate::error::suggest;
 pub(super) const NAMED: [&str; 3] = ["all", "one_to_one", "others"];
 
 /// Which pairs of source and target have a synapse.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub enum Connect {
     /// Every pair.
@@ -51,7 +51,7 @@ pub enum Connect {
 }
 
 /// How many synapses random wiring makes.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Density {
     /// Each pair has one with this chance.
     Probability(f64),
@@ -68,7 +68,7 @@ impl From<Density> for Connect {
 }
 
 /// Synapses in any order.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct EdgeList {
     /// The source and the target of each.
     pub edges: Vec<[u32; 2]>,
@@ -78,6 +78,7 @@ pub struct EdgeList {
     pub delays: Option<Vec<f64>>,
     /// The rows and columns of the sparse matrix that it was read from.
     pub(crate) matrix: Option<[usize; 2]>,
+    #[serde(skip)]
     pub(crate) origin: Origin,
 }
 

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A file that is read when the simulation is built, or its contents.
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 pub enum Data<T> {
     /// Relative to the model file, or to the working folder for a model built in code.
     File(PathBuf),
@@ -110,7 +110,7 @@ impl Origin {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) enum Numbers {
     /// Whole numbers from 0 to 255. In an image, 255 is white.
     Bytes(Vec<u8>),
@@ -136,12 +136,13 @@ fn real(number: impl Into<f64>) -> f64 {
 }
 
 /// Numbers with a shape, last axis fastest.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Array {
     pub(crate) shape: Vec<usize>,
     pub(crate) numbers: Numbers,
     /// Those of a table's columns, or none.
     pub(crate) headings: Vec<String>,
+    #[serde(skip)]
     pub(crate) origin: Origin,
 }
 
@@ -196,7 +197,7 @@ impl Array {
 }
 
 /// One spike of an input.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Spike {
     /// The sample that it belongs to, counted from 0.
     pub sample: u32,
@@ -207,13 +208,14 @@ pub struct Spike {
 }
 
 /// Spikes in any order. Collect it from [`Spike`]s.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct SpikeTable {
     pub(crate) spikes: Vec<Spike>,
     /// There are at least this many samples, even if the last ones are silent.
     pub(crate) samples: u32,
     /// Nothing said that the times are in ms.
     pub(crate) unit_is_assumed: bool,
+    #[serde(skip)]
     pub(crate) origin: Origin,
 }
 

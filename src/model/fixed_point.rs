@@ -1,10 +1,10 @@
 //! The setting that runs a network in integers.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// Saturating fixed point, as an FPGA or a neuromorphic chip has it. A format alone converts to it.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FixedPoint {

@@ -1,13 +1,13 @@
 //! Sources of spikes and of analog values.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Array, Data, SpikeTable, Value};
 
 /// A source of spikes or analog values. It has exactly one of `spikes`, `raster`, `events`, `values`, `wave`, `images`,
 /// `features` and `feed`, or `poisson` alone.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Input {
@@ -91,7 +91,7 @@ impl Input {
 }
 
 /// What a program feeds to an input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Feed {
     /// Spike counts, for the next step only.
@@ -101,7 +101,7 @@ pub enum Feed {
 }
 
 /// The unit of the times in a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TimeUnit {
     /// Seconds.
@@ -123,7 +123,7 @@ impl TimeUnit {
 }
 
 /// A function of the time since the start of the episode.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Wave {
@@ -176,7 +176,7 @@ impl Wave {
 }
 
 /// How the strength of a stimulus is sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     /// As the rate of Poisson spikes.
@@ -188,7 +188,7 @@ pub enum Code {
 }
 
 /// The numbers that stand for the weakest and the strongest stimulus.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[serde(expecting = "expected [low, high], a list of such pairs with one for each column, or \"auto\"")]
 pub enum Range {
@@ -203,7 +203,7 @@ pub enum Range {
 }
 
 /// Gaussian tuning curves whose centres go evenly from one end of the range to the other.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tuning {
     /// How many each number has.
@@ -213,7 +213,7 @@ pub struct Tuning {
 }
 
 /// A difference of Gaussians. The on channel has its positive part, and the off channel its negative part.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     /// The standard deviations of the centre and of the surround, in pixels.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::neuron::formulas;
 
 /// A weight changes by `lr*(up - down)`. Every rule also has the parameters `lr`, `w_min` and `w_max`.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct LearningRule {
     /// Each parameter's default: a number, or an expression of the parameters before it.
@@ -33,7 +33,7 @@ pub struct LearningRule {
 }
 
 /// A learning rule and its parameters.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Plasticity {
     /// A built-in rule or one of the [`Model`](super::Model)'s own.
@@ -65,7 +65,7 @@ fn rule_parameters<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMa
 }
 
 /// Which spikes pair.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Pairing {
     /// A spike adds 1 to its traces.
@@ -76,7 +76,7 @@ pub enum Pairing {
 }
 
 /// How the bounds of the weights act.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Bounds {
     /// They clamp.
@@ -87,7 +87,7 @@ pub enum Bounds {
 }
 
 /// What multiplies a rule's changes.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(expecting = "expected the name of an input or population, or { correct = ..., wrong = ... }")]
 pub enum Reward {
@@ -103,7 +103,7 @@ pub enum Reward {
 }
 
 /// What comes of a spike that arrives in the step in which its target fires.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SameStep {
     /// The two do not pair.
@@ -114,7 +114,7 @@ pub enum SameStep {
 }
 
 /// Scales the weights onto each neuron to a given norm.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Normalize {
     /// The kind of norm.
@@ -127,7 +127,7 @@ pub struct Normalize {
 }
 
 /// A measure of the weights onto one neuron.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Norm {
     /// The sum of their magnitudes.
@@ -137,7 +137,7 @@ pub enum Norm {
 }
 
 /// The neurons whose weights are normalised.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Neurons {
     /// Every one.

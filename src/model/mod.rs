@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use crate::equations::Method;
 pub use connect::{Connect, Density, EdgeList};
@@ -41,7 +41,9 @@ pub use symptom::Symptom;
 pub use value::{Distribution, Draw, Selection, Value};
 
 /// A network and the experiment to run on it. Times are in ms and rates in Hz.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+///
+/// It deserialises from a model file. What it serialises to only tells models apart, and is no such file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Model {
@@ -91,11 +93,13 @@ pub struct Model {
     #[schemars(with = "Option<schema::OrName<Load>>")]
     pub load: Option<Load>,
     /// The findings that the model shows on purpose.
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     pub expect: Vec<Symptom>,
     /// Where relative paths start, as seen from the model file's folder.
+    #[serde(skip_serializing)]
     pub folder: Option<PathBuf>,
     /// Tells whoever lacks a data file where to get it.
+    #[serde(skip_serializing)]
     pub data_hint: Option<String>,
     #[serde(skip)]
     pub(crate) file: Option<Arc<ModelFile>>,

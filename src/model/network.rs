@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Connect, Method, Normalize, Plasticity, Selection, ShortTerm, Synapse, Value};
 
 /// Neurons of one model.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Population {
@@ -46,7 +46,7 @@ pub struct Population {
 }
 
 /// What a spike does to `v`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reset {
     /// Sets it to `v_reset`.
@@ -57,7 +57,7 @@ pub enum Reset {
 }
 
 /// What happens for `t_ref` after a spike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Refractory {
     /// The variables that the model holds stay as they are.
@@ -67,7 +67,7 @@ pub enum Refractory {
 }
 
 /// Competition among the neurons that reach threshold in one step.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub enum WinnerTakeAll {
     /// They all fire.
     #[default]
@@ -90,7 +90,7 @@ impl<'de> Deserialize<'de> for WinnerTakeAll {
 }
 
 /// Lets one neuron fire in a step, and few in an episode. Each bars its map, and all maps around its place.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Winners {
     /// The most in an episode.
@@ -101,7 +101,7 @@ pub struct Winners {
 }
 
 /// Synapses from an input or a population onto a population.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Projection {
@@ -137,7 +137,7 @@ pub struct Projection {
 }
 
 /// What a projection's weights are divided by. The fan-in is the mean number of its synapses onto a target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Divisor {
     /// The fan-in.
@@ -147,7 +147,7 @@ pub enum Divisor {
 }
 
 /// What the rows of a weight matrix stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Rows {
     /// Sources.

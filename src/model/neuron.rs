@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::error::suggest;
 
 /// A kind of neuron, as equations. Every model also has the input `i` and parameters such as `bias` and `t_ref`.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NeuronModel {
     /// Each parameter's default: a number, or an expression of the parameters before it.
@@ -70,7 +70,7 @@ pub(super) fn formulas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Ind
 pub(super) const SYNAPSE_KINDS: [&str; 6] = ["delta", "current", "exponential", "conductance", "alpha", "pulse"];
 
 /// Where a synapse's input goes.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub enum Synapse {
     /// It adds to `v`.
@@ -122,7 +122,7 @@ impl Synapse {
 }
 
 /// Short-term depression and facilitation (Tsodyks, Pawelzik and Markram, 1998).
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShortTerm {
     /// The share of its resources, and so of its weight, that a rested synapse releases.

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Array, Data};
 
 /// A stretch of episodes with its own samples and parameters.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Phase {
@@ -48,7 +48,7 @@ pub struct Phase {
 }
 
 /// Episodes that start from the same weights and kept variables, and whose changes are applied together.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Batch {
     /// How many there are.
@@ -58,7 +58,7 @@ pub struct Batch {
 }
 
 /// How the changes of a [`Batch`] combine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reduce {
     /// They add up.
@@ -68,7 +68,7 @@ pub enum Reduce {
 }
 
 /// The results of an earlier run. A folder's path alone converts to it.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Load {
@@ -87,7 +87,7 @@ impl From<&str> for Load {
 }
 
 /// The order in which a phase plays its samples.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     /// As in the file.
@@ -98,7 +98,7 @@ pub enum Order {
 }
 
 /// A parameter's path from the first episode of a phase to the last. Exactly one of `to` and `factor` is given.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ramp {
     /// The first value; by default the one that the parameter has by then.
@@ -115,7 +115,7 @@ pub struct Ramp {
 }
 
 /// The shape of a [`Ramp`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Curve {
     /// Equal differences.
@@ -126,7 +126,7 @@ pub enum Curve {
 }
 
 /// Classifies samples by the spikes of a population.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Readout {
     /// That population.
@@ -139,7 +139,7 @@ pub struct Readout {
 }
 
 /// How spike counts become an answer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Classifier {
@@ -153,7 +153,7 @@ pub enum Classifier {
 }
 
 /// What the readout does with a phase.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ReadoutRole {
     /// Fits the classifier.

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Array, Data};
 
 /// A number for each neuron or synapse: the same for all, listed, drawn or read from a file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub enum Value {
     /// The same for all.
@@ -31,7 +31,7 @@ pub enum Value {
 }
 
 /// How a [`Value`] is drawn.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Draw {
     /// What it is drawn from.
@@ -43,7 +43,7 @@ pub struct Draw {
 }
 
 /// What a [`Value`] is drawn from.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub enum Distribution {
     /// Between a low and a high value.
@@ -55,7 +55,7 @@ pub enum Distribution {
 }
 
 /// Some neurons, by number.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = "expected a list of neurons, counted from 0, or a list of such lists, one for each trial"

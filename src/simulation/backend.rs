@@ -199,7 +199,8 @@ impl Planned {
 #[cfg(test)]
 impl Simulation {
     pub(crate) fn on_device(model: &Model, device: &Arc<Device>) -> Result<Self> {
-        Planned::new(model, &Options::default())?.start_untested_gpu(&Options::default(), device)
+        let simulation = Planned::new(model, &Options::default())?.start_untested_gpu(&Options::default(), device)?;
+        Ok(Self { model: model.clone(), ..simulation })
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::snapshot::State;
 use super::{Engine, Options, Simulation};
@@ -20,8 +20,10 @@ const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct Checkpoint<S> {
-    /// A hash of the model, without its `folder`.
+    /// A hash of the model's file, without its `folder`, and of the trials that run.
     model: u64,
+    /// A hash of the model as code has built or changed it.
+    fingerprint: Option<u64>,
     /// Each data file, with its hash.
     files: Vec<(PathBuf, u64)>,
     phase_times: Vec<Duration>,
@@ -65,10 +67,20 @@ fn decode(bytes: &[u8]) -> std::result::Result<Checkpoint<State>, String> {
     }
 }
 
+fn unfit(cause: rmp_serde::encode::Error) -> Error {
+    Error::data(CHECKPOINT, cause.to_string())
+}
+
+/// Checkpoints keep it, so a key that is added to the model must not be serialised while it has its default.
+fn fingerprint(model: &Model) -> Result<u64> {
+    let mut hasher = Xxh3::new();
+    rmp_serde::encode::write_named(&mut hasher, model).map_err(unfit)?;
+    Ok(hasher.digest())
+}
+
 impl Simulation {
     /// Goes on with the run in a folder from its checkpoint, or from the start if it has none yet. The engine may be
-    /// another. The model and its data must be as they were. Unless the run kept its [source](Self::with_source), only
-    /// the data, the seed, the step and the lengths are checked for that.
+    /// another. A model or a data file that has changed is an error.
     ///
     /// ```
     /// # use spikelet::{Model, Options, OutputFolder, Simulation};
@@ -93,7 +105,7 @@ impl Simulation {
         if folder.path().join(MODEL).exists() {
             simulation = simulation.with_source(model);
         }
-        let Some(Checkpoint { model, files, phase_times, state }) = saved else {
+        let Some(Checkpoint { model, fingerprint, files, phase_times, state }) = saved else {
             folder.remove(|name| {
                 simulation.plan.recordings.iter().any(|recording| name == format!("{}.npy", recording.name))
             })?;
@@ -102,7 +114,8 @@ impl Simulation {
         // A file is listed as often as it was read.
         let [files, now] =
             [&files, &simulation.plan.files].map(|files| Vec::from_iter(IndexSet::<_>::from_iter(files)));
-        if model != simulation.model_hash() {
+        let own = self::fingerprint(&simulation.model)?;
+        if model != simulation.model_hash() || fingerprint.is_some_and(|saved| saved != own) {
             return Err(Error::data(path.display(), "the model has changed since it was written; change it back"));
         } else if let Some(at) =
             (0..files.len().max(now.len())).find(|&at| files.get(at).map(|f| f.1) != now.get(at).map(|f| f.1))
@@ -137,10 +150,15 @@ impl Simulation {
     fn secure(&mut self) -> Result<()> {
         let state = self.read_state()?;
         if let Some(folder) = self.recorder()?.folder().cloned() {
-            let (model, files, phase_times) = (self.model_hash(), self.plan.files.clone(), self.phase_times.clone());
+            let checkpoint = Checkpoint {
+                model: self.model_hash(),
+                fingerprint: Some(fingerprint(&self.model)?),
+                files: self.plan.files.clone(),
+                phase_times: self.phase_times.clone(),
+                state: &state,
+            };
             let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-            rmp_serde::encode::write_named(&mut bytes, &Checkpoint { model, files, phase_times, state: &state })
-                .map_err(|cause| Error::data(CHECKPOINT, cause.to_string()))?;
+            rmp_serde::encode::write_named(&mut bytes, &checkpoint).map_err(unfit)?;
             folder.sync()?;
             folder.write(CHECKPOINT, |file| {
                 file.write_all(&bytes).and_then(|()| file.write_all(&xxh3_64(&bytes).to_le_bytes()))
@@ -185,6 +203,15 @@ mod tests {
     use super::*;
     use crate::engine::gpu::{Device, adapters};
     use crate::simulation::self_test::network;
+
+    #[test]
+    fn the_fingerprints_that_checkpoints_hold_stay_as_they_are() {
+        let of = |path| fingerprint(&Model::load(path).unwrap()).unwrap();
+        assert_eq!(
+            [of("tests/saved/1/model.toml"), of("tests/saved/1/finished/model.toml")],
+            [10_225_146_766_310_423_308; 2]
+        );
+    }
 
     /// A process has one device, so this runs itself again in a process of its own.
     #[test]

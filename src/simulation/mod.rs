@@ -55,7 +55,7 @@ use self::statistics::Statistics;
 use crate::engine::{self, KernelTime, Profile};
 use crate::error::{Error, Result};
 use crate::io::{self, OutputFolder};
-use crate::model::{Model, ModelFile, Record};
+use crate::model::{Model, Record};
 use crate::plan::{Episode, Plan, steps_in};
 
 /// Spans grow until they take this long, so that progress is reported at little cost.
@@ -78,8 +78,8 @@ pub struct Simulation {
     is_steered: bool,
     source: Option<String>,
     safeguards: Safeguards,
-    /// For the lines of errors.
-    file: Option<Arc<ModelFile>>,
+    /// Without its attachments. It gives errors their lines, and checkpoints their fingerprint.
+    model: Model,
     judge: Judge,
     statistics: Statistics,
     first_weights: FirstWeights,
@@ -120,7 +120,8 @@ impl Simulation {
         let compares = model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false));
         let twin = || Model { fixed_point: None, record: Some(Record::nothing()), ..model.clone() };
         let twin = compares.then(|| (twin(), options.clone()));
-        Ok(Self { build_time: started.elapsed(), twin, file: model.file.clone(), ..simulation })
+        let model = Model { attachments: BTreeMap::new(), ..model.clone() };
+        Ok(Self { build_time: started.elapsed(), twin, model, ..simulation })
     }
 
     fn on(Planned { plan, threads }: &Planned, mut engine: Box<dyn engine::Engine>, backend: Backend) -> Result<Self> {
@@ -133,7 +134,7 @@ impl Simulation {
             position: Position::default(),
             current: None,
             recorder: None,
-            file: None,
+            model: Model::default(),
             twin: None,
             is_steered: false,
             source: None,
@@ -174,7 +175,7 @@ impl Simulation {
     }
 
     fn new_recorder(&self, folder: Option<OutputFolder>) -> Result<Recorder> {
-        Recorder::new(&self.plan, folder).map_err(|error| io::locate(error, self.file.as_deref()))
+        Recorder::new(&self.plan, folder).map_err(|error| io::locate(error, self.model.file.as_deref()))
     }
 
     fn recorder(&mut self) -> Result<&mut Recorder> {

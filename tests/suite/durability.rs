@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use spikelet::{OutputFolder, Results};
+use spikelet::model::{Population, Projection};
+use spikelet::{Engine, Model, OutputFolder, Results, Simulation};
 
 use crate::random_model::Dice;
-use crate::support::{Project, difference, engines, has_gpu, root, run};
+use crate::support::{Project, assert_refused, difference, engines, has_gpu, root, run, spikes_at};
 
 /// With `--checkpoint 0`, there is a checkpoint at each sample of its weights.
 const START: &str = "run model.toml --engine cpu --checkpoint 0 --out out";
@@ -152,8 +153,8 @@ fn what_version_1_saved_still_opens() {
         assert_unbroken(&project, "");
     }
     let saved = Results::load(root().join("tests/saved/1/finished")).unwrap().in_memory().unwrap();
-    let model = spikelet::Model::load(root().join("tests/saved/1/finished/model.toml")).unwrap();
-    assert_eq!(difference(&saved, &run(&model, spikelet::Engine::Cpu)), None);
+    let model = Model::load(root().join("tests/saved/1/finished/model.toml")).unwrap();
+    assert_eq!(difference(&saved, &run(&model, Engine::Cpu)), None);
 }
 
 #[test]
@@ -178,6 +179,25 @@ fn a_damaged_checkpoint_or_a_changed_file_is_named_and_nothing_is_lost() {
     }
     succeeds(start(&project, "resume out"));
     assert_unbroken(&project, "");
+}
+
+#[test]
+fn a_model_that_was_built_in_code_resumes_only_as_it_was() {
+    let build = |time: f64, tau: f64, weight: f64| {
+        Model::new(1.0, 20.0)
+            .input("x", spikes_at(1, &[(time, 0)]))
+            .population("out", Population::new("lif", 1).param("tau_m", tau))
+            .projection("p", Projection::new("x", "out", vec![weight]))
+    };
+    let (project, options) = (Project::new(""), Engine::Cpu.into());
+    let folder = OutputFolder::claim(project.path("out")).unwrap();
+    let mut simulation = Simulation::new(&build(15.0, 10.0, 0.5), &options).unwrap();
+    simulation.record_to(&folder).and_then(|()| simulation.advance(9)).and_then(|()| simulation.checkpoint()).unwrap();
+    let resume = |model| Simulation::resume(&model, &options, &folder).and_then(Simulation::run);
+    for changed in [build(16.0, 10.0, 0.5), build(15.0, 11.0, 0.5), build(15.0, 10.0, 0.6)] {
+        assert_refused(resume(changed).map_err(|error| error.to_string()), "the model has changed");
+    }
+    assert_eq!(resume(build(15.0, 10.0, 0.5)).unwrap().summary.digest, simulation.run().unwrap().summary.digest);
 }
 
 #[test]
