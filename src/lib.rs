@@ -45,6 +45,8 @@ pub use engine::gpu::{Adapter, adapters};
 pub use engine::{KernelTime, Schedule};
 pub use error::{Error, ModelError, Result};
 pub use io::OutputFolder;
+#[doc(hidden)]
+pub use io::model_text;
 pub use model::Model;
 pub use plan::{Legend, TimeConstant};
 pub use simulation::{

@@ -49,7 +49,7 @@ impl Model {
 
 #[pyfunction]
 pub fn toml_document(table: &Bound<'_, PyAny>) -> PyResult<String> {
-    depythonize::<toml::Table>(table).map(|table| table.to_string()).map_err(unfit)
+    depythonize(table).map(spikelet::model_text).map_err(unfit)
 }
 
 #[pyfunction]

@@ -190,3 +190,12 @@ def test_results_stream_to_a_folder_pickle_and_outlive_their_owner(model, tmp_pa
 def test_the_command_starts_its_own_children():
     done = command("bench", "trials", "--runs", "1", "--set", "trials=2", "--json", check=True)
     assert json.loads(done.stdout)["trials"] == 2
+
+
+def test_the_first_key_of_a_sweep_is_slowest_even_if_it_is_a_range():
+    model = sk.Model(dt=1.0, duration=2.0)
+    model.population("out", 1)
+    model.sweep("out.bias", {"from": 0, "to": 1, "count": 2})
+    model.sweep("out.tau_m", [10, 20])
+    for same in [model, sk.Model.from_toml(model.to_toml()), model.replace({"seed": 1})]:
+        assert sk.run(same).summary["sweep"] == {"out.bias": [0, 0, 1, 1], "out.tau_m": [10, 20, 10, 20]}

@@ -15,7 +15,7 @@ pub mod words;
 
 pub use binary::{lengths, split_recording};
 pub use files::Files;
-pub use model_file::locate;
+pub use model_file::{locate, model_text};
 pub use output::{CHECKPOINT, MODEL, OutputFolder, PREDICTIONS, SUMMARY, TRIALS, npy_header, write_npy};
 pub use sink::Sink;
 

@@ -49,7 +49,7 @@ impl Model {
         let mut table = self.file.as_ref()?.table.as_table()?.clone();
         let folder = std::path::absolute(Path::new(".").join(self.base_folder())).ok()?;
         table.insert("folder".into(), folder.to_string_lossy().as_ref().into());
-        Some(table.to_string())
+        Some(model_text(table))
     }
 
     pub(super) fn base_folder(&self) -> PathBuf {
@@ -61,6 +61,23 @@ impl Model {
     pub fn attach(&mut self, path: impl Into<PathBuf>, bytes: impl AsRef<[u8]> + Send + Sync + 'static) {
         self.attachments.insert(path.into(), Attachment(Arc::new(bytes)));
     }
+}
+
+/// A model file. TOML's own writer would put a sweep's ranges after its lists, and so turn the grid.
+pub fn model_text(table: Table) -> String {
+    let is_section = |value: &Value| match value {
+        Value::Array(list) => !list.is_empty() && list.iter().all(Value::is_table),
+        other => other.is_table(),
+    };
+    let (sections, keys): (Table, Table) = table.into_iter().partition(|(_, value)| is_section(value));
+    let section = |(name, section): (String, Value)| match section {
+        Value::Table(sweep) if name == "sweep" => {
+            let lines = sweep.into_iter().map(|(parameter, values)| format!("{} = {values}\n", Value::from(parameter)));
+            format!("\n[sweep]\n{}", String::from_iter(lines))
+        }
+        section => format!("\n{}", Table::from_iter([(name, section)])),
+    };
+    keys.to_string() + &String::from_iter(sections.into_iter().map(section))
 }
 
 /// The parts of a dotted key, which TOML itself takes apart.

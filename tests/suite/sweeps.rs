@@ -43,6 +43,12 @@ fn ranges_are_linear_or_geometric() {
 }
 
 #[test]
+fn a_saved_sweep_keeps_the_order_of_its_ranges_and_lists() {
+    let model = parse(&format!("{MODEL}\n[sweep]\n'p.tau' = {{ from = 1, to = 3, count = 3 }}\n'p.scale' = [1, 2]"));
+    assert_eq!(Vec::from_iter(parse(&model.source().unwrap()).sweep), Vec::from_iter(model.sweep));
+}
+
+#[test]
 fn the_statistics_tell_a_clock_from_poisson_spikes() {
     let model = parse(
         "dt = 0.1\nduration = 10000\ninputs.x = { size = 25, poisson = 20 }
