@@ -1,4 +1,4 @@
-//! Finds a model's data files and reads each once.
+//! Finds a model's data files and reads them.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -13,7 +13,7 @@ use super::binary::Records;
 use super::columns::Columns;
 use super::{SUMMARY, archive, binary, decode, events, spike_table, table};
 use crate::error::{Error, Result};
-use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable, split_column};
+use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable};
 use crate::plan::{Camera, EarlierRun, Labels, Loader, Pick, gigabytes};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -40,7 +40,8 @@ impl<'a> Files<'a> {
     fn resolve_column<'p>(&self, path: &'p Path) -> (PathBuf, Option<&'p str>) {
         let whole = self.resolve(path);
         let is_whole = self.attached(&whole).next().is_some() || whole.exists();
-        match split_column(path).filter(|(file, _)| !is_whole && !file.ends_with(".npz")) {
+        let parts = path.to_str().and_then(|path| path.rsplit_once('#'));
+        match parts.filter(|(file, _)| !is_whole && !file.ends_with(".npz")) {
             Some((file, heading)) => (self.resolve(Path::new(file)), Some(heading)),
             None => (whole, None),
         }
@@ -125,6 +126,12 @@ impl<'a> Files<'a> {
         }
     }
 
+    /// With no heading, the whole array.
+    fn column(&self, path: &Path, bytes: &[u8], heading: Option<&str>) -> Result<Array> {
+        let only = heading.map(|heading| [heading.to_owned()]);
+        self.matrix(path, bytes, only.as_ref().map_or(Pick::ALL, |only| Pick::Only(only)), None)
+    }
+
     fn check_size(&self, path: &Path, bytes: usize) -> Result<()> {
         if (bytes as u64) < self.largest {
             return Ok(());
@@ -147,9 +154,7 @@ impl Loader for Files<'_> {
             return Ok(array.clone());
         }
         let (path, column) = self.resolve_column(name);
-        let only = column.map(|heading| [heading.to_owned()]);
-        let pick = only.as_ref().map_or(Pick::ALL, |only| Pick::Only(only));
-        let array = self.matrix(&path, &self.read(key, &path, false)?, pick, None)?;
+        let array = self.column(&path, &self.read(key, &path, false)?, column)?;
         Ok(self.arrays.borrow_mut().entry(name.clone()).or_insert(array.into()).clone())
     }
 
@@ -197,7 +202,11 @@ impl Loader for Files<'_> {
         let field = Records::new(&bytes).zip(column).map(|(records, heading)| records.field(heading));
         let field = field.transpose().map_err(|message| Error::data(path.display(), message))?;
         binary::read_names(&path, field.as_deref().unwrap_or(&bytes))?
-            .map_or_else(|| self.array(key, data).map(numbered), Ok)
+            .map_or_else(|| self.column(&path, &bytes, column).map(Arc::new).map(numbered), Ok)
+    }
+
+    fn heading<'p>(&self, path: &'p Path) -> Option<&'p str> {
+        self.resolve_column(path).1
     }
 
     fn summary(&self, folder: &Path) -> Result<EarlierRun> {

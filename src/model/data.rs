@@ -20,11 +20,6 @@ impl<T> Data<T> {
     }
 }
 
-/// The file and the heading of `table.csv#heading`.
-pub(crate) fn split_column(path: &Path) -> Option<(&str, &str)> {
-    path.to_str()?.rsplit_once('#')
-}
-
 impl<T> Clone for Data<T> {
     fn clone(&self) -> Self {
         match self {

@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::equations::Method;
 pub use connect::{Connect, Density, EdgeList};
 pub use data::{Array, Data, Spike, SpikeTable};
-pub(crate) use data::{Attachment, Numbers, Origin, natural_order, split_column};
+pub(crate) use data::{Attachment, Numbers, Origin, natural_order};
 pub use fixed_point::FixedPoint;
 pub use input::{Code, Feed, Filter, Input, Range, TimeUnit, Tuning, Wave};
 pub use learning::{Bounds, LearningRule, Neurons, Norm, Normalize, Pairing, Plasticity, Reward, SameStep};

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use super::columns::Columns;
 use super::images::Scaling;
 use super::learned::Learned;
 use super::limits::{positive, whole_steps};
-use super::loader::spelling;
 use super::phases::Outline;
-use super::{Camera, Frames, Images, Legend, Pick, SpikeEvents};
+use super::{Camera, Frames, Images, Legend, SpikeEvents};
 use crate::error::{Error, Result};
-use crate::model::{Array, Code, Data, Input, Model, Range, Wave, split_column};
+use crate::model::{Array, Code, Data, Input, Model, Range, Wave};
 
 /// An input's data. At most one list is not empty, and that has an entry for each phase.
 #[derive(Default)]
@@ -161,16 +161,14 @@ fn load_one(
         let frames = Arc::new(Frames::waves(&format!("{key}.wave"), swept.unwrap_or(vec![wave.clone()]), dt)?);
         stimulus.frames = vec![frames; outlines.len()];
     } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
-        check_columns(model, &key, input, earlier.columns.get(name))?;
-        let own = own_samples(learned, &format!("{key}.{kind}"), input, data, earlier.columns.get(name))?;
+        let columns = Columns::new(learned, &key, input, earlier.columns.get(name))?;
+        let own = loader.samples(&format!("{key}.{kind}"), data, columns.of_own_table())?;
         let scaling = Scaling::new(&key, input, &own, earlier.ranges.get(name))?;
-        let headings = Some(&own.headings).filter(|own| !own.is_empty()).or(earlier.columns.get(name));
-        legend.columns.extend(headings.map(|headings| (name.into(), headings.clone())));
+        legend.columns.extend(columns.taken(&own).map(|headings| (name.into(), headings.clone())));
         legend.ranges.extend(matches!(input.range, Some(Range::Auto)).then(|| (name.into(), scaling.ranges.clone())));
-        let labels = label_columns(model);
         let load = |key: &str, other: &Data<Array>| match other.path() == data.path() {
             true => Ok(own.clone()),
-            false => loader.samples(key, other, headings.map_or(Pick::AllBut(&labels), |own| Pick::Like(own))),
+            false => loader.samples(key, other, columns.like(&own)),
         };
         stimulus.images = phases.each(data, load, |key, samples, steps| match window.unwrap_or(steps) {
             window if window > steps => {
@@ -186,40 +184,6 @@ fn load_one(
         None => stimulus.spikes = spikes,
     }
     Ok(stimulus)
-}
-
-/// The headings of the columns that hold classes, which are therefore no features.
-fn label_columns(model: &Model) -> Vec<String> {
-    let labels =
-        model.phases.iter().map(|phase| &phase.labels).chain(model.readout.iter().map(|readout| &readout.labels));
-    labels.flatten().filter_map(|data| Some(split_column(data.path()?)?.1.into())).collect()
-}
-
-/// `earlier` are the columns that a loaded network took. They may be renamed, but not moved.
-fn check_columns(model: &Model, key: &str, input: &Input, earlier: Option<&Vec<String>>) -> Result<()> {
-    let (labels, key) = (label_columns(model), format!("{key}.columns"));
-    for (place, column) in input.columns.iter().flatten().enumerate() {
-        let is_it = |heading: &String| spelling(heading) == spelling(column);
-        if labels.iter().any(is_it) {
-            return Err(Error::at(key, format!("{column:?} holds the labels, so it cannot be a feature")));
-        } else if earlier.is_some_and(|earlier| earlier.iter().any(is_it) && !earlier.get(place).is_some_and(is_it)) {
-            return Err(Error::at(key, format!("the loaded network took {column:?} in another place"))
-                .help("leave `columns` out, and it takes the same ones"));
-        }
-    }
-    Ok(())
-}
-
-fn own_samples(
-    learned: &Learned,
-    key: &str,
-    input: &Input,
-    data: &Data<Array>,
-    earlier: Option<&Vec<String>>,
-) -> Result<Arc<Array>> {
-    let labels = label_columns(learned.model);
-    let pick = input.columns.as_deref().map(Pick::Only).or(earlier.map(|earlier| Pick::Like(earlier)));
-    learned.loader.samples(key, data, pick.unwrap_or(Pick::AllBut(&labels)))
 }
 
 /// The wave at each point of the sweep, if that changes it.

@@ -3,6 +3,7 @@
 mod batches;
 mod build;
 mod classes;
+mod columns;
 mod compiler;
 mod convolution;
 mod definition;
@@ -39,6 +40,7 @@ mod weights;
 mod winners;
 mod wiring;
 
+pub use columns::Pick;
 pub use convolution::Convolution;
 pub use draws::Stream;
 pub use fixed_point::{Format, TimeConstant};
@@ -46,7 +48,7 @@ pub use frames::Frames;
 pub use images::Images;
 pub use input_data::Stimulus;
 pub use limits::{MAX_MAGNITUDE, gigabytes};
-pub use loader::{Camera, EarlierRun, Labels, Legend, Loader, Pick};
+pub use loader::{Camera, EarlierRun, Labels, Legend, Loader};
 pub use phases::{Episode, Mode, Moment, Phase, steps_in};
 pub use probes::{Probe, ProbeKind};
 pub use projection::{Echo, Eligibility, Factors, Normalization, Projection, Release, Rule, Update};

@@ -43,6 +43,8 @@ fn columns_are_matched_by_heading_and_classes_by_name() {
     assert_eq!(answers(with_ids.run(&["inputs.x.columns=['width', 'length']"]), "test"), ["=wide", "long one"]);
     let listed = project(TRAIN, TEST).with("kinds.txt", "=wide\nlong one\n");
     assert_eq!(listed.run(&["phases.test.labels=kinds.txt"]).unwrap().summary.accuracy, Some(1.0));
+    let oddly_named = listed.with("kinds#width", "=wide\nlong one\n");
+    assert_eq!(oddly_named.run(&["phases.test.labels=kinds#width"]).unwrap().summary.accuracy, Some(1.0));
 }
 
 #[test]
