@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::draws::Draws;
+use super::draws::{self, Draws, Key};
 use super::learned::Learned;
 use super::limits::{self, check_name, positive};
 use super::parameters::{Parameter, Parameters};
@@ -25,6 +25,7 @@ use crate::model::{Model, Selection, Value};
 pub(super) struct Draft<'m> {
     pub model: &'m Model,
     pub loader: &'m dyn Loader,
+    pub learned: Learned<'m>,
     pub draws: Draws,
     pub variations: Variations,
     pub plan: Plan,
@@ -48,13 +49,12 @@ impl Plan {
         let (repeats, first_trial, trials) = (model.trials.unwrap_or(1) as usize, part.start, part.len());
         let draws = Draws { seed: model.seed, first_trial, trials, repeats };
 
-        let (learned, mut legend) = (Learned { model, loader }, Legend::default());
-        let earlier = learned.legend()?;
+        let (learned, mut legend) = (Learned::new(model, loader)?, Legend::default());
+        let earlier = learned.legend();
         let stimuli = input_data::load(&learned, &outlines, &earlier, &mut legend)?;
         let samples = |phase| stimuli.iter().map(|stimulus| stimulus.samples(phase)).max().unwrap_or(1);
         let samples = Vec::from_iter((0..outlines.len()).map(samples));
         let mut phases = phases::plan(model, &outlines, &samples, draws)?;
-        learned.check()?;
         let readout = readout::plan(&learned, &outlines, &phases)?;
         legend.classes = classes::label(&learned, earlier.classes, &outlines, &samples, &mut phases)?;
         let batches: Arc<[_]> =
@@ -107,8 +107,16 @@ impl Plan {
             spare_memory,
         };
 
-        let mut draft =
-            Draft { model, loader, draws, variations, plan, exciting_reversals: Vec::new(), coefficients: Vec::new() };
+        let mut draft = Draft {
+            model,
+            loader,
+            learned,
+            draws,
+            variations,
+            plan,
+            exciting_reversals: Vec::new(),
+            coefficients: Vec::new(),
+        };
         draft.add_sources();
         inputs::add(&mut draft, stimuli)?;
         let links = projections::link(&mut draft, longest)?;
@@ -116,6 +124,7 @@ impl Plan {
         projections::add(&mut draft, links)?;
         draft.variations.check_targets()?;
         recordings::add(&mut draft)?;
+        draft.plan.legend.draws = draft.learned.finish()?;
         Ok(Plan { files: loader.files(), ..draft.plan })
     }
 }
@@ -204,8 +213,9 @@ impl Draft<'_> {
         }
     }
 
-    pub fn learned(&self) -> Learned<'_> {
-        Learned { model: self.model, loader: self.loader }
+    /// Each trial's key for a draw that shapes the network.
+    pub fn network_keys(&self, name: &str, shared: bool) -> Table<Key> {
+        self.learned.keys(self.draws, name, shared)
     }
 
     pub fn group(&mut self, size: usize, kind: GroupKind) -> GroupId {
@@ -314,7 +324,10 @@ impl Draft<'_> {
     pub fn per_neuron(&self, key: &str, value: &Value, size: usize) -> Result<Table<f64>> {
         match value {
             Value::Number(number) => Ok(Table::uniform(*number)),
-            Value::Draw(draw) => self.draws.table(key, *draw, size),
+            Value::Draw(draw) if key.split('.').nth(2) == Some("init") => {
+                draws::table(key, *draw, &self.draws.keys(key, draw.shared), size)
+            }
+            Value::Draw(draw) => draws::table(key, *draw, &self.network_keys(key, draw.shared), size),
             Value::At { neurons, value, otherwise } => {
                 Ok(self.selected(key, neurons, size)?.map(|is_chosen| if is_chosen { *value } else { *otherwise }))
             }

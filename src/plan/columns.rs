@@ -17,7 +17,7 @@ pub(super) struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub fn new(learned: &Learned, key: &str, input: &'a Input, earlier: Option<&'a Vec<String>>) -> Result<Self> {
-        let (Learned { model, loader }, key) = (learned, format!("{key}.columns"));
+        let (Learned { model, loader, .. }, key) = (learned, format!("{key}.columns"));
         let files =
             model.phases.iter().map(|phase| &phase.labels).chain(model.readout.iter().map(|readout| &readout.labels));
         let labels: Vec<String> =

@@ -44,20 +44,19 @@ impl Draws {
         })
     }
 
-    /// A draw for each of `size` neurons.
-    pub fn table(&self, key: &str, from: Draw, size: usize) -> Result<Table<f64>> {
-        range(key, from)?;
-        let keys = self.keys(key, from.shared);
-        Ok(Table::from_fn(keys.values().len(), size, |trial, neuron| {
-            f32::from_bits(draw(&mut Direct, from, keys.get(trial, 0), [neuron as u32, 0])).into()
-        }))
-    }
-
     /// Shuffles the samples of one pass through a phase.
     pub fn shuffle(&self, phase: usize, pass: usize, samples: &mut [u32]) {
         let key = threefry(&mut Direct, self.stream("order"), [phase as u32, pass as u32]);
         samples.shuffle(&mut Counter { key, count: 0 });
     }
+}
+
+/// A draw for each of `size` neurons, under each of the `keys`.
+pub fn table(key: &str, from: Draw, keys: &Table<Key>, size: usize) -> Result<Table<f64>> {
+    range(key, from)?;
+    Ok(Table::from_fn(keys.values().len(), size, |trial, neuron| {
+        f32::from_bits(draw(&mut Direct, from, keys.get(trial, 0), [neuron as u32, 0])).into()
+    }))
 }
 
 pub fn draw<A: Arithmetic>(a: &mut A, from: Draw, key: [A::Word; 2], counter: [A::Word; 2]) -> A::Word {

@@ -120,7 +120,7 @@ fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
 }
 
 fn load_one(
-    learned @ Learned { model, loader }: &Learned,
+    learned @ Learned { model, loader, .. }: &Learned,
     name: &str,
     input: &Input,
     outlines: &[Outline],

@@ -1,35 +1,80 @@
 //! Takes what an earlier run has learned from its folder.
 
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::draws::{Draws, Key};
 use super::projections::split_slice;
 use super::stimuli::check_numbers;
-use super::{EarlierRun, Legend, Loader};
+use super::{DrawOrigin, EarlierRun, Legend, Loader, Table};
 use crate::error::{Error, Result};
 use crate::model::{Array, Classifier, Data, Load, Model};
 
 pub(super) struct Learned<'m> {
     pub model: &'m Model,
     pub loader: &'m dyn Loader,
+    earlier: EarlierRun,
+    draws: RefCell<BTreeMap<String, DrawOrigin>>,
+    has_loaded: Cell<bool>,
 }
 
 /// The name under which `load.only` lists the readout.
 pub(super) const READOUT: &str = "readout";
 
-impl Learned<'_> {
-    pub fn check(&self) -> Result<()> {
+impl<'m> Learned<'m> {
+    pub fn new(model: &'m Model, loader: &'m dyn Loader) -> Result<Self> {
+        let earlier = model.load.as_ref().map(|load| loader.summary(&load.from)).transpose()?.unwrap_or_default();
+        let learned = Self { model, loader, earlier, draws: RefCell::default(), has_loaded: Cell::new(false) };
+        learned.check_names().map(|()| learned)
+    }
+
+    fn check_names(&self) -> Result<()> {
         let Some(Load { only: Some(names), .. }) = &self.model.load else { return Ok(()) };
-        let keeping = self.model.populations.iter().filter(|(_, population)| !population.keep.is_empty());
+        let keeping = self.model.populations.iter().filter(|(name, population)| {
+            let is_kept = |array: &String| array.starts_with(&format!("{name}.")) && array.ends_with(".final");
+            !population.keep.is_empty() || self.earlier.axes.keys().any(is_kept)
+        });
         let known = self.model.projections.keys().chain(keeping.map(|(name, _)| name)).map(String::as_str);
         let known: Vec<&str> = known.chain(self.model.readout.as_ref().map(|_| READOUT)).collect();
         let stranger = names.iter().find(|name| !known.contains(&name.as_str()));
         stranger.map_or(Ok(()), |name| Err(Error::unknown("load.only", "part that can be loaded called", name, known)))
     }
 
+    /// Once the plan is made, returns its part of the legend.
+    pub fn finish(self) -> Result<BTreeMap<String, DrawOrigin>> {
+        if self.model.load.is_some() && !self.has_loaded.get() {
+            return Err(Error::at("load", "that run learned nothing for a part of this model")
+                .help("parts are matched by name; list static projections in `load.only`"));
+        }
+        Ok(self.draws.into_inner())
+    }
+
+    /// Whether the earlier run had a rule on a projection.
+    pub fn has_learned(&self, projection: &str) -> bool {
+        self.earlier.network.projections.get(projection).is_some_and(|earlier| earlier.rule.is_some())
+    }
+
+    pub fn has_saved(&self, array: &str) -> bool {
+        self.earlier.axes.contains_key(array)
+    }
+
+    /// Each trial's key for a draw that shapes the network. What was learned fits only the loaded trial's.
+    pub fn keys(&self, own: Draws, name: &str, shared: bool) -> Table<Key> {
+        let loaded =
+            self.earlier.first_trial + self.model.load.as_ref().and_then(|load| load.trial).unwrap_or(0) as usize;
+        let origin = match self.earlier.legend.draws.get(name) {
+            Some(origin) => DrawOrigin { trial: origin.trial.or(Some(loaded)), ..*origin },
+            None => DrawOrigin { seed: own.seed, repeats: own.repeats, trial: None },
+        };
+        self.draws.borrow_mut().insert(name.into(), origin);
+        let alone = |first_trial| Draws { seed: origin.seed, first_trial, trials: 1, repeats: origin.repeats.max(1) };
+        origin.trial.map_or(own, alone).keys(name, shared)
+    }
+
     /// That of the earlier run, for the parts that are loaded.
-    pub fn legend(&self) -> Result<Legend> {
-        let Some(load) = &self.model.load else { return Ok(Legend::default()) };
-        let EarlierRun { legend: old, network } = self.loader.summary(&load.from)?;
+    pub fn legend(&self) -> Legend {
+        let EarlierRun { legend: old, network, .. } = &self.earlier;
         let mut legend = Legend::default();
         // An input may have been renamed, so it is found by the weights that it feeds.
         for (name, projection) in self.model.projections.iter().filter(|(name, _)| self.of(name, true).is_some()) {
@@ -40,9 +85,9 @@ impl Learned<'_> {
         // Groups have no classifier to load: their weights stand for the classes.
         let has_groups = self.model.readout.iter().any(|readout| matches!(readout.classifier, Classifier::Groups(_)));
         if has_groups || self.of(READOUT, true).is_some() {
-            legend.classes = old.classes;
+            legend.classes = old.classes.clone();
         }
-        Ok(legend)
+        legend
     }
 
     /// The settings, if `owner` is to be loaded. With no `only`, `is_usual` decides.
@@ -58,6 +103,7 @@ impl Learned<'_> {
         let array = self.loader.array("load", &Data::File(load.from.join(format!("{name}.npy")))).map_err(|error| {
             error.help("name the folder of a run that saved it, or list the parts to load in `load.only`")
         })?;
+        self.has_loaded.set(true);
         check_numbers("load", &array).map(|()| Some(array))
     }
 

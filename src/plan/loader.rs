@@ -42,7 +42,7 @@ pub struct Labels {
     pub names: Vec<String>,
 }
 
-/// What a run's channels and class numbers stand for. A model that loads the run goes by the same.
+/// What a run's channels and class numbers stand for, and how it was drawn. A model that loads the run goes by the same.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -56,6 +56,22 @@ pub struct Legend {
     /// For each input with `range = "auto"`, each column's two ends.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub ranges: BTreeMap<String, Vec<[f64; 2]>>,
+    /// For each key whose draw shapes the network, where its numbers came from.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub draws: BTreeMap<String, DrawOrigin>,
+}
+
+/// What it takes to make a draw again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DrawOrigin {
+    /// The seed.
+    pub seed: u64,
+    /// The trials in each point of the sweep.
+    pub repeats: usize,
+    /// The trial whose draw all have, if it was loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<usize>,
 }
 
 /// What a model that loads a run reads of its summary.
@@ -64,6 +80,9 @@ pub struct EarlierRun {
     #[serde(flatten)]
     pub legend: Legend,
     pub network: EarlierNetwork,
+    pub first_trial: usize,
+    /// By the names of its arrays.
+    pub axes: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,4 +93,5 @@ pub struct EarlierNetwork {
 #[derive(Deserialize)]
 pub struct EarlierProjection {
     pub from: String,
+    pub rule: Option<String>,
 }

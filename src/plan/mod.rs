@@ -48,7 +48,7 @@ pub use frames::Frames;
 pub use images::Images;
 pub use input_data::Stimulus;
 pub use limits::{MAX_MAGNITUDE, gigabytes};
-pub use loader::{Camera, EarlierRun, Labels, Legend, Loader};
+pub use loader::{Camera, DrawOrigin, EarlierRun, Labels, Legend, Loader};
 pub use phases::{Episode, Mode, Moment, Phase, steps_in};
 pub use probes::{Probe, ProbeKind};
 pub use projection::{Echo, Eligibility, Factors, Normalization, Projection, Release, Rule, Update};

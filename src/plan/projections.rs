@@ -216,8 +216,8 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
         let (rule, limits) = rule::plan(draft, settings, &link)?.unzip();
         let release = kinetics::release(draft, &link)?;
         let is_drawn_by_trial = matches!(link.wired.weight, Value::Draw(draw) if !draw.shared);
-        let loaded =
-            draft.learned().trial(name, rule.is_some(), &format!("{name}.weights"), &link.wired.listed_shape)?;
+        let is_learned = rule.is_some() || draft.learned.has_learned(name);
+        let loaded = draft.learned.trial(name, is_learned, &format!("{name}.weights"), &link.wired.listed_shape)?;
         let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref(), loaded.as_deref())?;
         let can_share = rule.is_none() && (loaded.is_some() || !is_drawn_by_trial);
         if settings.shared == Some(true) && !can_share {
@@ -250,13 +250,13 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
             drawn => drawn,
         };
         if loaded.is_some() && projection.shape.len() == 1 {
-            let edges = draft.learned().whole(name, true, &format!("{name}.edges"))?;
+            let edges = draft.learned.whole(name, true, &format!("{name}.edges"))?;
             if edges.is_some_and(|saved| !saved.iter().eq(projection.edges().flatten().map(f64::from))) {
                 return Err(Error::at(
                     format!("projections.{name}.connect"),
                     "the loaded weights belong to other wiring",
                 )
-                .help(format!("use the same `seed`, or that run's {name}.edges.npy as the `file`")));
+                .help(format!("use the same `connect`, or that run's {name}.edges.npy as the `file`")));
             }
         }
         draft.plan.projections.push(projection);

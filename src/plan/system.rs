@@ -247,13 +247,13 @@ pub(super) fn parameters(
         let default = variables()
             .fold(expression(&key, default)?, |expr, other| expr.replace(other, &Expr::name(&initial(other))));
         let first = draft.parameter(&parameters, &init, variable, &default)?;
-        let first = if settings.keep.contains(variable) {
-            let loaded = draft.learned().trial(name, true, &format!("{name}.{variable}.final"), &[size])?;
-            let loaded =
-                loaded.map(|values| Parameter::new("load", Table::from_fn(1, size, |_, neuron| values[neuron])));
-            draft.variations.swept(&format!("{name}.{variable}")).or(loaded).unwrap_or(first)
-        } else {
-            draft.vary(name, variable, first)?
+        let (is_kept, saved) = (settings.keep.contains(variable), format!("{name}.{variable}.final"));
+        let is_wanted = is_kept || draft.learned.has_saved(&saved);
+        let loaded = if is_wanted { draft.learned.trial(name, true, &saved, &[size])? } else { None };
+        let first = loaded.map_or(first, |values| Parameter::new("load", Table::from_fn(1, size, |_, k| values[k])));
+        let first = match is_kept {
+            true => draft.variations.swept(&format!("{name}.{variable}")).unwrap_or(first),
+            false => draft.vary(name, variable, first)?,
         };
         let name = initial(variable);
         parameters.insert(&name, first);

@@ -137,7 +137,9 @@ pub(super) fn plan(
         }
         &Value::Draw(from) => {
             let [low, high] = draws::range(&key, from)?;
-            let keys = draft.draws.keys(&key, from.shared);
+            // Weights that learn are either loaded, or trained afresh.
+            let keys =
+                limits.map_or_else(|| draft.network_keys(&key, from.shared), |_| draft.draws.keys(&key, from.shared));
             let weights = drawn(draft, link, bounds, |compiler| {
                 let (key, counter) =
                     (compiler.key(&keys), [Slot::Index, Slot::Source].map(|slot| compiler.tape.load(slot)));

@@ -241,7 +241,7 @@ fn generate(draft: &Draft, key: &str, connect: &Connect, ends: &Ends) -> Result<
     if let &Connect::Random { density, to_self, duplicates } = connect {
         (candidates.avoid_self, candidates.duplicates) = (ends.is_recurrent && !to_self, duplicates);
         candidates.check(density).map_err(|message| Error::at(key, message))?;
-        return Ok(candidates.draw(density, draft.draws.keys(key, true).get(0, 0), ends.sizes));
+        return Ok(candidates.draw(density, draft.network_keys(key, true).get(0, 0), ends.sizes));
     }
     Ok(candidates.rows(ends.sizes, |source, row| {
         let all = candidates.targets.start as u32..candidates.targets.end as u32;
@@ -282,7 +282,7 @@ fn delay_steps(
             if draws::range(key, *draw)?[0] < 0.0 {
                 return Err(Error::at(key, "a draw could be negative").help(format!("add `clip = [{dt}, inf]`")));
             }
-            let key = draft.draws.keys(key, true).get(0, 0);
+            let key = draft.network_keys(key, true).get(0, 0);
             let drawn = |synapse| f32::from_bits(draws::draw(&mut Direct, *draw, key, [synapse, 0]));
             Ok((0..synapses as u32).into_par_iter().map(|synapse| whole_steps(drawn(synapse).into(), dt)).collect())
         }

@@ -1,8 +1,8 @@
 //! What a run has learned is saved, loaded into another model, and classifies new data.
 
-use spikelet::OutputFolder;
+use spikelet::{Engine, Model, OutputFolder};
 
-use crate::support::{Project, npy};
+use crate::support::{Project, assert_refused, npy, run_everywhere, start};
 
 const MODEL: &str = r#"dt = 1.0
 duration = 40.0
@@ -73,7 +73,7 @@ fn weights_of_another_shape_or_wiring_are_refused() {
     assert!(project.run(&[sparse, "load=saved", PREDICT]).is_ok());
     assert!(
         project
-            .run(&[sparse, "load=saved", "seed=1"])
+            .run(&["projections.learn.connect={total=81}", "load=saved"])
             .unwrap_err()
             .contains("the loaded weights belong to other wiring")
     );
@@ -83,4 +83,42 @@ fn weights_of_another_shape_or_wiring_are_refused() {
             .unwrap_err()
             .contains("saved with the shape [1, 81], but a trial of this model has [12, 9]")
     );
+}
+
+#[test]
+fn what_was_learned_is_loaded_into_a_model_that_no_longer_learns() {
+    let project = project(&[]);
+    let fixed = ["projections.learn={from='x',to='out',weight=0}", "populations.out.keep=[]", "load=saved", PREDICT];
+    let mut loaded = start(&Model::load_with(project.path("model.toml"), &fixed).unwrap(), Engine::Cpu);
+    let trained = project.run(&[]).unwrap();
+    assert_eq!(loaded.weights("learn").unwrap(), trained.floats("learn.weights").unwrap().values);
+    assert_eq!(loaded.state("out.theta").unwrap(), trained.floats("out.theta.final").unwrap().values);
+    let other = project.with("model.toml", "dt = 1\nduration = 1\nload = 'saved'\npopulations.other.size = 1");
+    assert_refused(other.run(&[]), "learned nothing for a part of this model");
+}
+
+#[test]
+fn a_loaded_trial_brings_the_draws_that_it_learned_with() {
+    let project = Project::new(
+        "dt = 1\nduration = 20\ninputs.x = { size = 9, poisson = 200 }
+        populations.pool = { size = 7, params.tau_m.uniform = [5, 30], init.v.uniform = [0, 1] }
+        projections.learn = { from = 'x', to = 'pool', weight = 0.2, plasticity.rule = 'stdp' }
+        projections.loop = { from = 'pool', to = 'pool', connect.in_degree = 2, weight.normal = [0, 1], delay.uniform = [1, 5] }",
+    );
+    let network = |changes: &[&str], trial: usize, folder: &str| {
+        let model = Model::load_with(project.path("model.toml"), changes).unwrap();
+        run_everywhere(&model).save(&OutputFolder::claim(project.path(folder)).unwrap()).unwrap();
+        let mut simulation = start(&model, Engine::Cpu);
+        let [tau, v, rest] = ["pool.tau_m", "pool.v", "pool.v_rest"].map(|name| simulation.parameter(name).unwrap());
+        let (synapses, weights) = (simulation.synapses("loop").unwrap(), simulation.weights("loop").unwrap());
+        let own = |values: &[f64]| values[7 * trial..][..7].to_vec();
+        ((own(&tau), synapses.edges, synapses.delays, weights[14 * trial..][..14].to_vec()), own(&v), own(&rest))
+    };
+    let (trained, ..) = network(&["trials=3", "sweep.pool.bias=[0, 0]"], 5, "first");
+    let second =
+        ["load={from='first',trial=5}", "seed=7", "trials=2", "populations.pool.params.v_rest.normal=[0, 0.1]"];
+    let [one, other] = [(0, "second"), (1, "again")].map(|(trial, folder)| network(&second, trial, folder));
+    assert_eq!([&one.0, &other.0], [&trained; 2]);
+    assert!(one.1 != other.1 && one.2 != other.2, "initial values and new draws are each trial's own");
+    assert_eq!(network(&["load={from='second',trial=1}", "seed=8"], 0, "third").0, trained);
 }
