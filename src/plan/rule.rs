@@ -151,15 +151,20 @@ fn parameters(
     (rule, rule_key): (&LearningRule, &str),
 ) -> Result<Parameters> {
     let key = format!("projections.{name}.plasticity");
+    let learning = draft.plan.phases.iter().find(|phase| phase.mode.learns[draft.plan.projections.len()]);
     let is_given = |parameter: &str| {
-        plasticity.params.contains_key(parameter) || draft.variations.mentions(&format!("{name}.{parameter}"))
+        plasticity.params.contains_key(parameter)
+            || draft.variations.gives(&format!("{name}.{parameter}"), learning.map_or(u32::MAX, |phase| phase.start))
     };
-    if let Some(missing) = rule.required.iter().find(|parameter| !is_given(parameter)) {
+    let has_eligibility = plasticity.reward.is_some()
+        && (is_given(TAU_ELIGIBILITY) || draft.variations.mentions(&format!("{name}.{TAU_ELIGIBILITY}")));
+    let mut needed = rule.required.iter().map(String::as_str).chain(has_eligibility.then_some(TAU_ELIGIBILITY));
+    if let Some(missing) = needed.find(|parameter| !is_given(parameter)) {
         return Err(Error::at(key, format!("the key `{missing}` is missing")).help("add it; it has no default"));
     }
     let mut defaults = COMMON_RULE_PARAMS.to_vec();
     defaults.extend(matches!(plasticity.reward, Some(Reward::Signal(_))).then_some((TAU_REWARD, "0")));
-    defaults.extend((plasticity.reward.is_some() && is_given(TAU_ELIGIBILITY)).then_some((TAU_ELIGIBILITY, "1")));
+    defaults.extend(has_eligibility.then_some((TAU_ELIGIBILITY, "1")));
     let mut values: BTreeMap<_, _> =
         plasticity.params.iter().map(|(name, value)| (name.clone(), (*value).into())).collect();
     if let Some(Reward::Answer { correct, wrong }) = plasticity.reward {

@@ -179,6 +179,16 @@ impl Variations {
             || self.requests.iter().any(|request| request.target == target)
     }
 
+    /// Whether a parameter with no default has a value by an episode.
+    pub fn gives(&self, target: &str, episode: u32) -> bool {
+        let is_in_time = |request: &Request| match &request.change {
+            Change::Set { phase, .. } => self.phase_starts[*phase] <= episode,
+            Change::Ramp { episodes, ramp } => ramp.from.is_some() && episodes[0] <= episode,
+        };
+        self.sweep.iter().any(|(swept, _)| swept == target)
+            || self.requests.iter().find(|request| request.target == target).is_some_and(is_in_time)
+    }
+
     /// Lets the sweep name a number that it has changed already.
     pub fn acknowledge(&mut self, target: String) {
         if self.sweep.iter().any(|(swept, _)| *swept == target) && self.requests.iter().all(|r| r.target != target) {
@@ -202,11 +212,15 @@ impl Variations {
         self.requests.iter().filter(|request| request.target == target).map(assignment).collect()
     }
 
-    /// Once every parameter has been met, finds the entries that name none.
+    /// Once every parameter has been met, finds the entries that name none, or two.
     pub fn check_targets(&self) -> Result<()> {
         let swept = self.sweep.iter().map(|(target, _)| (target, format!("sweep.{target:?}")));
         let changed = self.requests.iter().map(|request| (&request.target, request.key.clone()));
-        match swept.chain(changed).find(|(target, _)| !self.known.contains(target)) {
+        let meanings = |target: &String| self.known.iter().filter(|known| *known == target).count();
+        match swept.chain(changed).find(|(target, _)| meanings(target) != 1) {
+            Some((target, key)) if meanings(target) > 1 => {
+                Err(Error::at(key, "both the projection and its rule have such a number").help("rename the rule's"))
+            }
             Some((target, key)) if target.ends_with(".weight") => Err(Error::at(key, "the weights are no parameter")
                 .help("vary the projection's `scale`, which multiplies them")),
             Some((target, key)) if target.ends_with(".delay") => {

@@ -3,7 +3,7 @@
 use spikelet::model::*;
 use spikelet::{Engine, Results};
 
-use crate::support::{Project, assert_close, parse, run, run_everywhere, spikes_at};
+use crate::support::{Project, assert_close, assert_refused, parse, run, run_everywhere, spikes_at};
 
 /// One synapse, with arrivals and spikes of its target at given times.
 pub fn pair(pre: &[f64], post: &[f64], weight: f64, plasticity: Plasticity) -> Model {
@@ -151,4 +151,22 @@ fn a_batch_applies_the_sum_or_the_mean_of_what_each_sample_would_change_alone() 
     }
     let [one, two] = [8, 3].map(|size| run(&model.clone().phase(batch(size, Reduce::Sum)), Engine::Cpu));
     assert_ne!(values(&one, "first.weights"), values(&two, "first.weights"));
+}
+
+#[test]
+fn sweeps_and_phases_leave_no_parameter_of_a_rule_to_chance() {
+    let project = Project::new(
+        "dt = 1\nduration = 5\ninputs.x = { size = 1, poisson = 9 }\npopulations.out.size = 1
+        rules.own = { params.tau = 20, required = ['rate'], source_traces.pre = 'tau', up = 'y * pre * rate' }
+        phases = [{ name = 'a', frozen = true }, { name = 'b' }, { name = 'c' }]
+        projections.p = { from = 'x', to = 'out', weight = 0.1, plasticity.rule = 'own' }",
+    );
+    let in_time = "phases.b.set.p.rate=0.1";
+    project.run(&[in_time, "sweep.p.tau=[5, 9]"]).unwrap();
+    project.run(&["phases.b.schedule.p.rate={ from = 0.1, to = 0 }"]).unwrap();
+    for late in ["phases.c.set.p.rate=0.1", "phases.a.schedule.p.rate={ to = 0.1 }"] {
+        assert_refused(project.run(&[late]), "`rate` is missing");
+    }
+    let synapse = "projections.p.synapse={ kind = 'exponential', tau = 5 }";
+    assert_refused(project.run(&[in_time, synapse, "sweep.p.tau=[5, 9]"]), "both the projection and its rule");
 }
