@@ -37,7 +37,7 @@ impl Simulation {
              try a smaller `dt`, another `method` or weaker input, and check the equations for a division, `log`, root or power with no value",
             at % neurons,
             plan.population_name(population),
-            at / neurons
+            plan.first_trial + at / neurons
         )))
     }
 }

@@ -76,6 +76,8 @@ pub struct Simulation {
     twin: Option<(Model, Options)>,
     /// Whether a program has fed or changed the network.
     is_steered: bool,
+    /// Whether a span has failed, so that the engine is ahead of the position and the recordings.
+    is_torn: bool,
     source: Option<String>,
     safeguards: Safeguards,
     /// Without its attachments. It gives errors their lines, and checkpoints their fingerprint.
@@ -137,6 +139,7 @@ impl Simulation {
             model: Model::default(),
             twin: None,
             is_steered: false,
+            is_torn: false,
             source: None,
             safeguards: Safeguards::default(),
             judge: Judge::new(plan)?,

@@ -97,6 +97,7 @@ impl Simulation {
 
     /// Static weights are left out unless a program has replaced them.
     pub(super) fn read_state(&mut self) -> Result<State> {
+        self.check_whole()?;
         let (plan, marks, mut words) = (self.plan.clone(), self.recorder()?.marks()?, BTreeMap::new());
         for (name, item) in items(&plan, self.position.step) {
             if static_weights(&plan, item).is_none_or(|index| self.replaced_weights.contains_key(&index)) {
@@ -129,7 +130,7 @@ impl Simulation {
                 _ => return Err(Error::Usage(format!("the saved state has no `{name}` that fits this model"))),
             }
         }
-        (self.position, self.is_steered) = (state.position, state.is_steered);
+        (self.position, self.is_steered, self.is_torn) = (state.position, state.is_steered, false);
         (self.judge, self.statistics) = (state.judge.clone(), state.statistics.clone());
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::{Position, Simulation};
 use crate::engine::{Item, Observations, Span};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::{Episode, Form, Probe, ProbeKind, steps_in};
 
 /// Bounds the memory of what is seen, and of what is known ahead, in one span.
@@ -34,6 +34,7 @@ impl Simulation {
     pub(super) fn run_span(&mut self, wanted: u64, budget: u64) -> Result<u64> {
         let (plan, started, Position { phase: index, episode, step }) =
             (self.plan.clone(), Instant::now(), self.position);
+        self.check_whole()?;
         self.recorder()?;
         let (phase, budget) = (&plan.phases[index], budget.min(self.sample_weights()?));
         let words = |every_step: bool| -> usize {
@@ -126,7 +127,15 @@ impl Simulation {
         self.engine.run(&span, &mut Observations::new(&plan, &span))
     }
 
+    pub(super) fn check_whole(&self) -> Result<()> {
+        const TORN: &str =
+            "the run failed in the middle of its steps; resume it from its folder, or restore a snapshot";
+        if self.is_torn { Err(Error::Usage(TORN.into())) } else { Ok(()) }
+    }
+
     fn execute(&mut self, span: &Span) -> Result<()> {
+        self.check_whole()?;
+        self.is_torn = true;
         let mut seen = Observations::new(&self.plan, span);
         self.engine.run(span, &mut seen)?;
         self.check_divergence(span)?;
@@ -146,6 +155,7 @@ impl Simulation {
             episode if episode < self.plan.phases[phase].episodes => Position { phase, episode, step: 0 },
             _ => Position { phase: phase + 1, episode: 0, step: 0 },
         };
+        self.is_torn = false;
         Ok(())
     }
 }

@@ -86,3 +86,23 @@ fn a_steady_current_follows_weights_that_a_program_sets() {
         assert_eq!(simulation.state("out.v").unwrap(), [1.0 + 1.0 + 4.0; 1800], "{engine}");
     }
 }
+
+#[test]
+fn a_run_that_failed_part_way_goes_on_only_from_a_snapshot() {
+    let model = parse(
+        "dt = 1\nduration = 400\ntrials = 3\npopulations.a = { size = 1, model = 'm' }
+        models.m = { state.v = 1, equations = ['dv/dt = v'], threshold = 'v < 0' }",
+    );
+    for engine in engines() {
+        let mut options = spikelet::Options::from(engine);
+        options.trials = Some(2..3);
+        let mut simulation = start(&model, options);
+        let snapshot = simulation.advance(2).and_then(|()| simulation.snapshot()).unwrap();
+        assert!(simulation.advance(300).unwrap_err().to_string().contains("in trial 2"));
+        for refused in [simulation.step(), simulation.snapshot().map(drop)] {
+            assert!(refused.unwrap_err().to_string().contains("failed in the middle"), "{engine}");
+        }
+        simulation.restore(&snapshot).and_then(|()| simulation.step()).unwrap();
+        assert_eq!(simulation.position().step, 3);
+    }
+}
