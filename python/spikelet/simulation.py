@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from tqdm import tqdm
 
 from . import _core
-from .errors import DiagnosisWarning
+from .errors import DiagnosisWarning, UsageError
 from .model import FilePath, Model, to_core
 from .results import Results
 
@@ -60,6 +60,10 @@ class Simulation:
         adapter: str | None = None,
         schedule: str | None = None,
     ) -> None:
+        if out is not None and resume is not None:
+            raise UsageError("a resumed run goes on in its own folder; leave `out` out")
+        # The results read their files later, perhaps from another working folder.
+        out, resume = (None if path is None else Path(path).absolute() for path in (out, resume))
         settings = {"engine": engine, "threads": threads, "adapter": adapter, "schedule": schedule, "out": out}
         self._core = _core.Simulation(to_core(model, set or {}), settings | {"trials": None, "resume": resume})
 

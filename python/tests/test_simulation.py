@@ -128,3 +128,16 @@ def test_a_forked_process_can_run_models(model):
     expected = digest(model)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(digest, [model]).get(timeout=120) == expected
+
+
+def test_results_keep_their_files_when_the_working_folder_changes(tmp_path, monkeypatch):
+    runs = []
+    for size in (1, 2):
+        (tmp_path / str(size)).mkdir()
+        monkeypatch.chdir(tmp_path / str(size))
+        model = sk.Model(dt=1.0, duration=20.0)
+        model.record(counts=model.population("out", size, bias=3.0))
+        runs.append(sk.run(model, out="out"))
+    assert [results["out.counts"].size for results in runs] == [1, 2]
+    with pytest.raises(sk.UsageError, match="its own folder"):
+        sk.Simulation(model, out="new", resume="out")

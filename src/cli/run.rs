@@ -38,12 +38,25 @@ pub fn run(job: &Job, running: &Running, out: Option<PathBuf>, overwrite: bool) 
     let (model, options) = job.settings.load(&job.model, running.engine)?;
     let mut simulation = Simulation::new(&model, &options)?.with_source(&model);
     let folder = match out {
-        Some(out) if overwrite => OutputFolder::overwrite(out),
+        Some(out) if overwrite => {
+            check_unread(&simulation, &out)?;
+            OutputFolder::overwrite(out)
+        }
         Some(out) => OutputFolder::claim(out),
         None => OutputFolder::numbered("runs", &job.model.file_stem().unwrap_or_default().to_string_lossy()),
     }?;
     simulation.record_to(&folder)?;
     finish(simulation, &folder, running)
+}
+
+/// If this run then failed, both it and what it started from would be lost.
+fn check_unread(simulation: &Simulation, out: &Path) -> Result<()> {
+    let Ok(out) = out.canonicalize() else { return Ok(()) };
+    for file in simulation.files().filter(|file| file.extension().is_some_and(|ending| ending == "npy")) {
+        let is_inside = file.canonicalize().is_ok_and(|file| file.parent() == Some(&out));
+        ensure!(!is_inside, "the model reads {}, so that folder is not overwritten; choose another", file.display());
+    }
+    Ok(())
 }
 
 pub fn resume(path: &Path, running: &Running, machine: &Machine) -> Result<()> {

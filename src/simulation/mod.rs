@@ -186,6 +186,12 @@ impl Simulation {
         Ok(self.recorder.insert(recorder))
     }
 
+    /// The data files that the model names.
+    #[cfg(feature = "cli")]
+    pub(crate) fn files(&self) -> impl Iterator<Item = &std::path::Path> {
+        self.plan.files.iter().map(|(path, _)| &**path)
+    }
+
     /// What it runs on, and why.
     pub fn backend(&self) -> &Backend {
         &self.backend

@@ -163,6 +163,7 @@ impl Results {
             let message = format!("Spikelet {} wrote it in a newer format; upgrade", summary.spikelet_version);
             return Err(Error::data(path.display(), message));
         }
+        recordings.retain(|name, _| summary.axes.contains_key(name));
         let model = std::fs::read_to_string(folder.join(MODEL)).ok();
         Ok(Self { summary, trial_digests: Vec::new(), model, recordings, signs: Signs::default() })
     }

@@ -224,6 +224,11 @@ fn results_are_replaced_only_when_asked_and_a_bad_folder_is_found_first() {
     let project = project();
     succeeds(start(&project, "run model.toml --out out --report --set record.state=[\\'out.theta\\']"));
     let project = project.with("out/notes.npy", "mine");
+    succeeds(start(&project, "report out"));
+    fails(
+        start(&project, "run model.toml --set load={from=\\'out\\'\\,trial=0} --out out --overwrite"),
+        "not overwritten",
+    );
     succeeds(start(&project, "run model.toml --out out --overwrite"));
     std::fs::remove_file(project.path("out/notes.npy")).unwrap();
     assert_unbroken(&project, "");
