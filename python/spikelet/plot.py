@@ -83,6 +83,9 @@ def weights(results: Results, projection: str, *, trial: int = 0, ax: Axes | Non
         edges = results[f"{projection}.edges"]
         drawn = ax.scatter(edges[:, 1], edges[:, 0], c=values, **_filled(style, s=4, marker="s", rasterized=True))
     else:
+        if values.ndim == 2:
+            rows, columns = (results.coordinates(f"{projection}.weights", axis) for axis in ("source", "target"))
+            style = _filled(style, extent=(columns[0] - 0.5, columns[-1] + 0.5, rows[0] - 0.5, rows[-1] + 0.5))
         drawn = ax.imshow(values.reshape(-1, values.shape[-1]), **_filled(style, aspect="auto", origin="lower"))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import neo
     import pandas
 
+ENDS = ("source", "target")
+
 
 class Results(Mapping[str, NDArray[Any]]):
     """The recorded arrays by name, such as `"out.spikes"`. They are read-only."""
@@ -63,6 +65,9 @@ class Results(Mapping[str, NDArray[Any]]):
         places = np.arange(self[name].shape[self.axes(name).index(axis)])
         if axis == "time":
             return places * self.summary["steps_per_row"][name] * self.summary["dt"]
+        if axis in ENDS:
+            projection = self.summary["network"]["projections"][name.partition(".")[0]]
+            return places + int(projection.get("first", (0, 0))[ENDS.index(axis)])
         return self.get(f"{name}.neurons", places) if axis == "neuron" else places
 
     __eq__, __hash__ = object.__eq__, object.__hash__

@@ -109,3 +109,13 @@ def test_a_sweep_can_do_without_statistics(model):
     assert sk.run(model).to_pandas()["out.isi_cv"].notna().any()
     model.record(statistics=False)
     assert not sk.run(model).to_pandas().get("out.isi_cv", pd.Series()).notna().any()
+
+
+def test_slices_keep_their_neurons_numbers():
+    model = sk.Model(dt=1.0, duration=50.0)
+    x, cells = model.input("x", 5, poisson=10.0), model.population("cells", 20, bias=3.0)
+    model.record(spikes=cells[4:7], weights=model.connect(x[3:5], cells[10:12], weight=0.1))
+    results = sk.run(model)
+    assert [train.annotations["neuron"] for train in results.to_neo().segments[0].spiketrains] == [4, 5, 6]
+    ends = results.to_pandas("x_cells.weights")[["source", "target"]]
+    assert ends.to_numpy().tolist() == [[3, 10], [3, 11], [4, 10], [4, 11]]

@@ -13,6 +13,8 @@ pub struct Projection {
     pub target: usize,
     pub sources: usize,
     pub targets: usize,
+    /// The first source and the first target of its slices.
+    pub first: [usize; 2],
     pub wiring: Wiring,
     /// The group with an element for each column of the weights: the targets, or a convolution's maps.
     pub column_group: GroupId,

@@ -18,6 +18,7 @@ pub(super) struct Link {
     pub name: String,
     pub source: usize,
     pub target: usize,
+    pub first: [usize; 2],
     pub wired: Wired,
     pub synapse: Synapse,
     pub short_term: Option<ShortTerm>,
@@ -143,6 +144,7 @@ pub(super) fn link(draft: &mut Draft, longest_episode: u32) -> Result<Vec<Link>>
             group
         };
         Ok(Link {
+            first: ends.slices.map(|slice| slice.start),
             sign,
             varied,
             column_group,
@@ -230,6 +232,7 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
             name: name.clone(),
             source: link.source,
             target: link.target,
+            first: link.first,
             sources: draft.plan.sources[link.source].size,
             targets: draft.plan.size_of(link.received),
             wiring,

@@ -35,7 +35,11 @@ pub fn figures(run: &Run) -> Result<Vec<Figure>> {
             }
             (None, &[rows, columns]) => {
                 let cells = weights.iter().enumerate().map(|(at, weight)| ([at / columns, at % columns], *weight));
-                Some(block_map("weight", [rows, columns], run.points, cells))
+                let (mut map, note) = block_map("weight", [rows, columns], run.points, cells);
+                for (start, first) in ["y0", "x0"].into_iter().zip(projection.first) {
+                    map[start] = map[start].as_f64().map(|start| start + first as f64).into();
+                }
+                Some((map, note))
             }
             _ => None,
         };

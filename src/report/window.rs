@@ -1,19 +1,26 @@
 //! Draws a rule's STDP window by giving it one pair of spikes at each of many synapses.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::figure::{Figure, line};
 use crate::error::Result;
+use crate::model::builtin::{COMMON_RULE_PARAMS, RULES};
 use crate::model::{Connect, Input, Population, Projection, Spike, SpikeTable};
 use crate::{Engine, Model, Simulation};
 
 /// On each side of zero.
 const PAIRS: u32 = 100;
+/// For a rule whose time constants are all formulas.
+const USUAL_TAU: f64 = 20.0;
 
 pub fn figure(model: &Model, name: &str) -> Result<Option<Figure>> {
     let Some(mut plasticity) = model.projections[name].plasticity.clone() else { return Ok(None) };
-    let own = model.rules.get(&plasticity.rule).into_iter().flat_map(|rule| rule.up.iter().chain(&rule.down));
-    if own.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_')).any(|word| word == "v") {
+    let Some(rule) = model.rules.get(&plasticity.rule).or(RULES.get(&plasticity.rule)) else { return Ok(None) };
+    let mut words =
+        rule.up.iter().chain(&rule.down).flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    if words.any(|word| word == "v") {
         return Ok(None);
     }
     let is_rewarded = plasticity.reward.take().is_some();
@@ -21,25 +28,14 @@ pub fn figure(model: &Model, name: &str) -> Result<Option<Figure>> {
     // A swept parameter may be the only place where a required one is given.
     let swept =
         model.sweep.iter().filter_map(|(key, values)| Some((key.strip_prefix(name)?.strip_prefix('.')?, values[0])));
-    let outside = [
-        "scale",
-        "tau",
-        "reversal",
-        "norm",
-        "u",
-        "tau_rec",
-        "tau_facil",
-        "correct",
-        "wrong",
-        "tau_reward",
-        "tau_eligibility",
-    ];
-    plasticity.params.extend(swept.filter(|(key, _)| !outside.contains(key)).map(|(key, value)| (key.into(), value)));
-    let parameter = |key: &str, default| plasticity.params.get(key).copied().unwrap_or(default);
-    let (middle, reach) = (
-        f64::midpoint(parameter("w_min", 0.0), parameter("w_max", 1.0)),
-        4.0 * parameter("tau_pre", 20.0).max(parameter("tau_post", 20.0)),
-    );
+    let own = rule.params.iter().map(|(key, default)| (&**key, &**default));
+    let defaults = BTreeMap::from_iter(COMMON_RULE_PARAMS.iter().copied().chain(own));
+    let is_of_rule = |key: &str| defaults.contains_key(key) || rule.required.iter().any(|required| required == key);
+    plasticity.params.extend(swept.filter(|(key, _)| is_of_rule(key)).map(|(key, value)| (key.into(), value)));
+    let number = |text: &str| plasticity.params.get(text).copied().or(defaults.get(text).unwrap_or(&text).parse().ok());
+    let [low, high] = ["w_min", "w_max"].map(|bound| number(bound).unwrap_or_default());
+    let taus = rule.source_traces.values().chain(rule.target_traces.values()).filter_map(|tau| number(tau));
+    let (middle, reach) = (f64::midpoint(low, high), 4.0 * taus.reduce(f64::max).unwrap_or(USUAL_TAU));
     // The window is the same at any step, so the step can be what spreads the pairs.
     let (dt, size) = ((reach / f64::from(PAIRS) / model.dt).ceil() * model.dt, 2 * PAIRS + 1);
     let at = |step: u32, neuron| Spike { sample: 0, time: f64::from(step) * dt, neuron };

@@ -80,6 +80,9 @@ pub struct ProjectionOutline {
     pub from: String,
     /// Its target.
     pub to: String,
+    /// The first source and the first target of its slices, with which a matrix of weights starts.
+    #[serde(default)]
+    pub first: [usize; 2],
     /// The weights of one trial.
     pub weights: usize,
     /// The shortest and the longest delay, in steps.
@@ -110,6 +113,7 @@ impl Network {
             let outline = ProjectionOutline {
                 from: plan.sources[projection.source].name.clone(),
                 to: plan.population_name(projection.target).into(),
+                first: projection.first,
                 weights: projection.synapses(),
                 delays: [projection.delays[0], projection.delays[projection.delays.len() - 1]],
                 rule: projection.rule.as_ref().map(|rule| rule.name.clone()),

@@ -211,7 +211,8 @@ impl Recorder {
                     }
                     unsorted => sort_by_trial(unsorted, &track.tallies, self.sink(recording, &shape)?)?,
                 };
-            } else if let Some(neurons) = &recording.neurons {
+            }
+            if let Some(neurons) = &recording.neurons {
                 let list = Recording { shape: vec![neurons.len()], values: neurons.clone() };
                 arrays.push((format!("{}.neurons", recording.name), vec!["neuron"], Recorded::Integers(list)));
             }

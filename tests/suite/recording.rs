@@ -86,7 +86,7 @@ fn streamed_files_have_the_bytes_of_those_saved_at_the_end() {
             arrays.map(|entry| (entry.file_name(), std::fs::read(entry.path()).unwrap())),
         )
     };
-    assert_eq!(arrays(&kept).len(), 9);
+    assert_eq!(arrays(&kept).len(), 10);
     assert!(arrays(&kept) == arrays(&streamed));
     let file = std::fs::File::open(streamed.path().join("out.rates.npy")).unwrap();
     let rates: Vec<f32> = npyz::NpyFile::new(file).unwrap().into_vec().unwrap();

@@ -40,6 +40,19 @@ fn every_kind_of_recording_is_drawn() {
 }
 
 #[test]
+fn a_rule_that_reads_the_voltage_has_no_window() {
+    let sdsp = "rule = 'sdsp', v_gate = 0.5, calcium_up = 2, calcium_down = 1";
+    for (rule, has_window) in [("rule = 'stdp'", true), (sdsp, false)] {
+        let model = parse(&format!(
+            "dt = 1\nduration = 5\ninputs.x = {{ size = 1, poisson = 9 }}\npopulations.a.size = 1
+            projections.p = {{ from = 'x', to = 'a', weight = 0.1, plasticity = {{ {rule} }} }}"
+        ));
+        let page = start(&model, Engine::Cpu).with_source(&model).run().unwrap().report().unwrap();
+        assert_eq!(page.contains("STDP window of p"), has_window);
+    }
+}
+
+#[test]
 fn no_name_can_be_a_path_or_markup() {
     for name in ["../a", "/tmp/a", "a\\b", "..", "<b>", "=A1", "a b"] {
         for text in [
