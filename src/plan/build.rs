@@ -85,6 +85,7 @@ impl Plan {
             expected: model.expect.clone(),
             sweep_probes: Vec::new(),
             files: Vec::new(),
+            has_noise: false,
             phases,
             readout,
             legend,

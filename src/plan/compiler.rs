@@ -237,6 +237,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
 
     /// Two words that differ for every stream, trial, episode, element and `count`.
     pub fn random_words(&mut self, stream: &str, count: Value) -> [Value; 2] {
+        self.draft.plan.has_noise = true;
         let (trial_key, episode_key) = (self.key(&self.draft.draws.keys(stream, false)), self.episode_key());
         let key = [0, 1].map(|half| self.tape.op(Op::Xor, trial_key[half], episode_key[half]));
         let element = self.tape.load(Slot::Index);

@@ -52,6 +52,7 @@ pub use loader::{Camera, DrawOrigin, EarlierRun, Labels, Legend, Loader};
 pub use phases::{Episode, Mode, Moment, Phase, steps_in};
 pub use probes::{Probe, ProbeKind};
 pub use projection::{Echo, Eligibility, Factors, Normalization, Projection, Release, Rule, Update};
+pub use projections::split_slice;
 pub use readout::{Classes, Readout};
 pub use recordings::{Form, Recording, recorded_episodes};
 pub(crate) use sparse::with_targets;
@@ -114,6 +115,8 @@ pub struct Plan {
     pub sweep_probes: Vec<Option<usize>>,
     /// The data files that were read, each with a hash.
     pub files: Vec<(std::path::PathBuf, u64)>,
+    /// Whether any step draws random numbers.
+    pub has_noise: bool,
     pub survey: Option<Survey>,
     pub expected: Vec<Symptom>,
     pub fixed_point: Option<Format>,

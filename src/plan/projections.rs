@@ -67,7 +67,7 @@ impl Link {
 }
 
 /// Takes `name[first:end]` apart. Either number may be left out.
-pub(super) fn split_slice(text: &str) -> (&str, Option<&str>) {
+pub fn split_slice(text: &str) -> (&str, Option<&str>) {
     text.split_once('[').map_or((text, None), |(name, slice)| (name.trim_end(), Some(slice)))
 }
 

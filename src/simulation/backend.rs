@@ -110,20 +110,27 @@ impl Backend {
     }
 }
 
-impl Planned {
-    pub fn start(&self, options: &Options) -> Result<Simulation> {
-        let by_schedule = options
+impl Options {
+    /// A schedule or an adapter selects its own.
+    fn implied_engine(&self) -> Result<Engine> {
+        let by_schedule = self
             .schedule
             .map(|s| (if s.is_for_gpu() { Engine::Gpu } else { Engine::Cpu }, format!("the `{s}` schedule")));
-        let by_adapter = options.adapter.as_ref().map(|_| (Engine::Gpu, "an adapter".to_owned()));
-        let mut engine = options.engine;
+        let by_adapter = self.adapter.as_ref().map(|_| (Engine::Gpu, "an adapter".to_owned()));
+        let mut engine = self.engine;
         for (implied, option) in by_schedule.into_iter().chain(by_adapter) {
             if engine != Engine::Auto && engine != implied {
                 return Err(Error::Usage(format!("{option} is for the `{implied}` engine, not for `{engine}`")));
             }
             engine = implied;
         }
-        match engine {
+        Ok(engine)
+    }
+}
+
+impl Planned {
+    pub fn start(&self, options: &Options) -> Result<Simulation> {
+        match options.implied_engine()? {
             Engine::Auto => self.start_fastest(options),
             Engine::Gpu => self.start_gpu(options, &Device::open(options.adapter.as_deref())?),
             Engine::Cpu => self.start_cpu(options.schedule, Level::new()),
@@ -165,16 +172,18 @@ impl Planned {
         }
     }
 
-    /// What `Auto` would take, unless the device then turns out to be too small.
-    pub fn foresee(&self) -> Backend {
-        match self.faster_device().and_then(|device| check_exact(&device).map(|()| device)) {
-            Ok(device) => Backend {
-                adapter: Some(device.adapter.name.clone()),
-                chosen_because: Some(GPU_IS_FASTER.into()),
-                ..Backend::new(Engine::Gpu)
+    /// What a run would take, unless the device then turns out to be too small.
+    pub fn foresee(&self, options: &Options) -> Result<Backend> {
+        let (engine, device, chosen_because) = match options.implied_engine()? {
+            Engine::Auto => match self.faster_device().and_then(|device| check_exact(&device).map(|()| device)) {
+                Ok(device) => (Engine::Gpu, Some(device), Some(GPU_IS_FASTER.into())),
+                Err(reason) => (Engine::Cpu, None, Some(reason)),
             },
-            Err(reason) => Backend { chosen_because: Some(reason), ..Backend::new(Engine::Cpu) },
-        }
+            Engine::Gpu => (Engine::Gpu, Some(Device::open(options.adapter.as_deref())?), None),
+            other => (other, None, None),
+        };
+        let adapter = device.map(|device| device.adapter.name.clone());
+        Ok(Backend { adapter, schedule: options.schedule, chosen_because, ..Backend::new(engine) })
     }
 
     fn start_fastest(&self, options: &Options) -> Result<Simulation> {

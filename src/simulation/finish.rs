@@ -6,6 +6,7 @@ use super::results::{FORMAT_VERSION, Recorded, Recording};
 use super::{Network, PhaseSummary, Results, Simulation, Summary};
 use crate::engine::Item;
 use crate::error::Result;
+use crate::model::ReadoutRole;
 use crate::plan::{Form, Plan, Projection, recorded_episodes};
 
 /// A recording's name, the names of its axes, and its numbers.
@@ -53,6 +54,7 @@ impl Simulation {
             steps: phase.steps,
             first_recorded_episode: phase.recorded.then(|| recorded_episodes(&plan.phases[..index])),
             loop_seconds: self.phase_times[index].as_secs_f64(),
+            is_test: phase.role == Some(ReadoutRole::Test),
             accuracy: None,
             accuracy_by_trial: self.judge.accuracies(&plan, index),
         });

@@ -8,9 +8,14 @@ impl Results {
     /// Gives what one run would have, from parts in order, each run with [`Options::trials`](super::Options::trials)
     /// and recorded in memory. The times are summed, and the engine is the first part's.
     pub fn join(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let mut parts = parts.into_iter();
-        let mut whole = parts.next().ok_or_else(|| Error::Usage("there are no parts to join".into()))?;
+        let whole_part = |part: Self| match part.trial_digests.len() == part.summary.trials {
+            true => Ok(part),
+            false => Err(Error::Usage("results that were loaded from a folder cannot be joined".into())),
+        };
+        let mut parts = parts.into_iter().map(whole_part);
+        let mut whole = parts.next().ok_or_else(|| Error::Usage("there are no parts to join".into()))??;
         for part in parts {
+            let part = part?;
             let (ours, theirs) = (&whole.summary, &part.summary);
             let follows = ours.first_trial + ours.trials == theirs.first_trial;
             if !follows

@@ -26,7 +26,7 @@ pub struct Outline {
     pub memory: f64,
     /// The bytes of the recordings, but for spikes.
     pub recorded: f64,
-    /// What `auto` would take.
+    /// What it would run on.
     pub backend: Backend,
     /// What looks wrong before any step.
     pub diagnosis: Vec<Finding>,
@@ -144,7 +144,7 @@ pub fn outline(model: &Model, options: &Options) -> Result<Outline> {
         steps: steps_in(&plan.phases),
         memory: plan.memory(),
         recorded: super::recorder::fixed_bytes(plan) + 4.0 * weights.sum::<usize>() as f64,
-        backend: planned.foresee(),
+        backend: planned.foresee(options)?,
         diagnosis: Signs::before_running(plan).findings(),
     })
 }

@@ -36,7 +36,7 @@ impl Planned {
     }
 }
 
-fn free_memory() -> u64 {
+pub(super) fn free_memory() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     // macOS counts little as available that it would free on demand, and a container has its own limit.

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::planned::free_memory;
 use super::{Options, Progress, Results, Simulation};
 use crate::error::{Error, Result};
-use crate::model::{Code, Connect, Entry, Input, Model, Record, Synapse};
+use crate::io::Files;
+use crate::model::{Connect, Entry, Model, Record, Synapse};
+use crate::plan::{Loader, split_slice};
 
 /// Spike times are compared for this many neurons of each population, and rates for this many trials.
 const NEURONS: u32 = 100;
@@ -36,9 +39,10 @@ pub struct Shift {
 /// Runs up to 16 trials at the model's step, and at a half, a quarter and an eighth of it.
 pub fn refine(model: &Model, options: &Options, mut report: impl FnMut(Progress)) -> Result<Vec<Refinement>> {
     let options = Options { trials: Some(0..model.total_trials().min(TRIALS)), ..options.clone() };
+    let fixed = in_milliseconds(model)?;
+    let own = Simulation::new(&Model { record: fixed.record.clone(), ..model.clone() }, &options)?;
+    let (has_noise, own) = (own.plan.has_noise, own.run_with(&mut report)?);
     let mut run = |model: &Model| Simulation::new(model, &options)?.run_with(&mut report);
-    let (fixed, has_noise) = (in_milliseconds(model)?, has_noise(model));
-    let own = run(&Model { record: fixed.record.clone(), ..model.clone() })?;
     let compare = |finer: &Results| {
         let shift = |(name, rate): (&String, &f64)| {
             let spike_times = if has_noise { None } else { distances(&own, finer, name)? };
@@ -56,7 +60,7 @@ pub fn refine(model: &Model, options: &Options, mut report: impl FnMut(Progress)
 
 /// The same model with what lasts a step written as a time, and with spikes as its only recording.
 fn in_milliseconds(model: &Model) -> Result<Model> {
-    let (mut model, dt) = (model.clone(), model.dt);
+    let (files, mut model, dt) = (Files::new(model, free_memory()), model.clone(), model.dt);
     for (name, input) in &mut model.inputs {
         if input.raster.is_some() || input.feed.is_some() {
             return Err(Error::at(
@@ -66,9 +70,12 @@ fn in_milliseconds(model: &Model) -> Result<Model> {
         }
         input.interval = input.interval.or(input.values.as_ref().map(|_| dt));
     }
-    for projection in model.projections.values_mut() {
-        let input = model.inputs.get(projection.from.split('[').next().unwrap_or_default().trim_end());
-        let has_own_delays = matches!(projection.connect, Connect::Edges(_));
+    for (name, projection) in &mut model.projections {
+        let input = model.inputs.get(split_slice(&projection.from).0);
+        let has_own_delays = match &projection.connect {
+            Connect::Edges(data) => files.edges(&format!("projections.{name}.connect"), data)?.delays.is_some(),
+            _ => false,
+        };
         if input.is_none() && !has_own_delays {
             projection.delay.get_or_insert(dt.into());
         }
@@ -79,17 +86,6 @@ fn in_milliseconds(model: &Model) -> Result<Model> {
     let entries = model.populations.iter().map(|(name, p)| Entry::from(&format!("{name}[:{}]", p.size.min(NEURONS))));
     model.record = Some(Record { spikes: entries.collect(), ..Record::nothing() });
     Ok(model)
-}
-
-fn has_noise(model: &Model) -> bool {
-    let is_rate_code = |input: &Input| {
-        input.images.as_ref().or(input.features.as_ref()).is_some() && input.code.is_none_or(|code| code == Code::Rate)
-    };
-    let mut equations = model.models.values().flat_map(|own| &own.equations);
-    model.inputs.values().any(|input| input.poisson.is_some() || is_rate_code(input))
-        || model.populations.values().any(|population| population.params.contains_key("i_noise"))
-        || model.sweep.keys().any(|name| name.ends_with(".i_noise"))
-        || equations.any(|text| text.split(|c: char| !c.is_alphanumeric()).any(|word| word == "xi"))
 }
 
 fn distances(own: &Results, finer: &Results, population: &str) -> Result<Option<[f64; 2]>> {

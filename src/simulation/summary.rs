@@ -38,7 +38,7 @@ pub struct Summary {
     pub spikes: BTreeMap<String, u64>,
     /// Each population's mean rate over all trials and phases.
     pub rates_hz: BTreeMap<String, f64>,
-    /// That of the last phase that tests.
+    /// That of the last phase that tests or, with none, of the last that rewards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<f64>,
     /// What looks wrong, and what to change.
@@ -76,6 +76,9 @@ pub struct PhaseSummary {
     pub first_recorded_episode: Option<usize>,
     /// Its share of the loop's time.
     pub loop_seconds: f64,
+    /// Whether its readout tests.
+    #[serde(default)]
+    pub is_test: bool,
     /// The share of its samples that were classified correctly, over all trials.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<f64>,
@@ -101,7 +104,8 @@ impl Summary {
             let mean = |shares: &Vec<f64>| shares.iter().sum::<f64>() / shares.len() as f64;
             phase.accuracy = phase.accuracy_by_trial.as_ref().map(mean);
         }
-        self.accuracy = self.phases.iter().rev().find_map(|phase| phase.accuracy);
+        let judged = self.phases.iter().filter(|phase| phase.accuracy.is_some());
+        self.accuracy = judged.max_by_key(|phase| phase.is_test).and_then(|phase| phase.accuracy);
         self.loop_seconds = self.phases.iter().map(|phase| phase.loop_seconds).sum();
         self.digest = digest::combine(trial_digests);
     }

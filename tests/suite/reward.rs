@@ -74,6 +74,13 @@ fn the_answer_decides_the_reward_at_the_end_of_an_episode() {
             model.readout.as_mut().unwrap().classifier = Classifier::Groups(2);
             assert_close(learned(&model), 0.5 + verdict * 0.1 * (-0.25f64).exp() * left, 1e-5);
             assert_eq!(run_everywhere(&model).summary.accuracy, Some(f64::from(class == 0)));
+            let mut test = Phase::new("test").readout(ReadoutRole::Test);
+            (test.frozen, test.labels) = (true, Some(Array::from_bytes(&[1], vec![1 - class]).into()));
+            model.phases.insert(0, test);
+            assert_eq!(
+                crate::support::run(&model, spikelet::Engine::Cpu).summary.accuracy,
+                Some(f64::from(class == 1))
+            );
         }
     }
 }

@@ -107,3 +107,22 @@ fn the_table_has_a_row_for_each_trial_and_no_formula() {
          0,0.0,0.0,,,\n1,0.0,0.0,,,\n2,2.0,66.666664,13.0,,\n3,2.0,66.666664,13.0,,\n"
     );
 }
+
+#[test]
+fn parts_that_made_other_checks_join_to_the_whole_runs_diagnosis() {
+    let model = parse(
+        "dt = 1\nduration = 300\nsweep.'b.bias' = [0, 0.3]
+        populations = { a = { size = 2, params.bias = 2 }, b = { size = 2 }, c = { size = 2, params.bias = 99 } }
+        projections.p = { from = 'a', to = 'b', weight = 2 }",
+    );
+    let parts = [0, 1].map(|trial| {
+        let mut options = spikelet::Options::from(Engine::Cpu);
+        options.trials = Some(trial..trial + 1);
+        run(&model, options)
+    });
+    let (whole, project) = (run(&model, Engine::Cpu).summary.diagnosis, Project::new(""));
+    assert!(!whole.is_empty());
+    parts[0].save(&OutputFolder::claim(project.path("out")).unwrap()).unwrap();
+    assert!(spikelet::Results::join([spikelet::Results::load(project.path("out")).unwrap()]).is_err());
+    assert_eq!(spikelet::Results::join(parts).unwrap().summary.diagnosis, whole);
+}

@@ -231,3 +231,18 @@ fn faults_in_wiring_name_their_row_or_key() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn finer_steps_keep_the_default_delay_of_an_edge_list() {
+    let project = Project::new(
+        "dt = 1\nduration = 100\npopulations = { a = { size = 1, params.bias = 2 }, b.size = 1 }
+        projections.p = { from = 'a', to = 'b', weight = 2 }\nphases = [{ name = 'only' }]",
+    )
+    .with("edges.csv", "pre,post\n0,0\n");
+    let shifts = |change: &str| {
+        let model = spikelet::Model::load_with(project.path("model.toml"), &[change]).unwrap();
+        spikelet::refine(&model, &spikelet::Engine::Cpu.into(), |_| {}).unwrap()[3].shifts["b"].spike_times
+    };
+    assert_eq!(shifts("projections.p.connect={ file = 'edges.csv' }").unwrap(), shifts("seed=0").unwrap());
+    assert_eq!(shifts("phases.only.set.a.i_noise=0.1"), None);
+}

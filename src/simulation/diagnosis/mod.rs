@@ -99,9 +99,17 @@ impl Signs {
         self.checks.push((finding, values.collect()));
     }
 
+    /// Parts with other parameters may have made other checks.
     pub fn append(&mut self, later: Self) {
+        for (finding, values) in later.checks {
+            let is_same = |own: &Finding| (&own.subject, &own.message) == (&finding.subject, &finding.message);
+            match self.checks.iter_mut().find(|(own, _)| is_same(own)) {
+                Some((_, own)) => own.extend(values),
+                None => self.checks.push((finding, [vec![None; self.points.len()], values].concat())),
+            }
+        }
         self.points.extend(later.points);
-        self.checks.iter_mut().zip(later.checks).for_each(|((_, values), (_, later))| values.extend(later));
+        self.checks.iter_mut().for_each(|(_, values)| values.resize(self.points.len(), None));
     }
 
     pub fn findings(&self) -> Vec<Finding> {
