@@ -93,12 +93,12 @@ class Simulation:
 
     def _finish(self, progress: Progress) -> Results:
         if callable(progress):
-            self._core.advance(self.remaining_steps, progress)
+            self._core.advance(None, progress)
             progress(self._core.steps, self._core.steps)
         else:
             steps = self.remaining_steps
             with progress_bar(progress, total=steps, unit="step", unit_scale=True) as bar:
-                self._core.advance(steps, lambda done, total: bar.update(done - (total - steps) - bar.n))
+                self._core.advance(None, lambda done, total: bar.update(done - (total - steps) - bar.n))
                 bar.update(steps - bar.n)
         return Results(self._core.finish())
 

@@ -140,8 +140,9 @@ impl Simulation {
         self.with(py, |simulation| Ok(simulation.remaining_steps()))
     }
 
+    /// With no `steps`, to the end.
     #[pyo3(signature = (steps, report = None))]
-    fn advance(&self, py: Python<'_>, steps: u64, report: Option<Py<PyAny>>) -> PyResult<()> {
+    fn advance(&self, py: Python<'_>, steps: Option<u64>, report: Option<Py<PyAny>>) -> PyResult<()> {
         let mut last = Instant::now();
         let attend = |progress: spikelet::Progress| {
             if last.elapsed() < SIGNAL_INTERVAL {
@@ -154,7 +155,11 @@ impl Simulation {
             });
             attended.map_or_else(ControlFlow::Break, ControlFlow::Continue)
         };
-        let stop = self.with(py, |simulation| simulation.advance_with(steps, attend))?.break_value();
+        let flow = self.with(py, |simulation| match steps {
+            Some(steps) => simulation.advance_with(steps, attend),
+            None => simulation.advance_to_end(attend),
+        });
+        let stop = flow?.break_value();
         if stop.is_some() && self.folder.is_some() {
             self.checkpoint(py)?;
         }

@@ -90,7 +90,7 @@ fn finish(mut simulation: Simulation, folder: &OutputFolder, running: &Running) 
         other => other.into(),
     };
     let flow = Bar::during(|bar| {
-        simulation.advance_with(simulation.remaining_steps(), |progress| {
+        simulation.advance_to_end(|progress| {
             bar.show(progress);
             if is_stopped.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })

@@ -1,12 +1,14 @@
 //! Reports what running in integers did to a network.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 
-use super::Simulation;
+use super::{Options, Progress, Simulation};
 use crate::engine::Item;
 use crate::error::Result;
+use crate::model::{Model, Record};
 use crate::plan::{Format, TimeConstant};
 
 /// What running in integers did to a network.
@@ -44,6 +46,42 @@ pub struct RoundedWeights {
     pub shared: bool,
 }
 
+/// The same model in `f32`.
+#[derive(Default)]
+pub(super) struct Twin {
+    /// Until it has run.
+    waiting: Option<(Model, Options)>,
+    /// Each population's spikes, or why it failed.
+    outcome: Option<std::result::Result<BTreeMap<String, u64>, String>>,
+}
+
+impl Twin {
+    pub fn new(model: &Model, options: &Options) -> Self {
+        let compares = model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false));
+        let twin = || Model { fixed_point: None, record: Some(Record::nothing()), ..model.clone() };
+        Self { waiting: compares.then(|| (twin(), options.clone())), outcome: None }
+    }
+
+    /// Its progress counts as the end of the run's. If that breaks off, it starts again the next time.
+    pub fn run<B>(&mut self, report: &mut dyn FnMut(Progress) -> ControlFlow<B>) -> ControlFlow<B> {
+        let Some((model, options)) = &self.waiting else { return ControlFlow::Continue(()) };
+        let flow = Simulation::new(model, options).and_then(|mut twin| {
+            let at_end =
+                |Progress { total, .. }: Progress| report(Progress { phase: "again in f32", done: total, total });
+            match twin.advance_with(twin.steps(), at_end)? {
+                ControlFlow::Break(stop) => Ok(ControlFlow::Break(stop)),
+                ControlFlow::Continue(()) => Ok(ControlFlow::Continue(twin.into_results()?.summary.spikes)),
+            }
+        });
+        let outcome = match flow {
+            Ok(flow) => Ok(flow?),
+            Err(error) => Err(error.to_string()),
+        };
+        *self = Self { waiting: None, outcome: Some(outcome) };
+        ControlFlow::Continue(())
+    }
+}
+
 impl Simulation {
     /// The shifts of the rates are left to [`Summary::tally`](super::Summary::tally).
     pub(super) fn report_fixed_point(&mut self, format: Format) -> Result<FixedPointSummary> {
@@ -63,18 +101,16 @@ impl Simulation {
             };
             weights.insert(projection.name.clone(), counts);
         }
-        let float = match &self.twin {
-            Some(_) if self.is_steered => Err("a program fed or changed the network".into()),
-            Some((model, options)) => {
-                Simulation::new(model, options).and_then(Simulation::run).map_err(|e| e.to_string())
-            }
-            None => Err("`compare` is off".into()),
+        let float = match self.twin.outcome.clone() {
+            None if self.twin.waiting.is_none() => Err("`compare` is off".into()),
+            Some(outcome) if !self.is_steered => outcome,
+            _ => Err("a program fed or changed the network".into()),
         };
         Ok(FixedPointSummary {
             format: format.to_string(),
             overflows,
             rate_shift_hz: BTreeMap::new(),
-            spikes_in_f32: float.iter().flat_map(|results| results.summary.spikes.clone()).collect(),
+            spikes_in_f32: float.clone().unwrap_or_default(),
             not_compared: float.err(),
             time_constants: plan.time_constants.iter().cloned().collect(),
             weights,

@@ -48,6 +48,7 @@ pub use verify::{Check, Difference, Outcome, verify};
 
 use self::checkpoint::Safeguards;
 use self::diagnosis::FirstWeights;
+use self::fixed_point::Twin;
 use self::planned::Planned;
 use self::readout::Judge;
 use self::recorder::Recorder;
@@ -55,7 +56,7 @@ use self::statistics::Statistics;
 use crate::engine::{self, KernelTime, Profile};
 use crate::error::{Error, Result};
 use crate::io::{self, OutputFolder};
-use crate::model::{Model, Record};
+use crate::model::Model;
 use crate::plan::{Episode, Plan, steps_in};
 
 /// Spans grow until they take this long, so that progress is reported at little cost.
@@ -72,8 +73,7 @@ pub struct Simulation {
     current: Option<Episode>,
     /// Made before the first step, once it is known where the recordings go.
     recorder: Option<Recorder>,
-    /// The same model in `f32`, to compare fixed point with.
-    twin: Option<(Model, Options)>,
+    twin: Twin,
     /// Whether a program has fed or changed the network.
     is_steered: bool,
     /// Whether a span has failed, so that the engine is ahead of the position and the recordings.
@@ -119,9 +119,7 @@ impl Simulation {
     pub fn new(model: &Model, options: &Options) -> Result<Self> {
         let started = Instant::now();
         let simulation = Planned::new(model, options)?.start(options)?;
-        let compares = model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false));
-        let twin = || Model { fixed_point: None, record: Some(Record::nothing()), ..model.clone() };
-        let twin = compares.then(|| (twin(), options.clone()));
+        let twin = Twin::new(model, options);
         let model = Model { attachments: BTreeMap::new(), ..model.clone() };
         Ok(Self { build_time: started.elapsed(), twin, model, ..simulation })
     }
@@ -137,7 +135,7 @@ impl Simulation {
             current: None,
             recorder: None,
             model: Model::default(),
-            twin: None,
+            twin: Twin::default(),
             is_steered: false,
             is_torn: false,
             source: None,
@@ -276,6 +274,13 @@ impl Simulation {
         Ok(ControlFlow::Continue(()))
     }
 
+    /// As [`advance_with`](Self::advance_with), for all remaining steps and for fixed point's comparison with `f32`.
+    /// [`run`](Self::run) then has nothing long to do.
+    pub fn advance_to_end<B>(&mut self, mut report: impl FnMut(Progress) -> ControlFlow<B>) -> Result<ControlFlow<B>> {
+        let flow = self.advance_with(self.remaining_steps(), &mut report)?;
+        Ok(if flow.is_continue() && !self.is_steered { self.twin.run(&mut report) } else { flow })
+    }
+
     /// Takes all remaining steps.
     pub fn run(self) -> Result<Results> {
         self.run_with(|_| {})
@@ -283,7 +288,7 @@ impl Simulation {
 
     /// Takes all remaining steps, and reports progress several times a second.
     pub fn run_with(mut self, mut report: impl FnMut(Progress)) -> Result<Results> {
-        let _ = self.advance_with(self.remaining_steps(), |progress| {
+        let _ = self.advance_to_end(|progress| {
             report(progress);
             ControlFlow::<()>::Continue(())
         })?;

@@ -100,3 +100,19 @@ fn what_fixed_point_cannot_run_is_refused() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn the_comparison_with_floats_can_be_stopped_and_resumed() {
+    use std::ops::ControlFlow::{Break, Continue};
+    let (model, options) = (crate::support::shipped("examples/fixed_point.toml", &[]), spikelet::Engine::Cpu.into());
+    let (place, start) = (tempfile::tempdir().unwrap(), || spikelet::Simulation::new(&model, &options).unwrap());
+    let (folder, mut simulation) = (spikelet::OutputFolder::claim(place.path()).unwrap(), start());
+    simulation.record_to(&folder).unwrap();
+    let flow =
+        simulation.advance_to_end(|progress| if progress.done == progress.total { Break(()) } else { Continue(()) });
+    assert!(flow.unwrap().is_break() && simulation.remaining_steps() == 0);
+    simulation.checkpoint().unwrap();
+    let resumed = spikelet::Simulation::resume(&model, &options, &folder).unwrap().run().unwrap().in_memory().unwrap();
+    assert!(!resumed.summary.fixed_point.as_ref().unwrap().rate_shift_hz.is_empty());
+    assert_eq!(crate::support::difference(&resumed, &start().run().unwrap()), None);
+}
