@@ -125,6 +125,10 @@ impl Error {
     }
 }
 
+pub(crate) fn gigabytes(bytes: f64) -> String {
+    if bytes < 1e15 { format!("{:.1} GB", bytes / 1e9) } else { format!("{:.1e} GB", bytes / 1e9) }
+}
+
 /// Offers the nearest known name, or all of them when none is near.
 pub(crate) fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();

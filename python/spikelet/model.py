@@ -40,6 +40,11 @@ class Part(str):
         return f"{self}.{name}"
 
 
+def whole(part: str) -> str:
+    """The name without its slice."""
+    return part.partition("[")[0].rstrip()
+
+
 class Model:
     """A network and the experiment to run on it. Times are in ms and rates in Hz.
 
@@ -114,14 +119,14 @@ class Model:
         `connect` is a name such as `"one_to_one"`, a dict such as `{"probability": 0.1}`, columns `pre`, `post`,
         `weight` and `delay`, or a SciPy matrix with a row for each source.
         """
-        name = name or "_".join(end.partition("[")[0] for end in (source, target))
+        name = name or "_".join(map(whole, (source, target)))
         if hasattr(connect, "tocoo") or is_array(connect):
             connect = self._edges(f"projections.{name}.connect", connect, source, target)
         return self._add("projections", name, {"from": str(source), "to": str(target), "connect": connect, **keys})
 
     def _edges(self, key: str, matrix: Any, *ends: str) -> Any:
         groups, neurons = self.table.get("inputs", {}) | self.table.get("populations", {}), []
-        for group, _, part in (end.rstrip("]").partition("[") for end in ends):
+        for group, part in ((whole(end), end.rstrip("]").partition("[")[2]) for end in ends):
             if group not in groups:
                 raise ModelError(f"{key}: add `{group}` before its projections", key)
             neurons.append(range(groups[group]["size"])[slice(*(int(x) if x else None for x in part.split(":")))])

@@ -8,9 +8,8 @@ use zip::ZipArchive;
 
 use super::binary::{read_npy, take_header};
 use super::output::npy_header;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, gigabytes};
 use crate::model::{Array, EdgeList, Origin};
-use crate::plan::gigabytes;
 
 type Members = Vec<(String, Vec<u8>)>;
 

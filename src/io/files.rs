@@ -12,9 +12,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::binary::Records;
 use super::columns::Columns;
 use super::{SUMMARY, archive, binary, decode, events, spike_table, table};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, gigabytes};
 use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable};
-use crate::plan::{Camera, EarlierRun, Labels, Loader, Pick, gigabytes};
+use crate::plan::{Camera, EarlierRun, Labels, Loader, Pick};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// A byte of a file takes up to this much memory while it is read.

@@ -9,8 +9,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::error::{Error, Result};
-use crate::plan::gigabytes;
+use crate::error::{Error, Result, gigabytes};
 
 pub const SUMMARY: &str = "summary.json";
 pub const MODEL: &str = "model.toml";

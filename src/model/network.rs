@@ -155,3 +155,9 @@ pub enum Rows {
     /// Targets.
     Post,
 }
+
+impl Population {
+    pub(crate) fn model_name(&self) -> &str {
+        self.model.as_deref().unwrap_or("lif")
+    }
+}

@@ -94,7 +94,7 @@ fn is_input(name: &str) -> bool {
 impl<'m> Definition<'m> {
     /// That of the model which the population at `key` names.
     pub fn of(whole: &'m Model, key: &str, settings: &Population) -> Result<Self> {
-        let wanted = settings.model.as_deref().unwrap_or("lif");
+        let wanted = settings.model_name();
         let (model, model_key) = match (whole.models.get(wanted), NEURON_MODELS.get(wanted)) {
             (Some(own), _) => (own, format!("models.{wanted}")),
             (None, Some(built_in)) => (built_in, format!("{key}.model")),

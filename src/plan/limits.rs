@@ -2,7 +2,7 @@
 
 use super::Plan;
 use super::projections::{slice_range, split_slice};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, gigabytes};
 use crate::model::{Connect, Density, Model, Value};
 
 /// The most spikes of one input in one step, so that a count times half a rounded weight fits 32 bits.
@@ -59,10 +59,6 @@ pub fn check_name(key: &str, name: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::at(key, format!("{name:?} cannot be a name")).help("use up to 100 letters, digits, `_` and `-`"))
-}
-
-pub fn gigabytes(bytes: f64) -> String {
-    if bytes < 1e15 { format!("{:.1} GB", bytes / 1e9) } else { format!("{:.1e} GB", bytes / 1e9) }
 }
 
 fn shortage(what: &str, needed: f64, free: f64) -> String {

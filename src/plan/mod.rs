@@ -47,7 +47,7 @@ pub use fixed_point::{Format, TimeConstant};
 pub use frames::Frames;
 pub use images::Images;
 pub use input_data::Stimulus;
-pub use limits::{MAX_MAGNITUDE, gigabytes};
+pub use limits::MAX_MAGNITUDE;
 pub use loader::{Camera, DrawOrigin, EarlierRun, Labels, Legend, Loader};
 pub use phases::{Episode, Mode, Moment, Phase, steps_in};
 pub use probes::{Probe, ProbeKind};
@@ -336,6 +336,11 @@ impl Plan {
     /// The number of elements of a field in one trial.
     pub fn size_of(&self, field: FieldId) -> usize {
         self.groups[self.fields[field].group].size
+    }
+
+    /// The length of a trial.
+    pub fn seconds(&self) -> f64 {
+        steps_in(&self.phases) as f64 * self.dt / 1000.0
     }
 
     pub fn timed_words(&self) -> usize {

@@ -52,12 +52,12 @@ impl Link {
             Value::Array(data) => draft.loader.array("", data).map_or(0.0, |array| array.iter().sum()),
             _ => 0.0,
         };
-        match self.synapse {
-            Synapse::Conductance { reversal, .. } | Synapse::Alpha { reversal: Some(reversal), .. } => {
-                reversal >= draft.exciting_reversals[self.target]
-            }
-            _ => self.sign * weight.signum() > 0.0,
-        }
+        self.conductance_excites(draft).unwrap_or(self.sign * weight.signum() > 0.0)
+    }
+
+    /// `None` if the synapse is no conductance.
+    pub fn conductance_excites(&self, draft: &Draft) -> Option<bool> {
+        Some(self.synapse.kinetics()?.1? >= draft.exciting_reversals[self.target])
     }
 
     /// The mean number of synapses onto a target.

@@ -200,13 +200,10 @@ fn parameters(
 
 /// The inhibitory rule strengthens the synapses of a neuron that fires too much, which must then fire less.
 fn check_inhibits(draft: &Draft, link: &Link, parameters: &Parameters) -> Result<()> {
-    let excites = match &link.synapse {
-        Synapse::Conductance { reversal, .. } | Synapse::Alpha { reversal: Some(reversal), .. } => {
-            *reversal >= draft.exciting_reversals[link.target]
-        }
+    let excites = link.conductance_excites(draft).unwrap_or_else(|| match &link.synapse {
         Synapse::Target(variable) if variable != "v" => false,
         _ => link.sign > 0.0 || parameters.largest(&(Expr::from(0.0) - Expr::name("w_min"))) > 0.0,
-    };
+    });
     if !excites {
         return Ok(());
     }

@@ -212,7 +212,7 @@ pub(super) fn parameters(
     let defaults =
         COMMON_PARAMS.iter().copied().chain(model.params.iter().map(|(name, default)| (&**name, &**default)));
     let variables = || model.state.keys().map(String::as_str);
-    let kind = format!("`{}` parameter", settings.model.as_deref().unwrap_or("lif"));
+    let kind = format!("`{}` parameter", settings.model_name());
     params.check_names(&kind, defaults.clone().map(|(name, _)| name))?;
     init.check_names("variable", variables())?;
     for kept in &settings.keep {

@@ -9,7 +9,7 @@ use super::finish::Labelled;
 use super::results::{Recorded, Recording};
 use crate::engine::{Observations, Span, Volley};
 use crate::error::Result;
-use crate::plan::{Plan, steps_in};
+use crate::plan::Plan;
 
 /// The columns of `POPULATION.sweep.statistics`.
 const STATISTICS: [&str; 4] = ["rate_hz", "first_spike_ms", "isi_cv", "synchrony"];
@@ -141,10 +141,9 @@ impl Statistics {
 
     /// `totals` has each population's spikes, by trial and neuron.
     pub(super) fn finish(&self, plan: &Plan, totals: &[Vec<u32>]) -> Vec<Labelled> {
-        let seconds = steps_in(&plan.phases) as f64 * plan.dt / 1000.0;
         let array = |(index, (trials, totals)): (usize, (&Vec<Trial>, &Vec<u32>))| {
             let rows = totals.chunks(totals.len() / plan.trials).enumerate().flat_map(|(trial, spikes)| {
-                let rate = spikes.iter().copied().map(f64::from).sum::<f64>() / spikes.len() as f64 / seconds;
+                let rate = spikes.iter().copied().map(f64::from).sum::<f64>() / spikes.len() as f64 / plan.seconds();
                 [rate].into_iter().chain(trials.get(trial).map_or([f64::NAN; 3], |trial| trial.measures(plan.dt)))
             });
             // Processors differ in the sign of the NaN that they make.

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ModelError
-from ..model import FilePath, Model, to_core
+from ..model import FilePath, Model, to_core, whole
 from ..results import Results
 from ..settings import Table
-from ..simulation import Simulation
+from ..simulation import Simulation, check
 from ._graph import Edge, camera_order, feedback, refuse
 
 Floats = NDArray[np.float64]
@@ -49,13 +49,16 @@ def to_nir(
     inputs, populations, projections = (table.get(kind, {}) for kind in ("inputs", "populations", "projections"))
     _refuse_keys("", table, ["fixed_point"])
     sizes = {name: keys["size"] for name, keys in (inputs | populations).items()}
-    ends = {name: (p["from"].partition("[")[0], p["to"].partition("[")[0]) for name, p in projections.items()}
+    ends = {name: (whole(keys["from"]), whole(keys["to"])) for name, keys in projections.items()}
+    analog = {name for name, keys in check(model)["network"]["inputs"].items() if keys["analog"]}
     nodes: dict[str, Any] = {name: nir.Input(np.array([sizes[name]])) for name in inputs}
     edges: list[Edge] = []
     closing = feedback(inputs, ends.values())
     for name in populations:
         incoming = {
-            projection: _synapse(model, projection) for projection in projections if ends[projection][1] == name
+            projection: _synapse(model, projection, source in analog)
+            for projection, (source, end) in ends.items()
+            if end == name
         }
         layer = _layer(model, simulation, name, list(incoming.values()), trial)
         nodes[name], bias, gain = layer.node, layer.bias, 1.0
@@ -84,7 +87,7 @@ def to_nir(
         if not incoming:
             raise _refusal(f"populations.{name}", "neurons with no input")
     entries = [entry for kind in ("spikes", "counts") for entry in table.get("record", {}).get(kind, [])]
-    recorded = {(entry["of"] if isinstance(entry, dict) else entry).partition("[")[0] for entry in entries}
+    recorded = {whole(entry["of"] if isinstance(entry, dict) else entry) for entry in entries}
     sinks = populations.keys() - {source for source, _ in {*ends.values()} - closing}
     for name in sorted(recorded or sinks):
         nodes[f"{name}+output"] = nir.Output(np.array([sizes[name]]))
@@ -130,15 +133,11 @@ def _scheduled(model: Model) -> set[str]:
     return {key for phase in model.table.get("phases", []) for key in phase.get("set", {}) | phase.get("schedule", {})}
 
 
-def _synapse(model: Model, name: str) -> Table:
+def _synapse(model: Model, name: str, is_analog: bool) -> Table:
     projection = model.table["projections"][name]
     _refuse_keys(f"projections.{name}.", projection, ["short_term"])
     if {f"{name}.scale", f"{name}.tau"} & (_scheduled(model) | model.table.get("sweep", {}).keys()):
         raise _refusal(f"projections.{name}", "a `scale` or `tau` that a sweep or a phase changes")
-    source = model.table.get("inputs", {}).get(projection["from"].partition("[")[0], {})
-    is_analog = source.get("code") == "direct" or source.get("feed") == "values"
-    if source.get("poisson") is None and source.get("code") is None:
-        is_analog |= any(source.get(key) is not None for key in ("values", "wave", "window"))
     synapse = projection.get("synapse") or ("current" if is_analog else "delta")
     return {"kind": synapse} if isinstance(synapse, str) else synapse
 

@@ -70,7 +70,7 @@ pub(super) fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
             announcement,
             carryover,
             kept,
-            kind: population.model.clone().unwrap_or("lif".into()),
+            kind: population.model_name().into(),
             method,
             mute,
             step_shares,

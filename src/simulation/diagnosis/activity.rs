@@ -4,7 +4,7 @@ use super::{Remedy, Signs, examined};
 use crate::engine::{Engine, Item};
 use crate::error::Result;
 use crate::model::{Classifier, Symptom};
-use crate::plan::{Plan, Population, Projection, steps_in};
+use crate::plan::{Plan, Population, Projection};
 
 /// One population of a finished run.
 #[derive(Clone, Copy)]
@@ -36,8 +36,7 @@ impl<'a> Activity<'a> {
 
     /// NaN if none can fire.
     pub fn rate(self, trial: usize) -> f64 {
-        let seconds = steps_in(&self.plan.phases) as f64 * self.plan.dt / 1000.0;
-        self.spikes(trial).sum::<f64>() / self.spikes(trial).count() as f64 / seconds
+        self.spikes(trial).sum::<f64>() / self.spikes(trial).count() as f64 / self.plan.seconds()
     }
 
     fn exciting(self) -> impl Iterator<Item = &'a Projection> + Clone {
