@@ -72,6 +72,8 @@ def test_a_restored_run_ends_as_an_unbroken_one(model, engines):
 def test_other_threads_run_meanwhile_and_ctrl_c_leaves_it_usable():
     simulation, reports, refusals = endless(), [], []
     has_begun = threading.Event()
+    # A background job starts with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def interrupt():
         has_begun.wait()

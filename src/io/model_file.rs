@@ -28,14 +28,19 @@ impl Model {
 
     /// As [`load_with`](Self::load_with), for the text that a file at `path` would hold.
     pub fn parse(text: &str, path: impl AsRef<Path>, overrides: &[impl AsRef<str>]) -> Result<Self> {
-        let (path, table) = (path.as_ref().into(), Table::new().into());
+        Self::read(text, path.as_ref(), &Vec::from_iter(overrides.iter().map(AsRef::as_ref)))
+    }
+
+    /// Not generic, so that a program does not compile the parser again.
+    fn read(text: &str, path: &Path, overrides: &[&str]) -> Result<Self> {
+        let (path, table) = (path.into(), Table::new().into());
         let mut file = ModelFile { path, text: text.into(), table, overridden: Vec::new() };
         file.table = Value::Table(text.parse().map_err(|cause: toml::de::Error| {
             let error = Error::at("", format!("this is not valid TOML: {}", cause.message().trim()));
             point_at(error, &file, cause.span().map(|span| span.start))
         })?);
         for assignment in overrides {
-            file.overridden.push(apply(&mut file.table, assignment.as_ref())?);
+            file.overridden.push(apply(&mut file.table, assignment)?);
         }
         match serde_path_to_error::deserialize::<_, Model>(file.table.clone()) {
             Ok(model) => Ok(Self { file: Some(Arc::new(file)), ..model }),

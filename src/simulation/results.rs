@@ -147,8 +147,12 @@ impl Results {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
-        let (folder, mut recordings) = (folder.as_ref(), BTreeMap::new());
-        let path = folder.join(SUMMARY);
+        Self::read(folder.as_ref())
+    }
+
+    /// Not generic, so that a program does not compile the parser again.
+    fn read(folder: &Path) -> Result<Self> {
+        let (path, mut recordings) = (folder.join(SUMMARY), BTreeMap::new());
         for entry in std::fs::read_dir(folder).map_err(Error::io(folder))? {
             let path = entry.map_err(Error::io(folder))?.path();
             let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".npy")).map(String::from);
