@@ -125,7 +125,7 @@ impl Plan {
         projections::add(&mut draft, links)?;
         draft.variations.check_targets()?;
         recordings::add(&mut draft)?;
-        draft.plan.legend.draws = draft.learned.finish()?;
+        draft.learned.finish(&mut draft.plan.legend)?;
         Ok(Plan { files: loader.files(), ..draft.plan })
     }
 }

@@ -1,7 +1,7 @@
 //! Takes what an earlier run has learned from its folder.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::draws::{Draws, Key};
@@ -16,7 +16,7 @@ pub(super) struct Learned<'m> {
     pub loader: &'m dyn Loader,
     earlier: EarlierRun,
     draws: RefCell<BTreeMap<String, DrawOrigin>>,
-    has_loaded: Cell<bool>,
+    loaded: RefCell<BTreeSet<String>>,
 }
 
 /// The name under which `load.only` lists the readout.
@@ -25,7 +25,7 @@ pub(super) const READOUT: &str = "readout";
 impl<'m> Learned<'m> {
     pub fn new(model: &'m Model, loader: &'m dyn Loader) -> Result<Self> {
         let earlier = model.load.as_ref().map(|load| loader.summary(&load.from)).transpose()?.unwrap_or_default();
-        let learned = Self { model, loader, earlier, draws: RefCell::default(), has_loaded: Cell::new(false) };
+        let learned = Self { model, loader, earlier, draws: RefCell::default(), loaded: RefCell::default() };
         learned.check_names().map(|()| learned)
     }
 
@@ -33,7 +33,7 @@ impl<'m> Learned<'m> {
         let Some(Load { only: Some(names), .. }) = &self.model.load else { return Ok(()) };
         let keeping = self.model.populations.iter().filter(|(name, population)| {
             let is_kept = |array: &String| array.starts_with(&format!("{name}.")) && array.ends_with(".final");
-            !population.keep.is_empty() || self.earlier.axes.keys().any(is_kept)
+            !population.keep.is_empty() || self.earlier.axes.keys().chain(&self.earlier.legend.loaded).any(is_kept)
         });
         let known = self.model.projections.keys().chain(keeping.map(|(name, _)| name)).map(String::as_str);
         let known: Vec<&str> = known.chain(self.model.readout.as_ref().map(|_| READOUT)).collect();
@@ -41,22 +41,29 @@ impl<'m> Learned<'m> {
         stranger.map_or(Ok(()), |name| Err(Error::unknown("load.only", "part that can be loaded called", name, known)))
     }
 
-    /// Once the plan is made, returns its part of the legend.
-    pub fn finish(self) -> Result<BTreeMap<String, DrawOrigin>> {
-        if self.model.load.is_some() && !self.has_loaded.get() {
+    /// Once the plan is made, fills in its part of the legend.
+    pub fn finish(self, legend: &mut Legend) -> Result<()> {
+        (legend.draws, legend.loaded) = (self.draws.into_inner(), self.loaded.into_inner());
+        if self.model.load.is_some() && legend.loaded.is_empty() {
             return Err(Error::at("load", "that run learned nothing for a part of this model")
                 .help("parts are matched by name; list static projections in `load.only`"));
         }
-        Ok(self.draws.into_inner())
+        Ok(())
     }
 
-    /// Whether the earlier run had a rule on a projection.
-    pub fn has_learned(&self, projection: &str) -> bool {
+    /// Whether the earlier run learned a projection's weights, or loaded them in its turn.
+    pub fn has_weights(&self, projection: &str) -> bool {
         self.earlier.network.projections.get(projection).is_some_and(|earlier| earlier.rule.is_some())
+            || self.earlier.legend.loaded.contains(&format!("{projection}.weights"))
     }
 
-    pub fn has_saved(&self, array: &str) -> bool {
-        self.earlier.axes.contains_key(array)
+    /// Whether it saved an array, or loaded it.
+    pub fn has_array(&self, name: &str) -> bool {
+        self.earlier.axes.contains_key(name) || self.earlier.legend.loaded.contains(name)
+    }
+
+    pub fn is_loaded(&self, array: &str) -> bool {
+        self.loaded.borrow().contains(array)
     }
 
     /// Each trial's key for a draw that shapes the network. What was learned fits only the loaded trial's.
@@ -103,7 +110,7 @@ impl<'m> Learned<'m> {
         let array = self.loader.array("load", &Data::File(load.from.join(format!("{name}.npy")))).map_err(|error| {
             error.help("name the folder of a run that saved it, or list the parts to load in `load.only`")
         })?;
-        self.has_loaded.set(true);
+        self.loaded.borrow_mut().insert(name.into());
         check_numbers("load", &array).map(|()| Some(array))
     }
 

@@ -1,6 +1,6 @@
 //! How the plan asks for the data that a model names. It knows nothing of files itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -42,7 +42,7 @@ pub struct Labels {
     pub names: Vec<String>,
 }
 
-/// What a run's channels and class numbers stand for, and how it was drawn. A model that loads the run goes by the same.
+/// What a run's channels and class numbers stand for, and what its network came from. A model that loads the run goes by the same.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -59,6 +59,9 @@ pub struct Legend {
     /// For each key whose draw shapes the network, where its numbers came from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub draws: BTreeMap<String, DrawOrigin>,
+    /// The arrays that it took from an earlier run.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub loaded: BTreeSet<String>,
 }
 
 /// What it takes to make a draw again.

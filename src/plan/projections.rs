@@ -218,7 +218,7 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
         let (rule, limits) = rule::plan(draft, settings, &link)?.unzip();
         let release = kinetics::release(draft, &link)?;
         let is_drawn_by_trial = matches!(link.wired.weight, Value::Draw(draw) if !draw.shared);
-        let is_learned = rule.is_some() || draft.learned.has_learned(name);
+        let is_learned = rule.is_some() || draft.learned.has_weights(name);
         let loaded = draft.learned.trial(name, is_learned, &format!("{name}.weights"), &link.wired.listed_shape)?;
         let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref(), loaded.as_deref())?;
         let can_share = rule.is_none() && (loaded.is_some() || !is_drawn_by_trial);

@@ -4,7 +4,7 @@ use super::build::Draft;
 use super::limits::{positive, whole_steps};
 use super::probes::Chosen;
 use super::projections::slice_range;
-use super::{Phase, Plan, Probe, ProbeKind};
+use super::{Phase, Plan, Probe, ProbeKind, Projection};
 use crate::error::{Error, Result};
 use crate::model::{Entry, Record};
 
@@ -39,10 +39,15 @@ pub fn recorded_episodes(phases: &[Phase]) -> usize {
 pub(super) fn add(draft: &mut Draft) -> Result<()> {
     match &draft.model.record {
         Some(record) => add_listed(draft, record)?,
-        None if draft.plan.fixed_point.is_some() => {
-            draft.plan.recorded_weights = (0..draft.plan.projections.len()).collect()
+        None => {
+            let is_kept = |index: &usize| {
+                let Projection { name, rule, .. } = &draft.plan.projections[*index];
+                rule.is_some()
+                    || draft.plan.fixed_point.is_some()
+                    || draft.learned.is_loaded(&format!("{name}.weights"))
+            };
+            draft.plan.recorded_weights = (0..draft.plan.projections.len()).filter(is_kept).collect();
         }
-        None => draft.plan.recorded_weights = draft.plan.rules().map(|(index, ..)| index).collect(),
     }
     let plan = &mut draft.plan;
     let weights: usize = plan.recorded_weights.iter().map(|&index| plan.projections[index].stored_weights()).sum();

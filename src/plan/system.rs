@@ -248,7 +248,7 @@ pub(super) fn parameters(
             .fold(expression(&key, default)?, |expr, other| expr.replace(other, &Expr::name(&initial(other))));
         let first = draft.parameter(&parameters, &init, variable, &default)?;
         let (is_kept, saved) = (settings.keep.contains(variable), format!("{name}.{variable}.final"));
-        let is_wanted = is_kept || draft.learned.has_saved(&saved);
+        let is_wanted = is_kept || draft.learned.has_array(&saved);
         let loaded = if is_wanted { draft.learned.trial(name, true, &saved, &[size])? } else { None };
         let first = loaded.map_or(first, |values| Parameter::new("load", Table::from_fn(1, size, |_, k| values[k])));
         let first = match is_kept {

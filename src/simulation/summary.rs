@@ -31,7 +31,7 @@ pub struct Summary {
     pub first_trial: usize,
     /// Its parts.
     pub network: Network,
-    /// What its channels and class numbers stand for, and how it was drawn.
+    /// What its channels and class numbers stand for, and what its network came from.
     #[serde(flatten)]
     pub legend: Legend,
     /// Each population's spikes in all trials and phases.

@@ -93,6 +93,12 @@ fn what_was_learned_is_loaded_into_a_model_that_no_longer_learns() {
     let trained = project.run(&[]).unwrap();
     assert_eq!(loaded.weights("learn").unwrap(), trained.floats("learn.weights").unwrap().values);
     assert_eq!(loaded.state("out.theta").unwrap(), trained.floats("out.theta.final").unwrap().values);
+    // That run passes its weights on, but it kept no thresholds.
+    loaded.run().unwrap().save(&OutputFolder::claim(project.path("second")).unwrap()).unwrap();
+    let third = |load| project.run(&[fixed[0], fixed[1], load, PREDICT]);
+    assert_refused(third("load=second"), "out.theta.final.npy");
+    let passed_on = third("load={from='second',only=['learn','readout']}").unwrap();
+    assert_eq!(passed_on.floats("learn.weights").unwrap(), trained.floats("learn.weights").unwrap());
     let other = project.with("model.toml", "dt = 1\nduration = 1\nload = 'saved'\npopulations.other.size = 1");
     assert_refused(other.run(&[]), "learned nothing for a part of this model");
 }
