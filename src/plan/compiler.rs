@@ -279,11 +279,25 @@ impl<'a, 'm> Compiler<'a, 'm> {
 
     /// Makes the field of a variable that decays by the share `decay` in a step, and its carry if it is slow anywhere.
     pub fn variable(&mut self, owner: &str, name: &str, decay: &Expr) -> Result<Variable> {
-        let slow = self.lower(&is_slow(decay))?;
+        let slow = self.lower(&self.is_slow(name, decay))?;
         let field = self.draft.field(format!("{owner}.{name}"), self.group, Role::Variable);
         let carry = (self.tape.as_constant(slow) != Some(0) && self.rewriting.is_none())
             .then(|| self.draft.field(format!("{owner}.{name}.carry"), self.group, Role::Internal));
         Ok(Variable { name: name.into(), field, carry })
+    }
+
+    /// A decay of 0 counts too: the parameters then say nothing of how small the variable's steps are.
+    fn is_slow(&self, variable: &str, decay: &Expr) -> Expr {
+        let mut share = decay.clone().unary(Unary::Abs);
+        let is_fixed = |name: &str| self.parameters.get(name).is_some_and(|parameter| parameter.course.is_level());
+        // A potential from -60 to -50 spends most of its digits on the offset.
+        if variable == "v" && is_fixed("v_th") && is_fixed("v_reset") {
+            let [top, bottom] = ["v_th", "v_reset"].map(Expr::name);
+            let range = (top.clone() - bottom.clone()).unary(Unary::Abs);
+            let size = top.unary(Unary::Abs).binary(Binary::Max, bottom.unary(Unary::Abs));
+            share = share * (range / size.binary(Binary::Max, 1e-30)).binary(Binary::Min, 1.0);
+        }
+        share.binary(Binary::Less, SLOW)
     }
 
     /// The value of a variable and of its carry after one step.
@@ -291,7 +305,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     /// A fast variable is multiplied by its decay. A slow one adds its small change, and carries what that addition
     /// rounds away. One formula covers both, so that a neuron's bits do not depend on what else is in the batch.
     pub fn advance(&mut self, variable: &Variable, step: &Increment) -> Result<(Value, Value)> {
-        let slow = if variable.carry.is_some() { is_slow(&step.decay) } else { 0.0.into() };
+        let slow = if variable.carry.is_some() { self.is_slow(&variable.name, &step.decay) } else { 0.0.into() };
         let decay = self.lower(&(step.own.clone() * (Expr::from(1.0) - slow.clone()) + 1.0))?;
         let share = self.lower(&(step.own.clone() * slow.clone()))?;
         let (slow, drive, old) = (self.lower(&slow)?, self.lower(&step.drive)?, self.load(variable.field));
@@ -359,9 +373,4 @@ impl<'a, 'm> Compiler<'a, 'm> {
 /// Each such name is a white noise of its own.
 pub(super) fn is_noise(name: &str) -> bool {
     name == "xi" || name.starts_with("xi_")
-}
-
-/// A decay of 0 counts too: the parameters then say nothing of how small the variable's steps are.
-fn is_slow(decay: &Expr) -> Expr {
-    decay.clone().unary(Unary::Abs).binary(Binary::Less, SLOW)
 }

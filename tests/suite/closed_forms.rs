@@ -143,3 +143,20 @@ fn a_spike_with_no_delay_crosses_every_layer_in_its_step() {
     }
     assert_eq!(run_everywhere(&model.record_spikes("b")).integers("b.spikes").unwrap().values, [0, 0, 2, 0]);
 }
+
+#[test]
+fn a_potential_in_millivolts_fires_on_time_at_fine_steps() {
+    let starts = Vec::from_iter((0..200).map(|k| -60.0 + f64::from(k) / 32.0));
+    for dt in [0.02, 0.01, 0.005] {
+        let results = crate::support::run_everywhere(&crate::support::parse(&format!(
+            "dt = {dt}\nduration = 50\nrecord.spikes = ['a']\n[populations.a]\nsize = 200\ninit.v = {starts:?}
+            params = {{ v_rest = -49, v_th = -50, v_reset = -60, t_ref = 99 }}"
+        )));
+        let spikes = results.integers("a.spikes").unwrap().values.as_chunks().0;
+        assert_eq!(spikes.len(), starts.len());
+        for &[_, _, step, neuron] in spikes {
+            let crossing = 20.0 * (-49.0 - starts[neuron as usize]).ln() / dt;
+            assert_close(f64::from(step) + 0.5, crossing, 0.55);
+        }
+    }
+}
