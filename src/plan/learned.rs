@@ -108,7 +108,10 @@ impl<'m> Learned<'m> {
     pub fn whole(&self, owner: &str, is_usual: bool, name: &str) -> Result<Option<Arc<Array>>> {
         let Some(load) = self.of(owner, is_usual) else { return Ok(None) };
         let array = self.loader.array("load", &Data::File(load.from.join(format!("{name}.npy")))).map_err(|error| {
-            error.help("name the folder of a run that saved it, or list the parts to load in `load.only`")
+            error.help(
+                "paths start at the model file's folder, and a run with a `[record]` saves only the `weights` that it lists; \
+                 name a run that saved it, or list the parts to load in `load.only`",
+            )
         })?;
         self.loaded.borrow_mut().insert(name.into());
         check_numbers("load", &array).map(|()| Some(array))

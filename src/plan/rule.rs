@@ -134,7 +134,7 @@ pub(super) fn plan(
 fn check_normalization(projection: &model::Projection, link: &Link, is_convolution: bool) -> Result<()> {
     let message = match projection.normalize {
         Some(_) if projection.plasticity.is_none() || matches!(projection.connect, Connect::OneToOne) => {
-            "only plastic weights with many sources for each target can be normalised"
+            "only plastic weights with many sources for each target can be normalised; remove it"
         }
         Some(Normalize { neurons: Neurons::Fired, .. }) if is_convolution => {
             "a kernel belongs to a whole map, so `neurons` must be \"all\""
