@@ -16,6 +16,7 @@ fn two_patterns_are_separated() {
 }
 
 #[test]
+#[ignore = "long; .ci/run includes it"]
 fn the_trials_workload_agrees_with_other_simulators() {
     let mut model = shipped("workloads/trials.toml", &[]).record_weights("learn");
     let results = run(&model, Engine::Cpu);

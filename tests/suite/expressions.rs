@@ -64,6 +64,7 @@ fn the_same_input_gives_the_same_answer_past_the_steps_that_f32_can_count() {
 }
 
 #[test]
+#[ignore = "long; .ci/run includes it"]
 fn noise_has_its_variance_at_any_step_and_each_name_is_independent() {
     for dt in [0.05, 1.0] {
         let top = format!("dt = {dt}\nduration = 40\nepisodes = 2");

@@ -74,6 +74,7 @@ fn q8_8_stays_near_floats() {
 }
 
 #[test]
+#[ignore = "long; .ci/run includes it"]
 fn brunels_four_regimes() {
     // The mean rate, how much it swings, the frequency of that, and how irregular a neuron is; all after 200 ms.
     let regime = |inhibition: f64, drive: f64, duration: f64| {
@@ -151,6 +152,7 @@ fn songs_weights_split_into_two_groups() {
 }
 
 #[test]
+#[ignore = "long; .ci/run includes it"]
 fn vogels_network_settles_near_its_target_rate() {
     let rates = |target: &str| {
         let model = shipped("examples/vogels2011.toml", &["duration=6000", target]);
