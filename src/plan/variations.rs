@@ -174,9 +174,12 @@ impl Variations {
         Ok(parameter)
     }
 
-    pub fn mentions(&self, target: &str) -> bool {
+    fn is_swept(&self, target: &str) -> bool {
         self.sweep.iter().any(|(swept, _)| swept == target)
-            || self.requests.iter().any(|request| request.target == target)
+    }
+
+    pub fn mentions(&self, target: &str) -> bool {
+        self.is_swept(target) || self.requests.iter().any(|request| request.target == target)
     }
 
     /// Whether a parameter with no default has a value by an episode.
@@ -185,13 +188,12 @@ impl Variations {
             Change::Set { phase, .. } => self.phase_starts[*phase] <= episode,
             Change::Ramp { episodes, ramp } => ramp.from.is_some() && episodes[0] <= episode,
         };
-        self.sweep.iter().any(|(swept, _)| swept == target)
-            || self.requests.iter().find(|request| request.target == target).is_some_and(is_in_time)
+        self.is_swept(target) || self.requests.iter().find(|request| request.target == target).is_some_and(is_in_time)
     }
 
     /// Lets the sweep name a number that it has changed already.
     pub fn acknowledge(&mut self, target: String) {
-        if self.sweep.iter().any(|(swept, _)| *swept == target) && self.requests.iter().all(|r| r.target != target) {
+        if self.is_swept(&target) && self.requests.iter().all(|r| r.target != target) {
             self.known.push(target);
         }
     }

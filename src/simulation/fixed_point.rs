@@ -47,24 +47,23 @@ pub struct RoundedWeights {
 }
 
 /// The same model in `f32`.
-#[derive(Default)]
-pub(super) struct Twin {
-    /// Until it has run.
-    waiting: Option<(Model, Options)>,
+pub(super) enum Twin {
+    Off,
+    Waiting(Box<Model>, Options),
     /// Each population's spikes, or why it failed.
-    outcome: Option<std::result::Result<BTreeMap<String, u64>, String>>,
+    Done(std::result::Result<BTreeMap<String, u64>, String>),
 }
 
 impl Twin {
     pub fn new(model: &Model, options: &Options) -> Self {
         let compares = model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false));
         let twin = || Model { fixed_point: None, record: Some(Record::nothing()), ..model.clone() };
-        Self { waiting: compares.then(|| (twin(), options.clone())), outcome: None }
+        if compares { Self::Waiting(twin().into(), options.clone()) } else { Self::Off }
     }
 
     /// Its progress counts as the end of the run's. If that breaks off, it starts again the next time.
     pub fn run<B>(&mut self, report: &mut dyn FnMut(Progress) -> ControlFlow<B>) -> ControlFlow<B> {
-        let Some((model, options)) = &self.waiting else { return ControlFlow::Continue(()) };
+        let Self::Waiting(model, options) = self else { return ControlFlow::Continue(()) };
         let flow = Simulation::new(model, options).and_then(|mut twin| {
             let at_end =
                 |Progress { total, .. }: Progress| report(Progress { phase: "again in f32", done: total, total });
@@ -77,7 +76,7 @@ impl Twin {
             Ok(flow) => Ok(flow?),
             Err(error) => Err(error.to_string()),
         };
-        *self = Self { waiting: None, outcome: Some(outcome) };
+        *self = Self::Done(outcome);
         ControlFlow::Continue(())
     }
 }
@@ -101,9 +100,9 @@ impl Simulation {
             };
             weights.insert(projection.name.clone(), counts);
         }
-        let float = match self.twin.outcome.clone() {
-            None if self.twin.waiting.is_none() => Err("`compare` is off".into()),
-            Some(outcome) if !self.is_steered => outcome,
+        let float = match &self.twin {
+            Twin::Off => Err("`compare` is off".into()),
+            Twin::Done(outcome) if !self.is_steered => outcome.clone(),
             _ => Err("a program fed or changed the network".into()),
         };
         Ok(FixedPointSummary {

@@ -135,7 +135,7 @@ impl Simulation {
             current: None,
             recorder: None,
             model: Model::default(),
-            twin: Twin::default(),
+            twin: Twin::Off,
             is_steered: false,
             is_torn: false,
             source: None,
