@@ -8,11 +8,14 @@ import json
 import math
 import resource
 import statistics
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from turns import READY
 
 Floats = NDArray[np.float32]
 
@@ -35,6 +38,8 @@ FINE_DECAY = math.exp(-0.1 / 20)  # the same per 0.1 ms step
 TRIALS_STDP = Stdp(0.001, 0.0012, 1.0)
 LAYER_STDP = Stdp(1e-5, 1.2e-5, 0.003)
 BRUNEL_STDP = Stdp(0.001, 0.00105, 0.3)
+POLYCHRONOUS_STDP = Stdp(1e-4, 1.2e-4, 0.1)
+SONG_STDP = Stdp(1e-4, 1.05e-4, 0.01)
 LAYER_SIZE = 4096
 STEPS = {
     "trials": 20_000,
@@ -42,6 +47,11 @@ STEPS = {
     "coba": 100_000,
     "brunel": 10_000,
     "brunel-static": 10_000,
+    "microcircuit": 10_000,
+    "connectome": 10_000,
+    "hh": 5_000,
+    "polychronous": 50_000,
+    "song": 1_000_000,
 }
 # The step at which each of the 40 inputs fires in a 100-step epoch (A, then B).
 FIRE_STEP = np.r_[15 + np.arange(20) // 5, 80 + np.arange(20) // 7]
@@ -86,7 +96,16 @@ def parser(
     cli.add_argument("--variant", choices=variants, default=variants[0])
     cli.add_argument("--repeats", type=int, default=3, help="loop_s is the median of these")
     cli.add_argument("--fraction", type=float, default=1.0, help="run this share of the steps and scale loop_s up")
+    cli.add_argument("--wait", action="store_true", help="once built, wait for a line of input before any timing")
     return cli
+
+
+def await_turn(args: argparse.Namespace) -> None:
+    """Lets many peers import and compile at once, and yet be timed one at a time."""
+    if args.wait:
+        print(READY, flush=True)
+        if not sys.stdin.readline():
+            sys.exit("no turn was given")
 
 
 def steps(args: argparse.Namespace) -> int:
