@@ -4,9 +4,9 @@
 // different episodes over the trial's one set of weights.
 
 @group(0) @binding(0) var<uniform> dispatch: Dispatch;
-// Potentials, traces, coefficients, and the spikes in flight.
-@group(0) @binding(1) var<storage, read_write> state: array<u32>;
-@group(0) @binding(2) var<storage, read_write> weights: array<u32>;
+// `library.rs` declares the next two, since they are coherent only where they cross a barrier:
+//   1  `state`, with the potentials, traces, coefficients, and the spikes in flight;
+//   2  `weights`.
 // Sums and counters to which many invocations add.
 @group(0) @binding(3) var<storage, read_write> tallies: array<atomic<u32>>;
 // What changes with time in this submission: scheduled coefficients, images and input spikes.

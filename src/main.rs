@@ -1,5 +1,6 @@
 //! The `spikelet` command.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 fn main() -> std::io::Result<ExitCode> {
@@ -9,5 +10,11 @@ fn main() -> std::io::Result<ExitCode> {
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
     let (program, arguments) = (vec![std::env::current_exe()?.into()], std::env::args_os().skip(1).collect());
-    Ok(spikelet::cli::Invocation { program, arguments }.execute().into())
+    let status = spikelet::cli::Invocation { program, arguments }.execute();
+    if spikelet::cli::is_scouting() {
+        // The results are saved, and an orderly exit would wait for a GPU that is no longer wanted.
+        std::io::stdout().flush()?;
+        signal_hook::low_level::exit(status.into());
+    }
+    Ok(status.into())
 }

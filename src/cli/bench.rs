@@ -1,149 +1,212 @@
-//! `spikelet bench`: times the standard workloads, which the binary carries.
+//! `spikelet bench`: times the standard workloads, or users' models.
 
 use std::io::{Write, stdout};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::str::FromStr;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
-use serde::Serialize;
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde::{Deserialize, Serialize};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Invocation, Settings};
-use crate::{Engine, KernelTime, Model, Options, Simulation, Summary};
-
-#[derive(Clone, Copy, ValueEnum, Serialize)]
-#[serde(rename_all = "kebab-case")]
-enum Workload {
-    Trials,
-    Layer,
-    Coba,
-    BrunelStatic,
-    Brunel,
-    Mnist,
-    Microcircuit,
-}
+use super::{Invocation, Settings, warn_about, workloads};
+use crate::error::suggest;
+use crate::{Engine, Error, Model, Options, Schedule, Simulation, Summary};
 
 #[derive(Args)]
 pub struct Bench {
-    /// [default: all of them]
-    workloads: Vec<Workload>,
-    /// auto, gpu, cpu or reference
+    /// Model files, or trials, layer, coba, brunel-static, brunel, mnist, hh, song, polychronous, connectome and
+    /// microcircuit [default: all of those]
+    #[arg(value_name = "WORKLOAD", value_parser = name_or_file)]
+    workloads: Vec<String>,
+    /// auto, gpu, cpu or reference; or all, which is cpu and then every GPU schedule, and fails if two digests differ
     #[arg(long, default_value = "auto")]
-    engine: Engine,
+    engine: Engines,
     /// Timed runs of each workload, after one that warms up
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     /// Run once more, and give the time of each kernel
     #[arg(long)]
     profile: bool,
-    /// Print a line of JSON for each workload, in place of the table
+    /// Print a line of JSON for each measurement, in place of the table
     #[arg(long)]
     json: bool,
     /// Measure this one here, for the process that was given the other arguments
     #[arg(long, hide = true)]
-    only: Option<Workload>,
+    only: Option<String>,
+    /// With that and `--engine all`, the GPU's schedule. Without it, the CPU is measured
+    #[arg(long, hide = true)]
+    only_schedule: Option<Schedule>,
     #[command(flatten)]
     settings: Settings,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, PartialEq)]
+enum Engines {
+    All,
+    One(Engine),
+}
+
+impl FromStr for Engines {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        if name == "all" { Ok(Self::All) } else { name.parse().map(Self::One) }
+    }
+}
+
+fn name_or_file(word: &str) -> Result<String> {
+    if !workloads::names().any(|name| name == word) && !Path::new(word).is_file() {
+        bail!("it is neither a model file nor a workload; {}", suggest(word, workloads::names()));
+    }
+    Ok(word.into())
+}
+
+#[derive(Serialize, Deserialize)]
 struct Measurement {
-    workload: Workload,
-    /// Its two times are the medians.
+    workload: String,
+    /// Its two times are the medians, and that of the build leaves out the compiling.
     #[serde(flatten)]
     summary: Summary,
+    /// In the first run, since a driver keeps what it has compiled.
+    compile_seconds: f64,
     each_loop_seconds: Vec<f64>,
     peak_bytes: u64,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    kernels: Vec<KernelTime>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    kernels: Vec<Kernel>,
 }
 
-impl Workload {
-    fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
-    }
-
-    /// Writes its files, and returns the model's path.
-    fn unpack(self, folder: &Path) -> std::io::Result<PathBuf> {
-        let text = match self {
-            Self::Trials => {
-                std::fs::write(folder.join("patterns.csv"), include_str!("../../workloads/patterns.csv"))?;
-                include_str!("../../workloads/trials.toml")
-            }
-            Self::Layer => include_str!("../../workloads/layer.toml"),
-            Self::Coba => include_str!("../../workloads/coba.toml"),
-            Self::BrunelStatic => include_str!("../../workloads/brunel-static.toml"),
-            Self::Brunel => include_str!("../../workloads/brunel.toml"),
-            Self::Mnist => {
-                std::fs::write(folder.join("images.idx"), random_images())?;
-                include_str!("../../workloads/mnist.toml")
-            }
-            Self::Microcircuit => include_str!("../../examples/microcircuit.toml"),
-        };
-        let path = folder.join(self.name() + ".toml");
-        std::fs::write(&path, text).map(|()| path)
-    }
-}
-
-/// An IDX file of images with as many lit pixels as MNIST's have, and as bright.
-fn random_images() -> Vec<u8> {
-    const IMAGES: u32 = 1024;
-    let header = [0x803, IMAGES, 28, 28].into_iter().flat_map(u32::to_be_bytes);
-    let pixels = (0..IMAGES * 784).map(|pixel| if xxh3_64(&pixel.to_le_bytes()) % 100 < 19 { 173 } else { 0 });
-    header.chain(pixels).collect()
+#[derive(Serialize, Deserialize)]
+struct Kernel {
+    name: String,
+    seconds: f64,
+    calls: u64,
 }
 
 impl Bench {
-    pub fn execute(self, Invocation { program, arguments }: &Invocation) -> Result<()> {
-        if let Some(workload) = self.only {
-            return self.report(workload);
-        } else if !self.json {
-            writeln!(stdout(), "workload       build (s)   loop (s)  peak (MB)  {:32}  engine", "digest")?;
+    pub fn execute(self, invocation: &Invocation) -> Result<()> {
+        if let Some(workload) = &self.only {
+            return self.measure_here(workload);
         }
-        // A process keeps memory that it has freed, so each workload gets its own.
-        for workload in if self.workloads.is_empty() { Workload::value_variants() } else { &self.workloads } {
-            let mut child = Command::new(&program[0]);
-            child.args(&program[1..]).args(["bench", "--only", &workload.name()]).args(&arguments[1..]);
-            ensure!(child.status()?.success(), "`{}` was not measured", workload.name());
+        let schedules = self.schedules()?;
+        let named = if self.workloads.is_empty() {
+            workloads::names().map(String::from).collect()
+        } else {
+            self.workloads.clone()
+        };
+        let width = named.iter().map(|name| name.chars().count()).fold("workload".len(), usize::max);
+        if !self.json {
+            writeln!(
+                stdout(),
+                "{:width$}  build (s) compile (s)   loop (s)  peak (MB)  {:32}  engine",
+                "workload",
+                "digest"
+            )?;
         }
+        let (mut unequal, mut has_warned) = (Vec::new(), false);
+        for workload in &named {
+            let mut digests = Vec::new();
+            for &schedule in &schedules {
+                let Some(measurement) = measure_apart(invocation, workload, schedule)? else { continue };
+                has_warned = has_warned || warn_about(&measurement.summary.backend);
+                match self.json {
+                    true => writeln!(stdout(), "{}", serde_json::to_string(&measurement)?),
+                    false => measurement.show(width, &mut stdout()),
+                }?;
+                digests.push(measurement.summary.digest);
+            }
+            if digests.iter().any(|digest| *digest != digests[0]) {
+                unequal.push(workload.as_str());
+            }
+        }
+        ensure!(unequal.is_empty(), "the engines gave different digests for `{}`", unequal.join("`, `"));
         Ok(())
     }
 
-    fn report(&self, workload: Workload) -> Result<()> {
-        let folder = tempfile::tempdir()?;
-        let (model, options) = self.settings.load(&workload.unpack(folder.path())?, self.engine)?;
-        let measurement = self.measure(workload, &model, &options)?;
-        Ok(match self.json {
-            true => writeln!(stdout(), "{}", serde_json::to_string(&measurement)?),
-            false => measurement.show(&mut stdout()),
-        }?)
+    /// One for each measurement of a workload. `None` leaves the choice to the other arguments.
+    fn schedules(&self) -> Result<Vec<Option<Schedule>>> {
+        let machine = &self.settings.machine;
+        if self.engine != Engines::All {
+            return Ok(vec![None]);
+        }
+        ensure!(machine.schedule.is_none(), "`--engine all` tries every GPU schedule, so it takes no `--schedule`");
+        if machine.adapter.is_none() && crate::adapters().is_empty() {
+            eprintln!("warning: no GPU adapter was found, so only `cpu` is timed");
+            return Ok(vec![None]);
+        }
+        Ok([None].into_iter().chain(Schedule::GPU.map(Some)).collect())
     }
 
-    fn measure(&self, workload: Workload, model: &Model, options: &Options) -> Result<Measurement> {
-        let run = || Ok(Simulation::new(model, options)?.run()?.summary);
+    /// Prints the measurement as JSON, or `null` if a schedule of `--engine all` does not take the model.
+    fn measure_here(&self, workload: &str) -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let path = workloads::unpack(workload, folder.path())?.unwrap_or_else(|| workload.into());
+        let (model, given) = self.settings.load(&path, Engine::Auto)?;
+        let options = match (self.engine, self.only_schedule) {
+            (Engines::One(engine), _) => Options { engine, ..given },
+            (Engines::All, None) => Options { engine: Engine::Cpu, adapter: None, ..given },
+            (Engines::All, schedule) => Options { schedule, ..given },
+        };
+        let measurement = match self.measure(workload, &model, &options) {
+            Err(error) if self.only_schedule.is_some() && matches!(error.downcast_ref(), Some(Error::Schedule(_))) => {
+                None
+            }
+            measurement => Some(measurement?),
+        };
+        Ok(serde_json::to_writer(stdout(), &measurement)?)
+    }
+
+    fn measure(&self, workload: &str, model: &Model, options: &Options) -> Result<Measurement> {
+        let run = || {
+            let simulation = Simulation::new(model, options)?;
+            let compile_seconds = simulation.compile_time().as_secs_f64();
+            let mut summary = simulation.run()?.summary;
+            summary.build_seconds -= compile_seconds;
+            Ok::<_, Error>((summary, compile_seconds))
+        };
         let (first, peak_bytes) = with_peak_memory(run);
-        let (mut summary, timed) = (first?, (0..self.runs).map(|_| run()).collect::<Result<Vec<Summary>>>()?);
-        ensure!(timed.iter().all(|again| again.digest == summary.digest), "two runs gave different digests");
+        let (first, compile_seconds) = first?;
+        let timed = (0..self.runs).map(|_| Ok(run()?.0)).collect::<Result<Vec<Summary>>>()?;
+        ensure!(timed.iter().all(|again| again.digest == first.digest), "two runs gave different digests");
         let each_loop_seconds = Vec::from_iter(timed.iter().map(|run| run.loop_seconds));
-        summary.build_seconds = median(timed.iter().map(|run| run.build_seconds).collect());
-        summary.loop_seconds = median(each_loop_seconds.clone());
-        let kernels = if self.profile { Simulation::new(model, options)?.profile()? } else { Vec::new() };
-        Ok(Measurement { workload, summary, each_loop_seconds, peak_bytes, kernels })
+        let summary = Summary {
+            build_seconds: median(timed.iter().map(|run| run.build_seconds).collect()),
+            loop_seconds: median(each_loop_seconds.clone()),
+            ..timed[timed.len() - 1].clone()
+        };
+        // Under `auto`, the profile is of the engine that the runs ended on.
+        let ended_on =
+            Options { engine: summary.backend.engine, schedule: summary.backend.schedule, ..options.clone() };
+        let kernels = if self.profile { Simulation::new(model, &ended_on)?.profile()? } else { Vec::new() };
+        let kernels =
+            kernels.into_iter().map(|k| Kernel { name: k.name.into(), seconds: k.seconds, calls: k.calls }).collect();
+        Ok(Measurement { workload: workload.into(), summary, compile_seconds, each_loop_seconds, peak_bytes, kernels })
     }
 }
 
+/// A process keeps memory that it has freed, so each measurement gets its own.
+fn measure_apart(invocation: &Invocation, workload: &str, schedule: Option<Schedule>) -> Result<Option<Measurement>> {
+    let Invocation { program, arguments } = invocation;
+    let mut child = Command::new(&program[0]);
+    child.args(&program[1..]).args(["bench", &format!("--only={workload}")]);
+    child.args(schedule.map(|schedule| format!("--only-schedule={schedule}"))).args(&arguments[1..]);
+    let output = child.stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "`{workload}` was not measured");
+    serde_json::from_slice(&output.stdout).with_context(|| format!("the measurement of `{workload}` cannot be read"))
+}
+
 impl Measurement {
-    fn show(&self, out: &mut impl Write) -> std::io::Result<()> {
+    fn show(&self, width: usize, out: &mut impl Write) -> std::io::Result<()> {
+        let Self { workload, compile_seconds, .. } = self;
         let Summary { build_seconds, loop_seconds, digest, backend, .. } = &self.summary;
-        let (name, megabytes) = (self.workload.name(), self.peak_bytes / 1_000_000);
-        writeln!(out, "{name:13} {build_seconds:10.3} {loop_seconds:10.3} {megabytes:10}  {digest}  {backend}")?;
+        let times = format!("{build_seconds:10.3} {compile_seconds:11.3} {loop_seconds:10.4}");
+        writeln!(out, "{workload:width$} {times} {:10}  {digest}  {backend}", self.peak_bytes / 1_000_000)?;
         let total: f64 = self.kernels.iter().map(|kernel| kernel.seconds).sum();
-        self.kernels.iter().try_for_each(|KernelTime { name, seconds, calls, .. }| {
-            writeln!(out, "  {name:22} {seconds:10.3} {:9.1}%  {calls} calls", 100.0 * seconds / total)
+        self.kernels.iter().try_for_each(|Kernel { name, seconds, calls }| {
+            writeln!(out, "  {name:22} {seconds:10.4} {:9.1}%  {calls} calls", 100.0 * seconds / total)
         })
     }
 }
@@ -158,7 +221,8 @@ fn with_peak_memory<T>(work: impl FnOnce() -> T) -> (T, u64) {
     const INTERVAL: Duration = Duration::from_millis(2);
     let (working, done) = mpsc::channel::<()>();
     let sampler = std::thread::spawn(move || {
-        let (mut system, process, mut peak) = (System::new(), sysinfo::Pid::from_u32(std::process::id()), 0);
+        let Ok(mut system) = System::new() else { return 0 };
+        let (process, mut peak) = (sysinfo::Pid::from_u32(std::process::id()), 0);
         loop {
             let memory = ProcessRefreshKind::nothing().with_memory().without_tasks();
             system.refresh_processes_specifics(ProcessesToUpdate::Some(&[process]), false, memory);

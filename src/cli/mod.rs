@@ -2,9 +2,11 @@
 
 mod bench;
 mod check;
+mod devices;
 mod init;
 mod progress;
 mod run;
+mod workloads;
 
 use std::ffi::OsString;
 use std::io::{Write, stdout};
@@ -14,9 +16,15 @@ use anyhow::{Result, ensure};
 use clap::{Args, Parser};
 
 use self::bench::Bench;
+use self::devices::Devices;
 use self::progress::Bar;
 use self::run::Running;
-use crate::{Engine, Model, Options, Results, Schedule};
+use crate::{Backend, Engine, Model, Options, Results, Schedule};
+
+/// Whether `auto` has left a thread that is still bringing up a GPU.
+pub fn is_scouting() -> bool {
+    crate::simulation::is_scouting()
+}
 
 /// A command line.
 pub struct Invocation {
@@ -60,7 +68,7 @@ enum Command {
         #[command(flatten)]
         machine: Machine,
     },
-    /// Check a model without running it, and show its network, its memory and the engine that auto would take
+    /// Check a model without running it, and show its network, its memory and the engine that it would start on
     Check {
         #[command(flatten)]
         job: Job,
@@ -87,10 +95,10 @@ enum Command {
         #[command(flatten)]
         job: Job,
     },
-    /// Time the standard workloads
+    /// Time the standard workloads, or model files
     Bench(Bench),
     /// List the adapters, their limits, and whether each passes the self-test
-    Devices,
+    Devices(Devices),
 }
 
 #[derive(Args)]
@@ -147,7 +155,7 @@ impl Command {
             Self::Schema => Ok(stdout().write_all(crate::model::json_schema().as_bytes())?),
             Self::Verify { job } => verify(&job),
             Self::Bench(bench) => bench.execute(invocation),
-            Self::Devices => devices(),
+            Self::Devices(devices) => devices.execute(),
         }
     }
 }
@@ -165,27 +173,7 @@ fn verify(job: &Job) -> Result<()> {
     Ok(())
 }
 
-fn devices() -> Result<()> {
-    let (adapters, mut out) = (crate::adapters(), stdout());
-    if adapters.is_empty() {
-        writeln!(out, "No GPU adapter was found. The cpu engine needs none.")?;
-    }
-    for (number, adapter) in adapters.iter().enumerate() {
-        let verdict = match crate::self_test(&format!("#{number}")) {
-            Ok(true) => "passed".into(),
-            Ok(false) => "FAILED, so its bits may differ from the CPU's".into(),
-            Err(error) => format!("could not run: {error}"),
-        };
-        writeln!(out, "#{number} {}", adapter.name)?;
-        writeln!(out, "  kind       {}", if adapter.software { "software" } else { "hardware" })?;
-        writeln!(out, "  driver     {}", adapter.driver)?;
-        writeln!(
-            out,
-            "  limits     {} storage buffers of {} MiB",
-            adapter.storage_buffers,
-            adapter.binding_limit >> 20
-        )?;
-        writeln!(out, "  self-test  {verdict}")?;
-    }
-    Ok(())
+/// Says what a user would not expect of the adapter. Returns whether there was anything to say.
+fn warn_about(backend: &Backend) -> bool {
+    backend.warnings().inspect(|warning| eprintln!("warning: {warning}")).count() > 0
 }

@@ -12,7 +12,7 @@ use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::progress::Bar;
-use super::{Job, Machine};
+use super::{Job, Machine, warn_about};
 use crate::{Engine, Finding, FixedPointSummary, Model, OutputFolder, Results, Simulation};
 
 /// What `run` and `resume` share.
@@ -79,9 +79,7 @@ fn finish(mut simulation: Simulation, folder: &OutputFolder, running: &Running) 
     let (is_stopped, backend, mut out) = (catch_signals()?, simulation.backend().clone(), stdout());
     running.checkpoint.into_iter().for_each(|interval| simulation.checkpoint_every(interval));
     writeln!(out, "engine    {backend}")?;
-    if backend.bits_may_differ {
-        eprintln!("warning: this device fails the self-test, so its bits may differ from those of other engines");
-    }
+    warn_about(&backend);
     let advice = format!("`spikelet resume {}` goes on", folder.path().display());
     let advised = |error: crate::Error| match error {
         crate::Error::Io { .. } | crate::Error::Device(_) => {
@@ -104,7 +102,7 @@ fn finish(mut simulation: Simulation, folder: &OutputFolder, running: &Running) 
     is_stopped.store(true, Ordering::Relaxed);
     let results = simulation.run().map_err(advised)?;
     results.save(folder).map_err(advised)?;
-    if results.summary.backend.engine != backend.engine {
+    if results.summary.backend.to_string() != backend.to_string() {
         writeln!(out, "engine    {}", results.summary.backend)?;
     }
 

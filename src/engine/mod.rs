@@ -10,6 +10,7 @@ mod span;
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::time::Duration;
 
 pub use observations::{Observations, Volley};
 pub use profile::{KernelTime, Profile};
@@ -66,6 +67,11 @@ pub trait Engine: Send {
 
     /// How it walks the work, if it has a choice.
     fn schedule(&self) -> Option<Schedule>;
+
+    /// What a driver took to compile its kernels.
+    fn compile_time(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// From now on, adds the time of each kernel to `profile`.
     fn time_kernels(&mut self, profile: Profile) -> Result<()>;

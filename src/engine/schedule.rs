@@ -33,9 +33,12 @@ impl Schedule {
     pub const ALL: [Self; 7] =
         [Self::Plain, Self::Window, Self::Workgroup, Self::Thread, Self::Neurons, Self::Slices, Self::Trials];
 
+    /// Those of the `gpu` engine.
+    pub(crate) const GPU: [Self; 4] = [Self::Plain, Self::Window, Self::Workgroup, Self::Thread];
+
     /// Whether it belongs to the `gpu` engine, and not to `cpu`.
     pub fn is_for_gpu(self) -> bool {
-        matches!(self, Self::Plain | Self::Window | Self::Workgroup | Self::Thread)
+        Self::GPU.contains(&self)
     }
 
     pub(crate) fn refuse(self, reason: &str) -> Error {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use fearless_simd::Level;
 use serde::{Deserialize, Serialize};
 
+use super::auto::{Auto, GpuScout, STARTS_ON_CPU};
 use super::{Planned, Simulation, self_test};
 use crate::engine::Schedule;
 use crate::engine::cpu::Cpu;
@@ -14,15 +15,12 @@ use crate::engine::gpu::{Design, Device, Gpu, adapters};
 use crate::engine::reference::Reference;
 use crate::error::{Error, Result};
 use crate::model::Model;
-use crate::plan::{Plan, steps_in};
-
-const GPU_IS_FASTER: &str = "estimated to be faster than the CPU for this model";
 
 /// What does the arithmetic. All engines give the same bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
-    /// Whichever of `Gpu` and `Cpu` is likely to be faster. It takes no software adapter.
+    /// `Cpu` at first, and in a long run whichever of that and `Gpu` is measured to be faster. It takes no software adapter.
     #[default]
     Auto,
     /// Compute shaders, on a software adapter if there is no other.
@@ -59,6 +57,8 @@ pub struct Options {
     pub threads: Option<usize>,
     /// Part of the name of the adapter to use, or `#` and its place among the [`adapters`]. Under `Auto` it selects the `gpu` engine.
     pub adapter: Option<String>,
+    /// The adapter that `Auto` tries, named in the same way; by default the first.
+    pub auto_adapter: Option<String>,
     /// By default the engine chooses. Under `Auto` it selects its engine.
     pub schedule: Option<Schedule>,
     /// The most bytes in one GPU buffer, if lower than the adapter's limit.
@@ -105,7 +105,21 @@ impl fmt::Display for Backend {
 }
 
 impl Backend {
-    fn new(engine: Engine) -> Self {
+    /// What a user would not expect of its adapter.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let name = self.adapter.as_deref().unwrap_or_default();
+        let is_software = self.adapter.is_some() && adapters().iter().any(|known| known.name == name && known.software);
+        let software = is_software.then(|| {
+            format!(
+                "{name} is not a GPU: it imitates one on the CPU, far more slowly than the `cpu` engine. If this machine \
+                 has a GPU, its Vulkan driver is missing, as it often is in a container or on a cluster node"
+            )
+        });
+        let inexact = format!("{name} fails the self-test, so its bits may differ from those of other engines");
+        software.into_iter().chain(self.bits_may_differ.then_some(inexact))
+    }
+
+    pub(super) fn new(engine: Engine) -> Self {
         Self { engine, adapter: None, schedule: None, chosen_because: None, bits_may_differ: false }
     }
 }
@@ -131,7 +145,7 @@ impl Options {
 impl Planned {
     pub fn start(&self, options: &Options) -> Result<Simulation> {
         match options.implied_engine()? {
-            Engine::Auto => self.start_fastest(options),
+            Engine::Auto => self.start_auto(options),
             Engine::Gpu => self.start_gpu(options, &Device::open(options.adapter.as_deref())?),
             Engine::Cpu => self.start_cpu(options.schedule, Level::new()),
             Engine::Reference => self.start_reference(),
@@ -150,58 +164,39 @@ impl Planned {
     }
 
     pub fn start_gpu(&self, options: &Options, device: &Arc<Device>) -> Result<Simulation> {
-        let bits_may_differ = !self_test::passes(device)?;
         let mut simulation = self.start_untested_gpu(options, device)?;
-        simulation.backend.bits_may_differ = bits_may_differ;
+        simulation.backend.bits_may_differ =
+            !self_test::passes(device, simulation.backend.schedule.unwrap_or(Schedule::Plain))?;
         Ok(simulation)
     }
 
     /// On the caller's thread, since wgpu keeps a record of each thread that has used it.
     pub fn start_untested_gpu(&self, options: &Options, device: &Arc<Device>) -> Result<Simulation> {
-        let engine = Gpu::new(device.clone(), self.plan.clone(), options.schedule, options.binding_limit)?;
+        let design = Design::on(device, &self.plan, options.schedule, options.binding_limit)?;
+        let engine = Gpu::new(device.clone(), self.plan.clone(), design)?;
         let backend = Backend { adapter: Some(device.adapter.name.clone()), ..Backend::new(Engine::Gpu) };
         Simulation::on(self, Box::new(engine), backend)
     }
 
-    /// The error is the reason for `Auto` to take the CPU.
-    fn faster_device(&self) -> std::result::Result<Arc<Device>, String> {
-        match gpu_is_worth_it(&self.plan, self.threads.current_num_threads()) {
-            false => Err("estimated to be faster than a GPU for this model".into()),
-            true if adapters().iter().all(|adapter| adapter.software) => Err("no hardware GPU was found".into()),
-            true => Device::open(None).map_err(|error| error.to_string()),
-        }
-    }
-
-    /// What a run would take, unless the device then turns out to be too small.
-    pub fn foresee(&self, options: &Options) -> Result<Backend> {
-        let (engine, device, chosen_because) = match options.implied_engine()? {
-            Engine::Auto => match self.faster_device().and_then(|device| check_exact(&device).map(|()| device)) {
-                Ok(device) => (Engine::Gpu, Some(device), Some(GPU_IS_FASTER.into())),
-                Err(reason) => (Engine::Cpu, None, Some(reason)),
-            },
-            Engine::Gpu => (Engine::Gpu, Some(Device::open(options.adapter.as_deref())?), None),
-            other => (other, None, None),
-        };
-        let adapter = device.map(|device| device.adapter.name.clone());
-        Ok(Backend { adapter, schedule: options.schedule, chosen_because, ..Backend::new(engine) })
-    }
-
-    fn start_fastest(&self, options: &Options) -> Result<Simulation> {
-        let (mut simulation, reason) =
-            match self.faster_device().and_then(|device| self.start_if_exact(options, &device)) {
-                Ok(mut simulation) => {
-                    simulation.fall_back_to_cpu();
-                    (simulation, GPU_IS_FASTER.into())
-                }
-                Err(reason) => (self.start_cpu(None, Level::new())?, reason),
-            };
-        simulation.backend.chosen_because = Some(reason);
+    fn start_auto(&self, options: &Options) -> Result<Simulation> {
+        let mut simulation = self.start_cpu(None, Level::new())?;
+        let scout = GpuScout::new(self.plan.clone(), options);
+        simulation.auto = Some(Auto::new(&self.plan, self.threads.current_num_threads(), scout));
+        simulation.backend.chosen_because = Some(STARTS_ON_CPU.into());
         Ok(simulation)
     }
 
-    /// The error is the reason to take the CPU instead.
-    pub fn start_if_exact(&self, options: &Options, device: &Arc<Device>) -> std::result::Result<Simulation, String> {
-        check_exact(device).and_then(|()| self.start_untested_gpu(options, device).map_err(|error| error.to_string()))
+    /// What a run would start on.
+    pub fn foresee(&self, options: &Options) -> Result<Backend> {
+        let backend = |engine| Backend { schedule: options.schedule, ..Backend::new(engine) };
+        Ok(match options.implied_engine()? {
+            Engine::Auto => Backend { chosen_because: Some(STARTS_ON_CPU.into()), ..backend(Engine::Cpu) },
+            Engine::Gpu => {
+                let adapter = adapters().swap_remove(Device::number(options.adapter.as_deref())?);
+                Backend { adapter: Some(adapter.name), ..backend(Engine::Gpu) }
+            }
+            other => backend(other),
+        })
     }
 }
 
@@ -211,29 +206,6 @@ impl Simulation {
         let simulation = Planned::new(model, &Options::default())?.start_untested_gpu(&Options::default(), device)?;
         Ok(Self { model: model.clone(), ..simulation })
     }
-}
-
-fn check_exact(device: &Arc<Device>) -> std::result::Result<(), String> {
-    match self_test::passes(device) {
-        Ok(true) => Ok(()),
-        Ok(false) => Err(format!("{} fails the self-test", device.adapter.name)),
-        Err(error) => Err(error.to_string()),
-    }
-}
-
-/// Compares rough times. The CPU's rates are measured; the GPU's are assumed.
-fn gpu_is_worth_it(plan: &Plan, threads: usize) -> bool {
-    const CPU_WORK_PER_SECOND: f64 = 1e10;
-    const GAIN_FROM_PACKING: f64 = 20.0;
-    const GPU_WORK_PER_SECOND: f64 = 1e12;
-    const GPU_START_SECONDS: f64 = 0.5;
-    const GPU_STEP_SECONDS: f64 = 1e-5;
-    let gain = if Cpu::packs_trials(plan) { GAIN_FROM_PACKING } else { 1.0 };
-    let work = (plan.work_per_step() * plan.trials) as f64 * steps_in(&plan.phases) as f64 / gain;
-    let in_a_row =
-        |phase: &crate::plan::Phase| f64::from(phase.steps) * f64::from(phase.episodes.div_ceil(phase.width));
-    let waiting = GPU_STEP_SECONDS * plan.phases.iter().map(in_a_row).sum::<f64>();
-    GPU_START_SECONDS + waiting.max(work / GPU_WORK_PER_SECOND) < work / (CPU_WORK_PER_SECOND * threads as f64)
 }
 
 /// The WGSL modules that the `gpu` engine compiles for a model, for the tests that translate them. It needs no adapter.

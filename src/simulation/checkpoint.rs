@@ -49,6 +49,11 @@ impl Safeguards {
     pub fn forget(&mut self) {
         self.recovery = None;
     }
+
+    /// With a state, `auto` has just moved the run from there to a GPU. With none, it has moved it to the CPU.
+    pub fn fall_back_to(&mut self, state: Option<State>) {
+        (self.falls_back, self.recovery) = (state.is_some(), state);
+    }
 }
 
 /// For the fuzzer.
@@ -129,7 +134,6 @@ impl Simulation {
         simulation.recorder = Some(simulation.new_recorder(Some(folder.clone()))?);
         simulation.write_state(&state)?;
         simulation.phase_times = phase_times;
-        simulation.safeguards.recovery = simulation.safeguards.falls_back.then_some(state);
         Ok(simulation)
     }
 
@@ -179,22 +183,23 @@ impl Simulation {
         xxh3_64(outline.to_string().as_bytes())
     }
 
-    pub(super) fn fall_back_to_cpu(&mut self) {
-        (self.safeguards.falls_back, self.safeguards.recovery) = (true, Some(self.first_state()));
-    }
-
-    /// As `run_span`, after a checkpoint if one is due. If the GPU that `auto` took fails, the run goes back to its last
-    /// secured state, on the CPU, and no step is taken.
-    pub(super) fn run_span_safely(&mut self, wanted: u64, budget: u64) -> Result<u64> {
+    /// Writes a checkpoint, and renews the state to fall back on, if it is time to.
+    pub(super) fn secure_if_due(&mut self) -> Result<()> {
         let Safeguards { interval, last, falls_back, .. } = self.safeguards;
         let is_due = last.elapsed() >= interval && (falls_back || self.recorder()?.folder().is_some());
-        let taken = if is_due { self.secure() } else { Ok(()) }.and_then(|()| self.run_span(wanted, budget));
-        let (Err(Error::Device(cause)), true) = (&taken, falls_back) else { return taken };
-        let Some(state) = self.safeguards.recovery.take() else { return taken };
+        if is_due { self.secure() } else { Ok(()) }
+    }
+
+    /// If the GPU that `auto` took fails in `work`, the run goes back to its last secured state, on the CPU.
+    pub(super) fn or_fall_back(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let outcome = work(self);
+        let Err(Error::Device(cause)) = &outcome else { return outcome };
+        let Some(state) = self.safeguards.recovery.take() else { return outcome };
+        self.auto = None;
         let Self { engine, backend, .. } = self.planned().start(&Engine::Cpu.into())?;
         (self.engine, self.backend, self.safeguards.falls_back) = (engine, backend, false);
         self.backend.chosen_because = Some(format!("the GPU failed part-way: {cause}"));
-        self.write_state(&state).map(|()| 0)
+        self.write_state(&state)
     }
 }
 
@@ -230,7 +235,10 @@ mod tests {
         let [mut chosen, mut early, mut late] = [(); 3].map(|()| start());
         let folder = OutputFolder::claim(place.path()).unwrap();
         chosen.record_to(&folder).unwrap();
-        [&mut early, &mut late].into_iter().for_each(Simulation::fall_back_to_cpu);
+        for simulation in [&mut early, &mut late] {
+            let state = simulation.read_state().unwrap();
+            simulation.safeguards.fall_back_to(Some(state));
+        }
         [&mut chosen, &mut early, &mut late].into_iter().for_each(|simulation| simulation.advance(33).unwrap());
         [&mut chosen, &mut late]
             .into_iter()

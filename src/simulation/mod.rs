@@ -1,8 +1,11 @@
 //! Drives an engine through the phases of a plan, and keeps what it sees.
 
 mod access;
+mod auto;
 mod backend;
+mod cache;
 mod checkpoint;
+mod clock;
 mod diagnosis;
 mod digest;
 mod divergence;
@@ -10,6 +13,7 @@ mod finish;
 mod fixed_point;
 mod join;
 mod linear;
+mod memory;
 mod outline;
 mod planned;
 mod readout;
@@ -34,6 +38,8 @@ use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
 
 pub use access::Synapses;
+#[cfg(feature = "cli")]
+pub(crate) use auto::is_scouting;
 pub use backend::{Backend, Engine, Options, shader_sources};
 pub(crate) use checkpoint::is_checkpoint;
 pub use diagnosis::Finding;
@@ -42,10 +48,13 @@ pub use outline::{InputOutline, Network, Outline, PopulationOutline, ProjectionO
 pub use refinement::{Refinement, Shift, refine};
 pub use results::{Recorded, Recording, Results};
 pub use self_test::self_test;
+#[cfg(feature = "cli")]
+pub(crate) use self_test::{DeviceTest, Verdict, test_device};
 pub use snapshot::Snapshot;
 pub use summary::{PhaseSummary, Summary};
 pub use verify::{Check, Difference, Outcome, verify};
 
+use self::auto::Auto;
 use self::checkpoint::Safeguards;
 use self::diagnosis::FirstWeights;
 use self::fixed_point::Twin;
@@ -68,6 +77,8 @@ pub struct Simulation {
     threads: Arc<ThreadPool>,
     engine: Box<dyn engine::Engine>,
     backend: Backend,
+    /// Present while `auto` may still change the engine.
+    auto: Option<Auto>,
     position: Position,
     /// The episode under way, once its reset has run.
     current: Option<Episode>,
@@ -131,6 +142,7 @@ impl Simulation {
             first_weights: FirstWeights::read(&mut *engine, plan)?,
             statistics: Statistics::new(plan),
             engine,
+            auto: None,
             position: Position::default(),
             current: None,
             recorder: None,
@@ -190,6 +202,12 @@ impl Simulation {
         self.plan.files.iter().map(|(path, _)| &**path)
     }
 
+    /// The part of the build in which a GPU's driver compiled the kernels.
+    #[cfg(feature = "cli")]
+    pub(crate) fn compile_time(&self) -> Duration {
+        self.engine.compile_time()
+    }
+
     /// What it runs on, and why.
     pub fn backend(&self) -> &Backend {
         &self.backend
@@ -228,6 +246,10 @@ impl Simulation {
 
     /// Takes some steps, across episodes and phases. How a run is cut into calls does not change its results.
     pub fn advance(&mut self, mut steps: u64) -> Result<()> {
+        if self.auto.is_some() {
+            // `auto` needs spans to time.
+            return self.advance_in_spans(steps, false, |_| ControlFlow::<()>::Continue(())).map(drop);
+        }
         self.check_remaining(steps)?;
         while steps > 0 {
             steps -= self.run_span(steps, steps)?;
@@ -249,6 +271,15 @@ impl Simulation {
     pub fn advance_with<B>(
         &mut self,
         steps: u64,
+        report: impl FnMut(Progress) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B>> {
+        self.advance_in_spans(steps, true, report)
+    }
+
+    fn advance_in_spans<B>(
+        &mut self,
+        steps: u64,
+        takes_checkpoints: bool,
         mut report: impl FnMut(Progress) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>> {
         const FIRST_WORK: usize = 1 << 28;
@@ -264,11 +295,22 @@ impl Simulation {
                 if let stop @ ControlFlow::Break(_) = report(progress) {
                     return Ok(stop);
                 }
-                let started = Instant::now();
-                let taken = self.run_span_safely(self.remaining_steps() - left, budget)?;
-                if started.elapsed() < interval && 2 * taken > budget {
-                    budget *= 2;
-                }
+                let wanted = self.remaining_steps() - left;
+                self.or_fall_back(|simulation| {
+                    if takes_checkpoints {
+                        simulation.secure_if_due()?;
+                    }
+                    let started = clock::now();
+                    let taken = simulation.run_span(wanted, budget)?;
+                    let time = clock::now() - started;
+                    let longest = simulation.auto.as_ref().map_or(interval, |auto| auto.span_time(index, interval));
+                    if let Some(first_span) = simulation.after_span(index, taken, time)? {
+                        budget = first_span;
+                    } else if time < longest && 2 * taken > budget {
+                        budget *= 2;
+                    }
+                    Ok(())
+                })?;
             }
         }
         Ok(ControlFlow::Continue(()))
@@ -298,6 +340,7 @@ impl Simulation {
     /// Takes all remaining steps with a clock on each kernel, which slows them. The slowest kernel comes first.
     pub fn profile(mut self) -> Result<Vec<KernelTime>> {
         let profile = Profile::default();
+        self.auto = None;
         self.engine.time_kernels(profile.clone())?;
         self.advance(self.remaining_steps())?;
         Ok(profile.slowest_first())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::Options;
+use super::{Options, memory};
 use crate::error::{Error, Result};
 use crate::io::{self, Files};
 use crate::model::Model;
@@ -27,19 +27,11 @@ impl Planned {
         }
         let threads = ThreadPoolBuilder::new().num_threads(count).build();
         let threads = threads.map_err(|cause| Error::Usage(format!("cannot start {count} threads: {cause}")))?;
-        let free = free_memory();
+        let free = memory::free();
         let plan = threads.install(|| Plan::new(model, options.trials.clone(), &Files::new(model, free), free));
         Ok(Self {
             plan: plan.map_err(|error| io::locate(error, model.file.as_deref()))?.into(),
             threads: threads.into(),
         })
     }
-}
-
-pub(super) fn free_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    // macOS counts little as available that it would free on demand, and a container has its own limit.
-    let free = system.available_memory().max(system.total_memory() / 2);
-    system.cgroup_limits().map_or(free, |limits| free.min(limits.total_memory))
 }

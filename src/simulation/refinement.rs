@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::planned::free_memory;
+use super::memory;
 use super::{Options, Progress, Results, Simulation};
 use crate::error::{Error, Result};
 use crate::io::Files;
@@ -60,7 +60,7 @@ pub fn refine(model: &Model, options: &Options, mut report: impl FnMut(Progress)
 
 /// The same model with what lasts a step written as a time, and with spikes as its only recording.
 fn in_milliseconds(model: &Model) -> Result<Model> {
-    let (files, mut model, dt) = (Files::new(model, free_memory()), model.clone(), model.dt);
+    let (files, mut model, dt) = (Files::new(model, memory::free()), model.clone(), model.dt);
     for (name, input) in &mut model.inputs {
         if input.raster.is_some() || input.feed.is_some() {
             return Err(Error::at(

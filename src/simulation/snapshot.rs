@@ -34,8 +34,7 @@ pub(super) struct State {
     pub position: Position,
     /// Whether the episode's reset has run.
     has_begun: bool,
-    /// `None` stands for an engine as it starts.
-    items: Option<BTreeMap<String, Words>>,
+    items: BTreeMap<String, Words>,
     marks: Vec<Mark>,
     judge: Judge,
     statistics: Statistics,
@@ -88,13 +87,6 @@ impl Simulation {
         self.write_state(&snapshot.state)
     }
 
-    /// The state, where the engine is as it started.
-    pub(super) fn first_state(&self) -> State {
-        let (judge, statistics) = (self.judge.clone(), self.statistics.clone());
-        let (position, has_begun, is_steered) = (self.position, self.current.is_some(), self.is_steered);
-        State { position, has_begun, items: None, marks: Vec::new(), judge, statistics, is_steered }
-    }
-
     /// Static weights are left out unless a program has replaced them.
     pub(super) fn read_state(&mut self) -> Result<State> {
         self.check_whole()?;
@@ -104,7 +96,9 @@ impl Simulation {
                 words.insert(name, Words(self.engine.read(item, item.trials(&plan))?));
             }
         }
-        Ok(State { items: Some(words), marks, ..self.first_state() })
+        let (judge, statistics) = (self.judge.clone(), self.statistics.clone());
+        let (position, has_begun, is_steered) = (self.position, self.current.is_some(), self.is_steered);
+        Ok(State { position, has_begun, items: words, marks, judge, statistics, is_steered })
     }
 
     pub(super) fn write_state(&mut self, state: &State) -> Result<()> {
@@ -117,7 +111,7 @@ impl Simulation {
             self.engine.run(&reset, &mut Observations::new(&plan, &reset))?;
         }
         for (name, item) in items(&plan, step) {
-            let Some(saved) = state.items.as_ref().map(|saved| saved.get(&name)) else { break };
+            let saved = state.items.get(&name);
             let (trials, fixed) = (item.trials(&plan), static_weights(&plan, item));
             if let (Some(index), Some(_)) = (fixed, saved) {
                 self.keep_original_weights(index)?;

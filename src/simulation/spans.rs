@@ -1,8 +1,6 @@
 //! Cuts the steps that are wanted into spans for the engine, and passes on what it saw.
 
-use std::time::Instant;
-
-use super::{Position, Simulation};
+use super::{Position, Simulation, clock};
 use crate::engine::{Item, Observations, Span};
 use crate::error::{Error, Result};
 use crate::plan::{Episode, Form, Probe, ProbeKind, steps_in};
@@ -33,7 +31,7 @@ impl Simulation {
     /// Takes up to `budget` of the `wanted` steps, within one phase. Returns how many.
     pub(super) fn run_span(&mut self, wanted: u64, budget: u64) -> Result<u64> {
         let (plan, started, Position { phase: index, episode, step }) =
-            (self.plan.clone(), Instant::now(), self.position);
+            (self.plan.clone(), clock::now(), self.position);
         self.check_whole()?;
         self.recorder()?;
         let (phase, budget) = (&plan.phases[index], budget.min(self.sample_weights()?));
@@ -50,7 +48,7 @@ impl Simulation {
         if self.current.is_some() || steps < phase.steps.into() {
             let end = (u64::from(step) + steps).min(phase.steps.into()) as u32;
             self.run_part(end)?;
-            self.phase_times[index] += started.elapsed();
+            self.phase_times[index] += clock::now() - started;
             return Ok((end - step).into());
         }
 
@@ -74,7 +72,7 @@ impl Simulation {
             close: phase.batch.is_none(),
             side_by_side,
         })?;
-        self.phase_times[index] += started.elapsed();
+        self.phase_times[index] += clock::now() - started;
         Ok(u64::from(count) * u64::from(phase.steps))
     }
 

@@ -115,11 +115,6 @@ impl Programs {
 }
 
 impl Cpu {
-    /// Whether it would fill its SIMD lanes with trials.
-    pub fn packs_trials(plan: &Plan) -> bool {
-        layout::suits_packing(plan)
-    }
-
     /// Call it on the threads of `pool`.
     pub fn new(plan: Arc<Plan>, schedule: Option<Schedule>, pool: Arc<ThreadPool>, level: Level) -> Result<Self> {
         let mut workspace = Workspace::default();

@@ -38,7 +38,7 @@ impl Buffers {
         let most = |words: &dyn Fn(usize, u32, u32) -> usize| {
             let phases = plan.phases.iter().zip(paces);
             phases
-                .map(|(phase, pace)| words(layout.replicas_in(phase), pace.longest_submission, phase.steps))
+                .map(|(phase, pace)| words(layout.replicas_in(phase), pace.longest_round, phase.steps))
                 .fold(0, usize::max)
         };
         let (traffic, header) = (&layout.script, layout.script.header_words());
@@ -66,7 +66,7 @@ impl Buffers {
                 device.queue.submit([]);
             }
         }
-        let group_layout = group_layout(&device.device);
+        let (group_layout, pipeline_layout) = device.layouts((0..=STORAGE_BUFFERS).map(binding_type));
         let wave = |first: usize| {
             let state = device.storage("state", layout.state.words * layout.lanes());
             let tallies = device.storage("tallies", layout.tallies.words * layout.lanes());
@@ -84,24 +84,13 @@ impl Buffers {
                     wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &dispatches, offset: 0, size });
                 let storage =
                     [&state, bank, &tallies, &script, &output, common, changes].map(wgpu::Buffer::as_entire_binding);
-                let entries = (0..).zip([uniform].into_iter().chain(storage));
-                let entries: Vec<_> =
-                    entries.map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-                device.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                    label: None,
-                    layout: &group_layout,
-                    entries: &entries,
-                })
+                device.bind(&group_layout, [uniform].into_iter().chain(storage))
             };
             let bindings = banks.iter().zip(&commons).map(bind).collect();
             Wave { trials: first..plan.trials.min(first + layout.trials), state, tallies, banks, bindings }
         };
         Self {
-            pipeline_layout: device.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-                label: None,
-                bind_group_layouts: &[Some(&group_layout)],
-                immediate_size: 0,
-            }),
+            pipeline_layout,
             waves: (0..plan.trials).step_by(layout.trials).map(wave).collect(),
             staging: [(); 2].map(|()| device.buffer("staging", output_words, wgpu::BufferUsages::MAP_READ)),
             commons,
@@ -113,15 +102,9 @@ impl Buffers {
 }
 
 /// The bindings of `context.wgsl`.
-fn group_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
-    let entry = |binding| {
-        let ty = match binding {
-            0 => wgpu::BufferBindingType::Uniform,
-            _ => wgpu::BufferBindingType::Storage { read_only: binding == SCRIPT_BINDING },
-        };
-        let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: binding == 0, min_binding_size: None };
-        wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
-    };
-    let entries: Vec<_> = (0..=STORAGE_BUFFERS).map(entry).collect();
-    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
+fn binding_type(binding: u32) -> wgpu::BufferBindingType {
+    match binding {
+        0 => wgpu::BufferBindingType::Uniform,
+        _ => wgpu::BufferBindingType::Storage { read_only: binding == SCRIPT_BINDING },
+    }
 }

@@ -1,6 +1,5 @@
 //! Finds and opens adapters, and turns wgpu's faults into errors.
 
-use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -22,10 +21,19 @@ pub struct Adapter {
     pub driver: String,
     /// Whether it runs on the CPU.
     pub software: bool,
+    /// Whether it has memory of its own.
+    pub discrete: bool,
     /// The most bytes that a shader can see in one buffer.
     pub binding_limit: u64,
     /// The most storage buffers that a shader can see.
     pub storage_buffers: u32,
+}
+
+impl Adapter {
+    /// Differs wherever the same model might compile to other code.
+    pub(crate) fn identity(&self) -> String {
+        format!("{}, {}, Spikelet {}", self.name, self.driver, env!("CARGO_PKG_VERSION"))
+    }
 }
 
 struct Found {
@@ -63,6 +71,7 @@ fn describe(handle: &wgpu::Adapter) -> Adapter {
         name: format!("{} [{}]", info.name, info.backend),
         driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
         software: info.device_type == wgpu::DeviceType::Cpu,
+        discrete: info.device_type == wgpu::DeviceType::DiscreteGpu,
         binding_limit: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
         storage_buffers: limits.max_storage_buffers_per_shader_stage,
     }
@@ -73,22 +82,36 @@ pub fn adapters() -> Vec<Adapter> {
     found().iter().map(|found| found.adapter.clone()).collect()
 }
 
-/// What some drivers cannot do, and do not report.
-#[derive(Clone, Copy, Default)]
+/// What a driver can and cannot do, beyond the limits that it reports.
+#[derive(Clone, Copy)]
 pub struct DriverLimits {
     /// Mesa's software driver gives an invocation this many loop iterations at most.
     pub loops: Option<usize>,
     /// SwiftShader takes minutes and many gigabytes to compile some unrolled shaders, even short ones.
     pub cannot_unroll: bool,
+    /// Whether buffers can be marked `@coherent`. Only Metal before 3.2 lacks it, and its barriers need no such mark.
+    pub has_coherent: bool,
+    /// The most [events](super::work) in a submission.
+    pub events: usize,
+}
+
+/// The slowest GPU of each kind should take no more than a second for these.
+const INTEGRATED_EVENTS: usize = 1 << 29;
+const DISCRETE_EVENTS: usize = 1 << 32;
+
+/// Those of an integrated GPU with nothing beyond WebGPU's baseline.
+impl Default for DriverLimits {
+    fn default() -> Self {
+        Self { loops: None, cannot_unroll: false, has_coherent: false, events: INTEGRATED_EVENTS }
+    }
 }
 
 pub struct Device {
     pub adapter: Adapter,
-    /// Whether it passed the self-test, once that has run.
-    pub exact: OnceLock<bool>,
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
-    arithmetic: Cow<'static, str>,
+    /// Text that tests replace in every shader, and its replacement.
+    planted_fault: Option<[String; 2]>,
     /// Serves all small downloads, so that a run makes no buffer between its steps.
     staging: Mutex<Option<wgpu::Buffer>>,
     /// The first fault that no call was there to catch, such as the loss of the device.
@@ -96,29 +119,35 @@ pub struct Device {
 }
 
 impl Device {
-    /// The first adapter whose name contains `name`, in any case. `#0` is the first of all.
-    pub fn open(name: Option<&str>) -> Result<Arc<Self>> {
+    /// The place among the [`adapters`] of the first whose name contains `name`, in any case. `#0` is the first of all.
+    pub fn number(name: Option<&str>) -> Result<usize> {
         let wanted = name.unwrap_or("").to_lowercase();
-        let chosen = match wanted.strip_prefix('#').and_then(|number| number.parse::<usize>().ok()) {
-            Some(number) => found().get(number),
-            None => found().iter().find(|found| found.adapter.name.to_lowercase().contains(&wanted)),
+        let names: Vec<&str> = found().iter().map(|found| &*found.adapter.name).collect();
+        let number = match wanted.strip_prefix('#').and_then(|number| number.parse::<usize>().ok()) {
+            Some(number) => (number < names.len()).then_some(number),
+            None => names.iter().position(|name| name.to_lowercase().contains(&wanted)),
         };
-        let Some(chosen) = chosen else {
-            let names: Vec<&str> = found().iter().map(|found| &*found.adapter.name).collect();
-            return Err(Error::NoAdapter(match name.filter(|_| !names.is_empty()) {
+        number.ok_or_else(|| {
+            Error::NoAdapter(match name.filter(|_| !names.is_empty()) {
                 Some(name) => format!("no adapter's name contains `{name}`; choose from `{}`", names.join("`, `")),
                 None => {
                     "no GPU adapter was found; install a Vulkan, Metal or DX12 driver, or use the `cpu` engine".into()
                 }
-            }));
-        };
+            })
+        })
+    }
+
+    /// Opens the adapter that [`number`](Self::number) finds.
+    pub fn open(name: Option<&str>) -> Result<Arc<Self>> {
+        let chosen = &found()[Self::number(name)?];
         let opened =
             chosen.device.get_or_init(|| Self::request(chosen).map(Arc::new).map_err(|cause| cause.to_string()));
         opened.clone().map_err(|cause| Error::Device(format!("cannot open {}: {cause}", chosen.adapter.name)))
     }
 
     fn request(found: &Found) -> std::result::Result<Self, wgpu::RequestDeviceError> {
-        let required_features = found.handle.features() & wgpu::Features::TIMESTAMP_QUERY;
+        let required_features =
+            found.handle.features() & (wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::MEMORY_DECORATION_COHERENT);
         let descriptor =
             wgpu::DeviceDescriptor { required_features, required_limits: found.handle.limits(), ..Default::default() };
         let (device, queue) = pollster::block_on(found.handle.request_device(&descriptor))?;
@@ -131,20 +160,28 @@ impl Device {
         let (note_error, note_loss) = (note(fault.clone()), note(fault.clone()));
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| note_error(error.to_string())));
         device.set_device_lost_callback(move |_, message| note_loss(format!("the device was lost: {message}")));
-        let (adapter, arithmetic) = (found.adapter.clone(), ARITHMETIC.into());
-        Ok(Self { adapter, exact: OnceLock::new(), device, queue, arithmetic, staging: Mutex::default(), fault })
+        Ok(Self {
+            adapter: found.adapter.clone(),
+            device,
+            queue,
+            planted_fault: None,
+            staging: Mutex::default(),
+            fault,
+        })
     }
 
-    /// The same device with a fault in its arithmetic: `faulty` stands in the shaders where `sound` stood.
+    /// The same device with a fault: `faulty` stands in the shaders where `sound` stood.
     #[cfg(test)]
     pub fn with_fault(&self, sound: &str, faulty: &str) -> Arc<Self> {
-        assert!(ARITHMETIC.contains(sound));
         Arc::new(Self {
-            adapter: self.adapter.clone(),
-            exact: OnceLock::new(),
+            // What is remembered of it must not pass for the sound device's.
+            adapter: Adapter {
+                driver: format!("{sound} as {faulty} at {:?}", std::time::SystemTime::now()),
+                ..self.adapter.clone()
+            },
             device: self.device.clone(),
             queue: self.queue.clone(),
-            arithmetic: ARITHMETIC.replace(sound, faulty).into(),
+            planted_fault: Some([sound.into(), faulty.into()]),
             staging: Mutex::default(),
             fault: self.fault.clone(),
         })
@@ -158,11 +195,16 @@ impl Device {
 
     pub(super) fn driver_limits(&self) -> DriverLimits {
         let is = |name| self.adapter.name.contains(name);
-        DriverLimits { loops: is("llvmpipe").then_some(60_000), cannot_unroll: is("SwiftShader") }
+        DriverLimits {
+            loops: is("llvmpipe").then_some(60_000),
+            cannot_unroll: is("SwiftShader"),
+            has_coherent: self.device.features().contains(wgpu::Features::MEMORY_DECORATION_COHERENT),
+            events: if self.adapter.discrete { DISCRETE_EVENTS } else { INTEGRATED_EVENTS },
+        }
     }
 
-    /// How long a submission should take. A software adapter has no watchdog.
-    pub(super) fn submission_time(&self) -> Duration {
+    /// How long a round should take. A software adapter holds up no desktop.
+    pub(super) fn round_time(&self) -> Duration {
         Duration::from_millis(if self.adapter.software { 5000 } else { 50 })
     }
 
@@ -186,7 +228,11 @@ impl Device {
 
     /// Compiles `source` after the arithmetic that all shaders share.
     pub(super) fn module(&self, source: &str) -> wgpu::ShaderModule {
-        let source = wgpu::ShaderSource::Wgsl(format!("{}\n{source}", self.arithmetic).into());
+        let mut text = format!("{ARITHMETIC}\n{source}");
+        if let Some([sound, faulty]) = &self.planted_fault {
+            text = text.replace(sound, faulty);
+        }
+        let source = wgpu::ShaderSource::Wgsl(text.into());
         self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: Some("spikelet"), source })
     }
 
@@ -204,6 +250,37 @@ impl Device {
             compilation_options: Default::default(),
             cache: None,
         })
+    }
+
+    /// The layouts for one group of buffers, numbered from 0. A uniform gets its offset with each dispatch.
+    pub(super) fn layouts(
+        &self,
+        buffers: impl IntoIterator<Item = wgpu::BufferBindingType>,
+    ) -> (wgpu::BindGroupLayout, wgpu::PipelineLayout) {
+        let entry = |(binding, ty)| {
+            let has_dynamic_offset = ty == wgpu::BufferBindingType::Uniform;
+            let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None };
+            wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
+        };
+        let entries = Vec::from_iter((0..).zip(buffers).map(entry));
+        let group =
+            self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
+        let pipeline = self.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label: None,
+            bind_group_layouts: &[Some(&group)],
+            immediate_size: 0,
+        });
+        (group, pipeline)
+    }
+
+    pub(super) fn bind<'a>(
+        &self,
+        layout: &wgpu::BindGroupLayout,
+        resources: impl IntoIterator<Item = wgpu::BindingResource<'a>>,
+    ) -> wgpu::BindGroup {
+        let entries =
+            Vec::from_iter((0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }));
+        self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
     }
 
     /// A buffer of zeros. An empty one could not be bound, so it has at least four words.

@@ -9,7 +9,7 @@ use crate::engine::Span;
 /// Declares the struct once for both languages.
 macro_rules! uniform {
     ($($(#[$doc:meta])* $field:ident,)*) => {
-        #[derive(Clone, Copy, Default, Pod, Zeroable)]
+        #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
         #[repr(C)]
         pub struct Dispatch {
             $($(#[$doc])* pub $field: u32,)*

@@ -2,16 +2,17 @@
 
 use std::fmt;
 
+use super::device::DriverLimits;
 use super::pieces::{self, Bank, Piece};
 use super::script::ScriptLayout;
 use super::teams::{BUSY_INVOCATIONS, Budget, Team};
-use super::window;
+use super::{window, work};
 use crate::engine::Schedule;
 use crate::error::Result;
 use crate::plan::{Phase, Plan, Projection, Role, Wiring};
 
 /// Workgroups that keep a large GPU busy.
-const BUSY_WORKGROUPS: usize = 1 << 10;
+pub const BUSY_WORKGROUPS: usize = 1 << 10;
 /// A trial of this many words fits one thread's registers, and of the second number still compiles in seconds.
 const THREAD_WORDS: [usize; 2] = [200, 2048];
 /// Past this many operations in a row, a driver may take minutes to compile one thread's step.
@@ -83,14 +84,23 @@ pub struct Layout {
     /// For each projection.
     pub teams: Vec<Team>,
     pub budget: Budget,
+    pub driver: DriverLimits,
     pub script: ScriptLayout,
 }
 
 impl Layout {
     /// `limit` is the most words in a buffer.
-    pub fn new(plan: &Plan, schedule: Schedule, limit: usize, loop_budget: Option<usize>) -> Result<Self> {
+    pub fn new(plan: &Plan, schedule: Schedule, limit: usize, driver: DriverLimits) -> Result<Self> {
         let (mut state, mut tallies) = (Arena::default(), Arena::default());
-        let window = if schedule == Schedule::Window { window::length(plan)? } else { 1 };
+        let events = work::most_events(plan, schedule);
+        let window = if schedule == Schedule::Window { window::length(plan, driver.events / events.step)? } else { 1 };
+        // Few enough lanes run at once for a launch to hold the steps that make it worth its cost.
+        let worthwhile_steps = match schedule {
+            Schedule::Thread => 256,
+            Schedule::Workgroup => 8,
+            _ => window,
+        };
+        let safe_lanes = (driver.events / (worthwhile_steps * events.step + events.episode)).max(1);
         // What the inputs and the rules' sources give is worked out for a whole window before the neurons read it.
         let mut take = |size, is_ahead| state.take_for_steps(size, if is_ahead { window } else { 1 });
         let ahead =
@@ -130,15 +140,17 @@ impl Layout {
         };
         let room = limit - script.header_words();
         let most = (room / lane_words)
+            .min(safe_lanes)
             .min(limit / banks.iter().map(|bank| bank.own.words.max(bank.changes.words)).fold(1, usize::max));
         let trials = plan.trials.div_ceil(plan.trials.div_ceil(most));
         let busy = if schedule == Schedule::Thread { BUSY_INVOCATIONS / 2 } else { BUSY_WORKGROUPS };
-        let lanes = busy.min(room.min(REPLICA_WORDS) / lane_words.max(script.input_of_a_replica()));
+        let lanes = busy.min(safe_lanes).min(room.min(REPLICA_WORDS) / lane_words.max(script.input_of_a_replica()));
         let replicas = (lanes / trials).clamp(1, plan.independent_episodes());
-        let budget = Budget::new(plan, schedule, trials * window, loop_budget);
+        let budget = Budget::new(plan, schedule, trials * window, driver.loops);
         let layout = Self {
             teams: plan.projections.iter().map(|projection| budget.team(projection)).collect(),
             budget,
+            driver,
             schedule,
             window,
             trials,
@@ -155,7 +167,8 @@ impl Layout {
             script,
         };
         if schedule == Schedule::Thread
-            && (layout.own_state + plan.connections() > THREAD_WORDS[1] || operations(plan) > THREAD_OPERATIONS)
+            && (layout.own_state + plan.connections() > THREAD_WORDS[1]
+                || work::operations(plan).words(1, 1) > THREAD_OPERATIONS)
         {
             return Err(schedule.refuse("a trial is too large for one thread"));
         }
@@ -176,7 +189,14 @@ impl Layout {
     }
 }
 
-/// The schedules to try, the likely fastest first.
+/// Those that are worth timing, the likely fastest first. `thread` compiles too slowly to be tried where it is unlikely.
+pub fn schedules_to_try(plan: &Plan) -> Vec<Schedule> {
+    let likely = candidates(plan);
+    let others = [Schedule::Window, Schedule::Workgroup].into_iter().filter(|schedule| !likely.contains(schedule));
+    likely.iter().copied().chain(others).collect()
+}
+
+/// The schedules that suit a plan, the likely fastest first.
 pub fn candidates(plan: &Plan) -> Vec<Schedule> {
     /// One workgroup does a step of this much work sooner than several dispatches start.
     const WORKGROUP_WORK: usize = 40_000;
@@ -197,14 +217,6 @@ pub fn candidates(plan: &Plan) -> Vec<Schedule> {
         (Schedule::Plain, true),
     ];
     choices.into_iter().filter_map(|(schedule, suits)| suits.then_some(schedule)).collect()
-}
-
-/// Those of the tapes that run in every step, for all their elements.
-fn operations(plan: &Plan) -> usize {
-    let neurons = plan.populations.iter().flat_map(|p| [&p.dynamics[0].integrate, &p.dynamics[0].fire]);
-    let rules = plan.rules().flat_map(|(.., rule)| [&rule.source.kernel, &rule.target.kernel]);
-    let kernels = plan.inputs.iter().filter_map(|drive| drive.kernel()).chain(neurons).chain(rules);
-    kernels.map(|kernel| kernel.tape.nodes.len() * plan.groups[kernel.group].size).sum()
 }
 
 /// Whether delivery goes through the rows that fired.

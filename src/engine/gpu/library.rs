@@ -5,6 +5,7 @@ use super::layout::{Layout, Region};
 use super::script::{LOOPS_CUT, STEPS_DONE};
 use super::tape;
 use super::window::{self, SLICE, SLICE_TEAM};
+use crate::engine::Schedule;
 use crate::model::WinnerTakeAll;
 use crate::plan::{BATCH_SHARE, Kernel, Mode, NORM_BLOCK, Plan, Slot, TRIAL, Targets, Update, Wiring};
 
@@ -46,6 +47,7 @@ impl<'a> Library<'a> {
         let memory = if private { shader!("memory_private") } else { shader!("memory_shared") };
         let mut library =
             Self { plan, layout, mode, text: [&Dispatch::declaration(), KERNELS, memory].concat(), functions: 0 };
+        library.declare_buffers();
         library.declare_sizes();
         library.declare_network();
         library
@@ -53,6 +55,19 @@ impl<'a> Library<'a> {
 
     fn constant(&mut self, name: impl std::fmt::Display, value: impl std::fmt::Display) {
         self.text += &format!("const {name} = {value};\n");
+    }
+
+    /// Vulkan lets one invocation see another's write after a barrier only in a buffer that is marked coherent.
+    fn declare_buffers(&mut self) {
+        let has_barriers = match self.layout.schedule {
+            Schedule::Workgroup => true,
+            Schedule::Window => self.plan.learning(self.mode).next().is_some(),
+            _ => false,
+        };
+        let mark = if has_barriers && self.layout.driver.has_coherent { "@coherent " } else { "" };
+        for (binding, name) in [(1, "state"), (2, "weights")] {
+            self.text += &format!("@group(0) @binding({binding}) {mark}var<storage, read_write> {name}: array<u32>;\n");
+        }
     }
 
     fn declare_sizes(&mut self) {

@@ -2,6 +2,7 @@
 
 mod access;
 mod buffers;
+mod costs;
 mod device;
 mod dispatch;
 mod layout;
@@ -20,12 +21,15 @@ mod timer;
 #[cfg(test)]
 mod traffic;
 mod window;
+mod work;
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+pub use costs::Costs;
 pub use device::{Adapter, Device, adapters};
+pub use layout::{BUSY_WORKGROUPS, schedules_to_try};
 
 use self::buffers::{Buffers, Wave};
 use self::device::DriverLimits;
@@ -54,6 +58,7 @@ pub struct Gpu {
     episodes: Vec<Program>,
     /// For each phase.
     paces: Vec<Pace>,
+    compile_time: Duration,
     profile: Option<Profile>,
 }
 
@@ -67,6 +72,23 @@ pub struct Design {
 }
 
 impl Design {
+    /// `binding_limit` lowers the adapter's own, in bytes.
+    pub fn on(device: &Device, plan: &Plan, forced: Option<Schedule>, binding_limit: Option<u64>) -> Result<Self> {
+        let limit = device.adapter.binding_limit.min(binding_limit.unwrap_or(u64::MAX));
+        Self::new(plan, forced, limit, device.driver_limits())
+    }
+
+    /// Of all its buffers.
+    pub fn bytes(&self, plan: &Plan) -> u64 {
+        let layout = &self.layout;
+        let weights: usize = layout.banks.iter().map(|bank| bank.own.words + bank.changes.words).sum();
+        let wave = (layout.state.words + layout.tallies.words) * layout.lanes() + weights * layout.trials;
+        let common: usize = layout.banks.iter().map(|bank| bank.common.words).sum();
+        // The script, the output and its two staging buffers.
+        let transfers = 4 * pace::WORDS_PER_ROUND;
+        4 * (wave * plan.trials.div_ceil(layout.trials) + common + transfers) as u64
+    }
+
     /// `binding_limit` is in bytes.
     pub fn new(plan: &Plan, forced: Option<Schedule>, binding_limit: u64, driver: DriverLimits) -> Result<Self> {
         let limit = MAX_BUFFER_WORDS.min((binding_limit / 4) as usize);
@@ -83,11 +105,12 @@ impl Design {
         if schedule == Schedule::Thread && driver.cannot_unroll {
             return Err(schedule.refuse("this driver cannot compile it"));
         }
-        let layout = Layout::new(plan, schedule, limit, driver.loops)?;
+        let layout = Layout::new(plan, schedule, limit, driver)?;
         let episodes = Vec::from_iter(modes(plan).into_iter().map(|mode| Shader::episodes(plan, &layout, mode)));
-        let paces = plan.phases.iter().map(|phase| {
-            Pace::new(plan, &layout, phase, episodes[mode_number(plan, phase)].loops, driver.loops, limit)
-        });
+        let paces = plan
+            .phases
+            .iter()
+            .map(|phase| Pace::new(plan, &layout, phase, episodes[mode_number(plan, phase)].loops, limit));
         let paces = paces
             .collect::<Option<_>>()
             .ok_or_else(|| schedule.refuse("one step has more loops than this driver runs"))?;
@@ -115,7 +138,7 @@ fn mode_number(plan: &Plan, phase: &Phase) -> usize {
     modes(plan).into_iter().position(|mode| *mode == phase.mode).unwrap_or(0)
 }
 
-/// A submission whose output has not been read yet.
+/// A round whose output has not been read yet.
 struct InFlight<'a> {
     submission: Option<wgpu::SubmissionIndex>,
     staging: usize,
@@ -125,30 +148,26 @@ struct InFlight<'a> {
 }
 
 impl Gpu {
-    /// `binding_limit` lowers the adapter's own, in bytes.
-    pub fn new(
-        device: Arc<Device>,
-        plan: Arc<Plan>,
-        schedule: Option<Schedule>,
-        binding_limit: Option<u64>,
-    ) -> Result<Self> {
-        let limit = device.adapter.binding_limit.min(binding_limit.unwrap_or(u64::MAX));
-        let Design { layout, setup, episodes, paces } = Design::new(&plan, schedule, limit, device.driver_limits())?;
+    pub fn new(device: Arc<Device>, plan: Arc<Plan>, design: Design) -> Result<Self> {
+        let Design { layout, setup, episodes, paces } = design;
         let buffers = device.checked(|| Ok(Buffers::new(&device, &plan, &layout, &paces)))?;
+        let started = Instant::now();
         let compile = |shader| Program::compile(&device, &buffers.pipeline_layout, shader);
         let (setup, episodes) = device.checked(|| Ok((compile(setup), episodes.into_iter().map(compile).collect())))?;
-        Ok(Self { device, plan, layout, buffers, setup, episodes, paces, profile: None })
+        Ok(Self {
+            device,
+            plan,
+            layout,
+            buffers,
+            setup,
+            episodes,
+            paces,
+            compile_time: started.elapsed(),
+            profile: None,
+        })
     }
 
-    /// Each of `dispatches` launches the entry points that are `due` for it: all in one pass, unless they are timed.
-    fn encode(
-        &self,
-        wave: &Wave,
-        program: &Program,
-        dispatches: &[Dispatch],
-        due: impl Fn(&Dispatch, When) -> bool,
-        timer: Option<&mut Timer>,
-    ) -> wgpu::CommandEncoder {
+    fn upload_uniforms(&self, wave: &Wave, dispatches: &[Dispatch]) {
         let mut uniforms = vec![0; dispatches.len() * Dispatch::STRIDE];
         for (dispatch, room) in dispatches.iter().zip(uniforms.chunks_mut(Dispatch::STRIDE)) {
             let uniform = [Dispatch { two: 2, trials: wave.trials.len() as u32, ..*dispatch }];
@@ -156,8 +175,21 @@ impl Gpu {
             room[..words.len()].copy_from_slice(words);
         }
         self.device.upload(&self.buffers.dispatches, 0, &uniforms);
-        let launches =
-            (0..dispatches.len()).flat_map(|index| program.launches.iter().map(move |launch| (index, launch)));
+    }
+
+    /// Each of the `chosen` dispatches launches the entry points that are `due` for it: all in one pass, unless they are
+    /// timed.
+    fn encode(
+        &self,
+        wave: &Wave,
+        program: &Program,
+        (dispatches, chosen): (&[Dispatch], Range<usize>),
+        due: impl Fn(&Dispatch, When) -> bool,
+        timer: Option<&mut Timer>,
+    ) -> wgpu::CommandEncoder {
+        #[cfg(test)]
+        traffic::note(|traffic| traffic.submissions.push(dispatches[chosen.clone()].to_vec()));
+        let launches = chosen.flat_map(|index| program.launches.iter().map(move |launch| (index, launch)));
         let launches = launches.filter(|(index, (entry, _))| due(&dispatches[*index], entry.when));
         let launch = |pass: &mut wgpu::ComputePass, index: usize, (entry, pipeline): &(Entry, _)| {
             let invocations = self.layout.trials * dispatches[index].replicas as usize * entry.invocations;
@@ -181,10 +213,37 @@ impl Gpu {
     fn set_up(&self, when: When, replicas: usize) {
         let dispatch = Dispatch { replicas: replicas as u32, end_episode: u32::MAX, ..Dispatch::default() };
         for wave in &self.buffers.waves {
-            self.device
-                .queue
-                .submit([self.encode(wave, &self.setup, &[dispatch], |_, entry| entry == when, None).finish()]);
+            self.upload_uniforms(wave, &[dispatch]);
+            let encoder = self.encode(wave, &self.setup, (&[dispatch], 0..1), |_, entry| entry == when, None);
+            self.device.queue.submit([encoder.finish()]);
         }
+    }
+
+    /// Submits one round of a wave, whose `bytes` of output then lie in `staging`. Returns its last submission.
+    fn submit_round(
+        &self,
+        wave: &Wave,
+        phase: usize,
+        dispatches: &[Dispatch],
+        (staging, bytes): (&wgpu::Buffer, u64),
+    ) -> Result<Option<wgpu::SubmissionIndex>> {
+        let program = &self.episodes[mode_number(&self.plan, &self.plan.phases[phase])];
+        let (mut timer, mut last) = (self.profile.as_ref().map(|_| Timer::default()), None);
+        self.upload_uniforms(wave, dispatches);
+        let length = self.paces[phase].launches_in_a_submission();
+        for first in (0..dispatches.len()).step_by(length) {
+            let end = dispatches.len().min(first + length);
+            let mut encoder = self.encode(wave, program, (dispatches, first..end), Dispatch::is_due, timer.as_mut());
+            if end == dispatches.len() {
+                encoder.copy_buffer_to_buffer(&self.buffers.output, 0, staging, 0, bytes);
+                encoder.clear_buffer(&self.buffers.output, 0, Some(bytes));
+            }
+            last = self.device.queue.submit([encoder.finish()]);
+        }
+        if let Some((timer, profile)) = timer.zip(self.profile.as_ref()) {
+            timer.report(&self.device, profile)?;
+        }
+        Ok(last)
     }
 
     /// Returns the pace to go on with.
@@ -193,10 +252,9 @@ impl Gpu {
         let mut finish = |last: InFlight, pace: &mut Pace| {
             let steps = last.span.episodes.len().div_ceil(replicas) * last.span.steps.len();
             self.drain(last, seen)?;
-            pace.adjust(steps, std::mem::replace(&mut clock, Instant::now()).elapsed(), self.device.submission_time());
+            pace.adjust(steps, std::mem::replace(&mut clock, Instant::now()).elapsed(), self.device.round_time());
             Ok(())
         };
-        let program = &self.episodes[mode_number(&self.plan, &self.plan.phases[span.phase])];
         let mut in_flight: Option<InFlight> = None;
         let mut cutter = span.cutter(replicas);
         while let Some(piece) = cutter.cut(pace.whole_launches()) {
@@ -213,14 +271,7 @@ impl Gpu {
                 });
                 let (staging, bytes) =
                     (in_flight.as_ref().map_or(0, |last| 1 - last.staging), 4 * script.output_words as u64);
-                let mut timer = self.profile.as_ref().map(|_| Timer::default());
-                let mut encoder = self.encode(wave, program, dispatches, Dispatch::is_due, timer.as_mut());
-                encoder.copy_buffer_to_buffer(&buffers.output, 0, &buffers.staging[staging], 0, bytes);
-                encoder.clear_buffer(&buffers.output, 0, Some(bytes));
-                let submission = self.device.queue.submit([encoder.finish()]);
-                if let Some((timer, profile)) = timer.zip(self.profile.as_ref()) {
-                    timer.report(&self.device, profile)?;
-                }
+                let submission = self.submit_round(wave, span.phase, dispatches, (&buffers.staging[staging], bytes))?;
                 let next = InFlight {
                     submission,
                     staging,
@@ -285,6 +336,10 @@ impl Engine for Gpu {
 
     fn schedule(&self) -> Option<Schedule> {
         Some(self.layout.schedule)
+    }
+
+    fn compile_time(&self) -> Duration {
+        self.compile_time
     }
 
     fn time_kernels(&mut self, profile: Profile) -> Result<()> {

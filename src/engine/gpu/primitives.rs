@@ -89,14 +89,8 @@ impl Device {
             let buffers =
                 [self.storage("self-test", start.len()), self.buffer("zeros", 4, wgpu::BufferUsages::UNIFORM)];
             self.upload(&buffers[0], 0, &start);
-            let entries =
-                [0, 1].map(|k| wgpu::BindGroupEntry { binding: k as u32, resource: buffers[k].as_entire_binding() });
-            let layout = pipeline.get_bind_group_layout(0);
-            let bindings = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                label: None,
-                layout: &layout,
-                entries: &entries,
-            });
+            let bindings =
+                self.bind(&pipeline.get_bind_group_layout(0), buffers.iter().map(wgpu::Buffer::as_entire_binding));
             let mut encoder = self.device.create_command_encoder(&Default::default());
             let mut pass = encoder.begin_compute_pass(&Default::default());
             pass.set_pipeline(&pipeline);

@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use super::{Device, adapters};
+use super::{Device, Dispatch, adapters};
 use crate::model::{Array, Data};
 use crate::{Model, Simulation};
 
@@ -12,6 +12,7 @@ pub struct Traffic {
     pub buffers: usize,
     /// The bytes of each.
     pub reads: Vec<usize>,
+    pub submissions: Vec<Vec<Dispatch>>,
 }
 
 thread_local! {
@@ -51,7 +52,7 @@ fn runs_make_no_buffer_and_read_back_next_to_nothing() {
         (shipped("workloads/trials.toml", &["episodes=96", "trials=64"]), 8, 256),
         (shipped("workloads/coba.toml", &["duration=24"]), 8, 256 + 4 * 4000),
     ] {
-        let Traffic { buffers, reads } = traffic(&model);
+        let Traffic { buffers, reads, .. } = traffic(&model);
         assert_eq!(buffers, 0);
         assert!((1..=most_reads).contains(&reads.len()) && reads.iter().sum::<usize>() <= most_bytes, "{reads:?}");
     }

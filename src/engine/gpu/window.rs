@@ -17,13 +17,15 @@ const MAX_STEPS: u32 = 16;
 const EACH_STEP: &str = "for (step_number = dispatch.first_step; step_number < dispatch.end_step; step_number++)";
 const MEET: &str = "storageBarrier(); workgroupBarrier();\n";
 
-/// The steps of a window.
-pub fn length(plan: &Plan) -> Result<usize> {
+/// The steps of a window. A submission has room for `safe_steps`.
+pub fn length(plan: &Plan, safe_steps: usize) -> Result<usize> {
     let refuse = |reason| Err(Schedule::Window.refuse(reason));
     let from_neurons = plan.projections.iter().filter(|projection| projection.source >= plan.inputs.len());
     let steps = from_neurons.map(|projection| projection.delays[0]).fold(MAX_STEPS, u32::min);
     if steps < 2 {
         refuse("a delay between neurons is under two steps")
+    } else if safe_steps < 2 {
+        refuse("two steps in one launch could keep the GPU busy for too long")
     } else if plan.populations.iter().any(|population| population.competes()) {
         refuse("its neurons compete")
     } else if plan.projections.iter().any(|projection| projection.release.is_some()) {
@@ -33,7 +35,7 @@ pub fn length(plan: &Plan) -> Result<usize> {
     } else if plan.projections.iter().any(|p| parts(p) > p.stored_weights().max(1 << 18)) {
         refuse("its plastic synapses are too sparse to be cut into slices")
     } else {
-        Ok(steps as usize)
+        Ok(safe_steps.min(steps as usize))
     }
 }
 

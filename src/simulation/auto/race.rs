@@ -1,0 +1,255 @@
+//! Decides, from the time of each span, which engine takes the next one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::scout::{Candidate, Pending, Scout, Survey};
+use super::timing::{LAP, Timing};
+use crate::engine::Schedule;
+use crate::simulation::cache;
+
+/// With fewer seconds than this left, a GPU would come up too late to gain anything.
+const LONG_RUN: f64 = 1.5;
+/// A trial may cost this share of the time that is left.
+const TRIAL_SHARE: f64 = 0.04;
+/// The first span of a trial is what the fastest engine so far does in these seconds, in case the new one is very slow.
+const FIRST_SPAN: f64 = 1e-4;
+/// An engine has to save this share of the time to take over, so that noise does not move the run to and fro.
+const MARGIN: f64 = 0.05;
+/// A remembered winner holds while the CPU's pace is within this factor of what it was then.
+const SIMILAR_PACE: f64 = 2.0;
+const CPU: usize = 0;
+
+/// A span that has just run.
+pub struct Split {
+    /// Phases of one kind run the same kernels, so an engine has one pace in all of them.
+    pub kind: usize,
+    pub steps: u64,
+    pub seconds: f64,
+    /// The steps still to come in phases of this kind.
+    pub steps_left: u64,
+}
+
+/// The engine to go on with, and the steps of its first span.
+pub struct Move {
+    pub to: usize,
+    pub candidate: Candidate,
+    pub steps: u64,
+}
+
+struct Entrant {
+    /// `None` for the CPU.
+    schedule: Option<Schedule>,
+    /// Its engine, while that is up and another one runs.
+    parked: Option<Candidate>,
+    /// Why it cannot run.
+    failure: Option<String>,
+    /// For each kind of phase.
+    timings: BTreeMap<usize, Timing>,
+    /// The seconds that it would have saved lately, had it been running.
+    regret: f64,
+}
+
+enum Errand {
+    Survey(Pending<Survey>),
+    BringUp(usize, Pending<Candidate>),
+}
+
+/// What one race leaves for later runs of the same shape on the same device.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Winner {
+    schedule: Option<Schedule>,
+    cpu_pace: f64,
+}
+
+pub struct Race {
+    scout: Box<dyn Scout>,
+    /// The CPU, and after the survey the GPU's schedules, the likely fastest first.
+    entrants: Vec<Entrant>,
+    running: usize,
+    /// There is one at a time, so that one untried engine at most takes memory.
+    errand: Option<Errand>,
+    /// The device's identity, or why there is none to try.
+    device: Option<Result<String, String>>,
+    /// For each kind of phase, a description of its work.
+    shapes: Vec<String>,
+    /// For each kind of phase that has been looked up.
+    winners: BTreeMap<usize, Option<Winner>>,
+    /// What it takes to move the state to another engine.
+    move_seconds: f64,
+}
+
+impl Entrant {
+    fn new(schedule: Option<Schedule>) -> Self {
+        Self { schedule, parked: None, failure: None, timings: BTreeMap::new(), regret: 0.0 }
+    }
+
+    fn pace(&self, kind: usize) -> Option<f64> {
+        self.timings.get(&kind).filter(|_| self.failure.is_none())?.pace
+    }
+
+    fn is_untried(&self, kind: usize) -> bool {
+        self.failure.is_none() && self.pace(kind).is_none()
+    }
+}
+
+impl Race {
+    /// The CPU is running. `move_seconds` is an estimate, which the first move replaces.
+    pub fn new(scout: Box<dyn Scout>, shapes: Vec<String>, move_seconds: f64) -> Self {
+        let (entrants, winners) = (vec![Entrant::new(None)], BTreeMap::new());
+        Self { scout, entrants, running: CPU, errand: None, device: None, shapes, winners, move_seconds }
+    }
+
+    /// Whether the survey found no GPU to try.
+    pub fn is_off(&self) -> bool {
+        matches!(self.device, Some(Err(_)))
+    }
+
+    /// Whether an engine is on its way, so that spans should stay short enough to notice it soon.
+    pub fn is_waiting(&self, kind: usize) -> bool {
+        self.errand.is_some() && self.is_settled(kind)
+    }
+
+    fn is_settled(&self, kind: usize) -> bool {
+        self.entrants[self.running].timings.get(&kind).is_some_and(|timing| timing.is_settled)
+    }
+
+    /// The entrant with the best pace, and that pace.
+    fn fastest(&self, kind: usize) -> Option<(usize, f64)> {
+        let timed = self.entrants.iter().enumerate().filter_map(|(index, entrant)| Some((index, entrant.pace(kind)?)));
+        timed.min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// Takes the time of a span. Returns whether there is a reason to [`decide`](Self::decide) again.
+    pub fn time(&mut self, &Split { kind, steps, seconds, steps_left }: &Split) -> bool {
+        let patience = self.fastest(kind).map_or(f64::INFINITY, |(_, pace)| TRIAL_SHARE * pace * steps_left as f64);
+        for entrant in &mut self.entrants {
+            let saving = entrant.pace(kind).map_or(0.0, |pace| (1.0 - MARGIN) * seconds - pace * steps as f64);
+            entrant.regret = (entrant.regret + saving).max(0.0);
+        }
+        let timing = self.entrants[self.running].timings.entry(kind).or_default();
+        timing.add(steps, seconds, patience / 2.0) && timing.is_settled
+    }
+
+    pub fn decide(&mut self, &Split { kind, steps_left, .. }: &Split) -> Option<Move> {
+        self.finish_errand();
+        self.drop_losers();
+        let (fastest, best_pace) = self.fastest(kind)?;
+        let own_pace = self.entrants[self.running].pace(kind)?;
+        // Once waiting has cost as much as a move does, and the rest of the run pays for one, the faster one takes over.
+        let takes_over = self.entrants[fastest].regret > self.move_seconds
+            && (own_pace - best_pace) * steps_left as f64 > self.move_seconds;
+        let seconds_left = best_pace * steps_left as f64;
+        if takes_over {
+            let steps = self.entrants[fastest].timings[&kind].longest_span.min((8.0 * LAP / best_pace) as u64);
+            return self.call(fastest, steps, seconds_left);
+        } else if own_pace * (1.0 - MARGIN) > best_pace {
+            return None;
+        } else if self.device.is_none() && self.errand.is_none() && seconds_left > LONG_RUN {
+            self.errand = Some(Errand::Survey(self.scout.survey()));
+        }
+        let untried = self.next_to_try(kind, fastest)?;
+        let can_afford = 2.0 * self.move_seconds + LAP < TRIAL_SHARE * seconds_left;
+        can_afford.then(|| self.call(untried, (FIRST_SPAN / best_pace) as u64, seconds_left))?
+    }
+
+    /// Hands out an entrant's engine if that is up, and otherwise sends for it.
+    fn call(&mut self, index: usize, steps: u64, seconds_left: f64) -> Option<Move> {
+        let entrant = &mut self.entrants[index];
+        if let Some(candidate) = entrant.parked.take() {
+            return Some(Move { to: index, candidate, steps: steps.max(1) });
+        } else if self.errand.is_none() && seconds_left > LONG_RUN {
+            self.errand = Some(Errand::BringUp(index, self.scout.bring_up(entrant.schedule?)));
+        }
+        None
+    }
+
+    fn finish_errand(&mut self) {
+        match &mut self.errand {
+            Some(Errand::Survey(pending)) => {
+                let Some(survey) = pending() else { return };
+                let schedules = survey.iter().flat_map(|survey| &survey.schedules);
+                self.entrants.extend(schedules.map(|schedule| Entrant::new(Some(*schedule))));
+                self.device = Some(survey.map(|survey| survey.device));
+            }
+            Some(Errand::BringUp(index, pending)) => match pending() {
+                Some(Ok(candidate)) => self.entrants[*index].parked = Some(candidate),
+                Some(Err(reason)) => self.entrants[*index].failure = Some(reason),
+                None => return,
+            },
+            None => {}
+        }
+        self.errand = None;
+    }
+
+    /// Frees each GPU engine that has been tried, and is the fastest in no kind of phase.
+    fn drop_losers(&mut self) {
+        for index in CPU + 1..self.entrants.len() {
+            let timings = &self.entrants[index].timings;
+            let may_win = |kind: &usize| self.fastest(*kind).is_none_or(|(fastest, _)| fastest == index);
+            let is_wanted =
+                timings.is_empty() || timings.iter().any(|(kind, timing)| timing.pace.is_none() || may_win(kind));
+            if !is_wanted {
+                self.entrants[index].parked = None;
+            }
+        }
+    }
+
+    /// The entrant to time next. When none is left, the winner is remembered.
+    fn next_to_try(&mut self, kind: usize, fastest: usize) -> Option<usize> {
+        let key = format!("fastest for {} on {}", self.shapes[kind], self.device.as_ref()?.as_ref().ok()?);
+        let Some(cpu_pace) = self.entrants[CPU].pace(kind) else { return Some(CPU) };
+        let remembered = self.winners.entry(kind).or_insert_with(|| {
+            let is_similar = |winner: &Winner| (winner.cpu_pace / cpu_pace).ln().abs() < SIMILAR_PACE.ln();
+            cache::recall(&key).filter(is_similar)
+        });
+        let found = Winner { schedule: self.entrants[fastest].schedule, cpu_pace };
+        if remembered.is_some_and(|winner| winner.schedule == found.schedule) {
+            return None;
+        }
+        let is_remembered = |entrant: &Entrant| remembered.is_some_and(|winner| winner.schedule == entrant.schedule);
+        let untried = self.entrants.iter().enumerate().filter(|(_, entrant)| entrant.is_untried(kind));
+        let next = untried.min_by_key(|(_, entrant)| (!is_remembered(entrant), entrant.parked.is_none()));
+        if next.is_none() {
+            *remembered = Some(found);
+            // A lack of memory may be over by the next run.
+            if self.entrants[CPU + 1..].iter().any(|entrant| entrant.pace(kind).is_some()) {
+                cache::remember(&key, &found);
+            }
+        }
+        let (index, _) = next?;
+        // It is wanted for this kind of phase, even if it has lost in another.
+        self.entrants[index].timings.entry(kind).or_default();
+        Some(index)
+    }
+
+    /// The run has gone over to the entrant `to`, in `seconds`, and has left `former`.
+    pub fn moved(&mut self, to: usize, former: Candidate, seconds: f64) {
+        self.entrants[std::mem::replace(&mut self.running, to)].parked = Some(former);
+        self.entrants.iter_mut().for_each(|entrant| entrant.regret = 0.0);
+        self.move_seconds = seconds;
+    }
+
+    pub fn failed(&mut self, index: usize, reason: String) {
+        self.entrants[index].failure = Some(reason);
+    }
+
+    /// Why the running engine has the run, if anything has been found out.
+    pub fn reason(&self, kind: usize) -> Option<String> {
+        if let Err(reason) = self.device.as_ref()? {
+            return Some(reason.clone());
+        }
+        let (rivals, name) = match self.running {
+            CPU => (&self.entrants[CPU + 1..], "the GPU"),
+            _ => (&self.entrants[..=CPU], "the CPU"),
+        };
+        let rival = rivals.iter().filter_map(|entrant| entrant.pace(kind)).reduce(f64::min);
+        if let Some((theirs, own)) = rival.zip(self.entrants[self.running].pace(kind)) {
+            return Some(format!("measured at {:.2} times the speed of {name}", theirs / own));
+        }
+        let won_before = self.winners.get(&kind).copied().flatten().is_some_and(|winner| winner.schedule.is_none());
+        let failure = rivals.iter().find_map(|entrant| entrant.failure.clone());
+        failure.or(won_before.then(|| "faster than the GPU in an earlier run of this shape".into()))
+    }
+}
