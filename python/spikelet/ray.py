@@ -64,17 +64,23 @@ def run(
 def _run_part(text: str, files: dict[str, bytes], engine: Engine, trials: tuple[int, int]) -> _core.Results:
     model = _core.Model.parse(text, "", [])
     model.attach(files)
-    settings = {"engine": engine, "threads": 1, "adapter": _own_adapter(engine), "schedule": None, "out": None}
-    simulation = _core.Simulation(model, settings | {"trials": trials, "resume": None})
+    simulation = _core.Simulation(model, _settings(engine, trials))
     simulation.advance(simulation.remaining_steps())
     return simulation.finish()
 
 
-def _own_adapter(engine: Engine) -> str | None:
+def _settings(engine: Engine, trials: tuple[int, int]) -> dict[str, Any]:
+    """Under `auto`, the worker's GPU is only a candidate, which has to pass the self-test and to beat the CPU."""
+    own = _own_adapter()
+    adapters = {"adapter": None if engine == "auto" else own, "auto_adapter": own}
+    return adapters | {"engine": engine, "threads": 1, "schedule": None, "out": None, "trials": trials, "resume": None}
+
+
+def _own_adapter() -> str | None:
     """Ray hides the other GPUs from CUDA only, so a worker picks its own by number."""
     gpus = ray.get_gpu_ids()
     adapters = _core.adapters() if gpus else []
-    if not adapters or engine == "auto" and adapters[0]["software"]:
+    if not adapters:
         return None
     kind = [(adapter["name"].rpartition(" [")[2], adapter["software"]) for adapter in adapters]
     alike = [number for number in range(len(adapters)) if kind[number] == kind[0]]

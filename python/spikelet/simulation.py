@@ -65,7 +65,11 @@ class Simulation:
         # The results read their files later, perhaps from another working folder.
         out, resume = (None if path is None else Path(path).absolute() for path in (out, resume))
         settings = {"engine": engine, "threads": threads, "adapter": adapter, "schedule": schedule, "out": out}
-        self._core = _core.Simulation(to_core(model, set or {}), settings | {"trials": None, "resume": resume})
+        settings |= {"auto_adapter": None, "trials": None, "resume": resume}
+        self._core = _core.Simulation(to_core(model, set or {}), settings)
+        _, cautions = self._core.backend() or ("", [])
+        for caution in cautions:
+            warnings.warn(caution, RuntimeWarning, stacklevel=2)
 
     @property
     def trials(self) -> int:
@@ -147,7 +151,8 @@ class Simulation:
         self._core.restore(snapshot)
 
     def __repr__(self) -> str:
-        return f"<Simulation of {self.trials} trials on {self._core.backend}>"
+        backend = self._core.backend()
+        return f"<Simulation of {self.trials} trials" + (f" on {backend[0]}>" if backend else ">")
 
 
 def run(

@@ -30,8 +30,6 @@ pub struct Simulation {
     steps: u64,
     #[pyo3(get)]
     trials: usize,
-    #[pyo3(get)]
-    backend: String,
 }
 
 #[pyclass(frozen, module = "spikelet._core")]
@@ -98,6 +96,7 @@ struct Settings {
     engine: String,
     threads: Option<usize>,
     adapter: Option<String>,
+    auto_adapter: Option<String>,
     schedule: Option<String>,
     trials: Option<(usize, usize)>,
     out: Option<PathBuf>,
@@ -107,7 +106,7 @@ struct Settings {
 impl Settings {
     fn start(self, model: &spikelet::Model) -> spikelet::Result<Simulation> {
         let mut options = Options::from(self.engine.parse::<spikelet::Engine>()?);
-        (options.threads, options.adapter) = (self.threads, self.adapter);
+        (options.threads, options.adapter, options.auto_adapter) = (self.threads, self.adapter, self.auto_adapter);
         options.schedule = self.schedule.map(|name| name.parse()).transpose()?;
         options.trials = self.trials.map(|(first, end)| first..end);
         let (simulation, folder) = if let Some(folder) = self.resume.map(OutputFolder::reopen).transpose()? {
@@ -118,9 +117,8 @@ impl Settings {
             folder.iter().try_for_each(|folder| simulation.record_to(folder))?;
             (simulation, folder)
         };
-        let (trials, backend) = (simulation.trials(), simulation.backend().to_string());
-        let (process, steps) = (std::process::id(), simulation.steps());
-        Ok(Simulation { inner: Some(simulation).into(), folder, process, steps, trials, backend })
+        let (process, steps, trials) = (std::process::id(), simulation.steps(), simulation.trials());
+        Ok(Simulation { inner: Some(simulation).into(), folder, process, steps, trials })
     }
 }
 
@@ -130,6 +128,13 @@ impl Simulation {
     fn new(py: Python<'_>, model: PyRef<'_, Model>, settings: Settings) -> PyResult<Self> {
         let model = &model.0;
         py.detach(|| settings.start(model)).map_err(raise)
+    }
+
+    /// What it runs on now, and the warnings about that. `None` while it is busy, and once it has finished.
+    fn backend(&self) -> Option<(String, Vec<String>)> {
+        let simulation = self.lock().ok()?;
+        let backend = simulation.as_ref()?.backend();
+        Some((backend.to_string(), backend.warnings().collect()))
     }
 
     fn position(&self, py: Python<'_>) -> PyResult<(usize, u32, u32)> {

@@ -35,6 +35,15 @@ def test_a_sweep_has_the_same_bits_on_cores_and_on_gpus(model, engines):
         assert_same(found, sk.run(model))
 
 
+def test_under_auto_a_worker_is_never_bound_to_its_gpu(model, monkeypatch):
+    card = {"name": "Card [vulkan]", "software": False}
+    monkeypatch.setattr(ray, "get_gpu_ids", lambda: [1])
+    monkeypatch.setattr(spikelet.ray._core, "adapters", lambda: [card, card])
+    auto, gpu = (spikelet.ray._settings(engine, (0, 1)) for engine in ("auto", "gpu"))
+    assert (auto["adapter"], auto["auto_adapter"], gpu["adapter"]) == (None, "#1", "#1")
+    assert spikelet.ray.run(model, parts=2).summary["engine"] == "cpu"
+
+
 def test_a_worker_that_is_killed_changes_nothing(root):
     path, keys, killed = (
         root / "examples/two_patterns.toml",

@@ -2,6 +2,7 @@
 
 use super::super::verify::{Outcome, check};
 use super::*;
+use crate::model::{Input, Population, Projection};
 use crate::simulation::auto::Mission;
 
 const PRODUCT: &str = "let product = a * b;";
