@@ -17,6 +17,7 @@ fn spikelet(project: &Project, arguments: &str, backend: Option<&str>) -> (bool,
     command
         .current_dir(project.path(""))
         .args(arguments.split(' '))
+        .env("SPIKELET_CACHE", project.path("cache"))
         .envs(backend.map(|backend| ("WGPU_BACKEND", backend)));
     let output = command.output().unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
@@ -90,6 +91,8 @@ fn with_no_adapter_auto_takes_the_cpu_and_gpu_fails() {
         ("run model.toml --engine cpu --schedule plain", false, "is for the `gpu` engine"),
         ("verify model.toml", true, "gpu: not checked"),
         ("devices", true, "No GPU adapter was found"),
+        ("devices --full", false, "no adapter to test"),
+        ("bench model.toml --engine all --runs 1", true, "only `cpu` is timed"),
     ] {
         let (succeeded, printed) = spikelet(&project, arguments, Some("noop"));
         assert!(succeeded == succeeds && printed.contains(expected), "{arguments}: {printed}");
@@ -105,12 +108,63 @@ fn verify_and_devices_report_on_the_adapter() {
     let (project, adapter) = (Project::new(MODEL), &spikelet::adapters()[0].name);
     for (arguments, succeeds, expected) in [
         ("verify model.toml --schedule plain", true, format!("gpu on {adapter}, schedule plain: ")),
-        ("devices", true, "self-test  ".into()),
+        ("devices --adapter #0", true, "self-test  ".into()),
         ("run model.toml --adapter abacus", false, format!("choose from `{adapter}`")),
     ] {
         let (succeeded, printed) = spikelet(&project, arguments, None);
         assert!(succeeded == succeeds && printed.contains(&expected), "{arguments}: {printed}");
     }
+}
+
+#[test]
+fn a_software_adapter_is_called_what_it_is_and_its_verdict_is_remembered() {
+    if !has_gpu() || !spikelet::adapters()[0].software {
+        return;
+    }
+    let project = Project::new(MODEL);
+    let run = || spikelet(&project, "run model.toml --schedule workgroup", None).1;
+    let printed = run();
+    assert!(printed.contains("is not a GPU") && !printed.contains("fails the self-test"), "{printed}");
+    let entry = std::fs::read_dir(project.path("cache")).unwrap().next().unwrap().unwrap().path();
+    std::fs::write(&entry, std::fs::read_to_string(&entry).unwrap().replace("true]", "false]")).unwrap();
+    assert!(run().contains("fails the self-test"));
+    std::fs::write(&entry, "[torn").unwrap();
+    assert!(!run().contains("fails the self-test"));
+}
+
+#[test]
+#[ignore = "long"]
+fn the_full_test_of_a_device_covers_every_schedule_and_gives_its_costs() {
+    if !has_gpu() {
+        return;
+    }
+    let (succeeded, printed) = spikelet(&Project::new(""), "devices --full --json --adapter #0", None);
+    assert!(succeeded, "{printed}");
+    let report: serde_json::Value = serde_json::Deserializer::from_str(&printed).into_iter().next().unwrap().unwrap();
+    let adapter = &report["adapters"][0];
+    for schedule in ["plain", "window", "workgroup", "thread"] {
+        let mut tests = adapter["tests"].as_array().unwrap().iter();
+        assert!(tests.any(|test| test["schedule"] == schedule && test["verdict"] == "equal"), "{schedule}");
+    }
+    assert!(adapter["costs"].as_object().unwrap().values().all(|cost| cost.as_f64() > Some(0.0)), "{adapter}");
+}
+
+#[test]
+fn bench_times_a_model_file_on_every_schedule_that_takes_it() {
+    if !has_gpu() {
+        return;
+    }
+    let project = Project::new(MODEL);
+    let arguments = "bench model.toml --engine all --runs 1 --json --set populations.out.winner_take_all=true";
+    let (succeeded, printed) = spikelet(&project, arguments, None);
+    assert!(succeeded, "{printed}");
+    let lines = Vec::from_iter(printed.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok()));
+    let words = |key: &str| Vec::from_iter(lines.iter().map(|line| line[key].as_str().unwrap()));
+    assert_eq!(words("engine"), ["cpu", "gpu", "gpu", "gpu"]);
+    assert_eq!(words("schedule")[1..], ["plain", "workgroup", "thread"]);
+    assert_eq!(words("digest"), [&project.run(&["populations.out.winner_take_all=true"]).unwrap().summary.digest; 4]);
+    assert!(lines[0]["compile_seconds"] == 0.0 && lines[1]["compile_seconds"].as_f64() > Some(0.0));
+    assert!(spikelet(&project, "bench cobra", None).1.contains("did you mean `coba`"));
 }
 
 /// The one line that `bench --json` prints for a shortened workload.

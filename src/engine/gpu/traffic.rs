@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use super::{Device, Dispatch, adapters};
 use crate::model::{Array, Data};
-use crate::{Model, Simulation};
+use crate::{Error, Model, Schedule, Simulation};
 
 #[derive(Debug, Default)]
 pub struct Traffic {
@@ -69,4 +69,46 @@ fn loops_that_the_driver_cuts_short_are_noticed() {
     let model = shipped("workloads/trials.toml", &["trials=1", "inputs.x.size=400", "duration=20000", "episodes=2"]);
     let error = Simulation::on_device(&model, &device).unwrap().run().unwrap_err().to_string();
     assert!(error.contains("cut a loop short"), "{error}");
+}
+
+/// It is quiet for five seconds, and then every neuron fires in every step.
+const BURST: &str = "dt = 1.0
+duration = 7000.0
+populations.a = { size = 700, params = { tau_m = 3000.0, bias = 1.2 } }
+projections.r = { from = 'a', to = 'a', weight = 0.01, delay = 1.0 }
+record.rates = ['a']";
+
+#[test]
+#[ignore = "long"]
+fn no_submission_of_a_sudden_burst_passes_the_bound_on_events() {
+    let Ok(device) = Device::open(None) else { return eprintln!("skipped, because no adapter was found") };
+    let model = Model::parse(BURST, "burst.toml", &[] as &[&str]).unwrap();
+    for schedule in [Schedule::Plain, Schedule::Workgroup] {
+        let simulation = Simulation::new(&model, &schedule.into()).unwrap();
+        TRAFFIC.take();
+        let results = simulation.run().unwrap();
+        // The spikes of one step each visit 700 synapses in the next.
+        let spikes = results.floats("a.rates").unwrap().values.iter().map(|rate| (rate * 0.7).round() as usize);
+        let events = Vec::from_iter([0].into_iter().chain(spikes.map(|spikes| 700 * spikes)));
+        let of_launch =
+            |launch: &Dispatch| events[launch.first_step as usize..launch.end_step as usize].iter().sum::<usize>();
+        let submissions =
+            Vec::from_iter(TRAFFIC.take().submissions.iter().map(|all| all.iter().map(of_launch).sum::<usize>()));
+        assert!(submissions.iter().sum::<usize>() > 700_000_000, "{schedule}");
+        assert!(
+            submissions.iter().all(|events| *events <= device.driver_limits().events),
+            "{schedule}: {submissions:?}"
+        );
+    }
+}
+
+#[test]
+fn the_limit_on_unrolled_code_counts_every_tape() {
+    let text = "dt = 1.0
+        duration = 5.0
+        inputs.x = { size = 60, poisson = 30000.0 }
+        populations.out.size = 1
+        projections.p = { from = 'x', to = 'out', weight = 0.01, short_term = { u = 0.5, tau_rec = 100.0, tau_facil = 50.0 } }";
+    let model = Model::parse(text, "unrolled.toml", &[] as &[&str]).unwrap();
+    assert!(matches!(crate::shader_sources(&model, &Schedule::Thread.into()), Err(Error::Schedule(_))));
 }

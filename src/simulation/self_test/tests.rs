@@ -73,7 +73,19 @@ fn every_network_fires() {
 
 /// Hardware may hide a missing barrier or guard by luck. Mesa's software drivers do not.
 fn on_mesa_with(sound: &str, faulty: &str) -> Option<Arc<Device>> {
-    device_with(sound, faulty).filter(|device| device.adapter.name.contains("llvmpipe"))
+    let device = device_with(sound, faulty).filter(|device| device.adapter.name.contains("llvmpipe"));
+    if device.is_none() {
+        eprintln!("skipped, because the adapter is not llvmpipe");
+    }
+    device
+}
+
+#[test]
+fn a_missing_barrier_fails_the_schedules_that_need_it() {
+    for (barrier, schedule) in [("storageBarrier();\n", Workgroup), ("storageBarrier(); workgroupBarrier();", Window)] {
+        let Some(device) = on_mesa_with(barrier, "") else { return };
+        assert!(!passes(&device, schedule).unwrap(), "{schedule}");
+    }
 }
 
 #[test]
