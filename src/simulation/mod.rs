@@ -289,6 +289,7 @@ impl Simulation {
         while self.remaining_steps() > left {
             let index = self.position.phase;
             let mut budget = (FIRST_WORK / (plan.work_per_step() * plan.trials)).max(1) as u64;
+            budget = self.auto.as_ref().map_or(budget, |auto| auto.first_span(index, budget));
             while self.position.phase == index && self.remaining_steps() > left {
                 let progress =
                     Progress { phase: &plan.phases[index].name, done: total - self.remaining_steps(), total };

@@ -24,6 +24,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Phase, Plan};
 
 pub(super) const STARTS_ON_CPU: &str = "a GPU is tried only in a long run";
+const FIRST_STEPS: u64 = 8;
 /// A slow bus, until a move has been timed.
 const BYTES_PER_SECOND: f64 = 1e9;
 
@@ -51,6 +52,11 @@ impl Auto {
         let words = (0..plan.fields.len()).map(|field| plan.size_of(field)).chain(plastic).sum::<usize>();
         let move_seconds = 4.0 * (words * plan.trials) as f64 / BYTES_PER_SECOND;
         Self { race: Race::new(Box::new(scout), shapes, move_seconds), kinds, later_steps }
+    }
+
+    /// The steps that a phase's spans start from. A first span that is too long would leave nothing to decide.
+    pub fn first_span(&self, phase: usize, usual: u64) -> u64 {
+        self.race.longest_span(self.kinds[phase]).max(usual.min(FIRST_STEPS))
     }
 
     /// Spans of a phase grow until they take this long, or `usual`.

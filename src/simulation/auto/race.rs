@@ -111,6 +111,11 @@ impl Race {
         self.errand.is_some() && self.is_settled(kind)
     }
 
+    /// Of the running engine.
+    pub fn longest_span(&self, kind: usize) -> u64 {
+        self.entrants[self.running].timings.get(&kind).map_or(0, |timing| timing.longest_span)
+    }
+
     fn is_settled(&self, kind: usize) -> bool {
         self.entrants[self.running].timings.get(&kind).is_some_and(|timing| timing.is_settled)
     }

@@ -67,7 +67,8 @@ fn a_fault_that_escapes_the_self_test_is_traced_to_its_step_neuron_and_variable(
 fn every_network_fires() {
     for network in &NETWORKS {
         let rates = network.plan().unwrap().start_cpu(None, Level::new()).unwrap().run().unwrap().summary.rates_hz;
-        assert!(rates.values().all(|rate| (5.0..600.0).contains(rate)), "{}: {rates:?}", network.name);
+        // One winner in each step gives 300 neurons 3.3 Hz at most.
+        assert!(rates.values().all(|rate| (2.0..600.0).contains(rate)), "{}: {rates:?}", network.name);
     }
 }
 
