@@ -66,7 +66,10 @@ fn loops_that_the_driver_cuts_short_are_noticed() {
     // Under another name, its launches are not kept within its budget.
     let mut device = Device::open(None).unwrap().with_fault("", "");
     std::sync::Arc::get_mut(&mut device).unwrap().adapter.name = "unknown".into();
-    let model = shipped("workloads/trials.toml", &["trials=1", "inputs.x.size=400", "duration=20000", "episodes=2"]);
+    let model = shipped(
+        "workloads/layer.toml",
+        &["inputs.x.size=400", "inputs.x.poisson=2000", "populations.out.size=2", "duration=4000"],
+    );
     let error = Simulation::on_device(&model, &device).unwrap().run().unwrap_err().to_string();
     assert!(error.contains("cut a loop short"), "{error}");
 }

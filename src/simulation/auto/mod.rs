@@ -61,7 +61,7 @@ impl Auto {
 
     /// Spans of a phase grow until they take this long, or `usual`.
     pub fn span_time(&self, phase: usize, usual: Duration) -> Duration {
-        if self.race.is_waiting(self.kinds[phase]) { usual.min(Duration::from_secs_f64(timing::LAP)) } else { usual }
+        self.race.span_seconds(self.kinds[phase]).map_or(usual, Duration::from_secs_f64)
     }
 }
 
@@ -91,16 +91,14 @@ impl Simulation {
         let in_phase = u64::from(planned.episodes - position.episode.min(planned.episodes)) * u64::from(planned.steps);
         let in_phase = if position.phase == phase { in_phase - u64::from(position.step) } else { 0 };
         let (kind, steps_left) = (auto.kinds[phase], in_phase + auto.later_steps[phase]);
-        let split = Split { kind, steps, seconds: time.as_secs_f64(), steps_left };
+        // Episodes that run side by side show their speed only in a span of several.
+        let telling_steps =
+            if planned.width > 1 { u64::from(planned.width.min(4)) * u64::from(planned.steps) } else { 1 };
+        let split = Split { kind, steps, seconds: time.as_secs_f64(), telling_steps, steps_left };
         if !auto.race.time(&split) {
             return Ok(None);
         }
-        // Episodes that run side by side show their speed only in a span of several.
-        let least = if planned.width > 1 { 4 * u64::from(planned.steps) } else { 1 };
-        let first_span = match auto.race.decide(&split) {
-            Some(next) => self.move_to(next, phase)?.map(|steps| steps.max(least)),
-            None => None,
-        };
+        let first_span = auto.race.decide(&split).map_or(Ok(None), |next| self.move_to(next, phase))?;
         if let Some(reason) = self.auto.as_ref().and_then(|auto| auto.race.reason(kind)) {
             self.backend.chosen_because = Some(reason);
         }

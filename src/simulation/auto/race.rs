@@ -13,6 +13,8 @@ use crate::simulation::cache;
 const LONG_RUN: f64 = 1.5;
 /// A trial may cost this share of the time that is left.
 const TRIAL_SHARE: f64 = 0.04;
+/// An engine gets this share of the time that is left to reach its best pace, and no more than the second number of seconds.
+const PATIENCE: (f64, f64) = (0.01, 2.0);
 /// The first span of a trial is what the fastest engine so far does in these seconds, in case the new one is very slow.
 const FIRST_SPAN: f64 = 1e-4;
 /// An engine has to save this share of the time to take over, so that noise does not move the run to and fro.
@@ -27,6 +29,8 @@ pub struct Split {
     pub kind: usize,
     pub steps: u64,
     pub seconds: f64,
+    /// Shorter spans than this do not show what an engine can do.
+    pub telling_steps: u64,
     /// The steps still to come in phases of this kind.
     pub steps_left: u64,
 }
@@ -106,18 +110,20 @@ impl Race {
         matches!(self.device, Some(Err(_)))
     }
 
-    /// Whether an engine is on its way, so that spans should stay short enough to notice it soon.
-    pub fn is_waiting(&self, kind: usize) -> bool {
-        self.errand.is_some() && self.is_settled(kind)
+    /// The seconds up to which spans should grow, if not as usual.
+    pub fn span_seconds(&self, kind: usize) -> Option<f64> {
+        let is_settled = self.entrants[self.running].timings.get(&kind).is_some_and(|timing| timing.is_settled);
+        if !is_settled && self.running != CPU {
+            // A GPU may take as long for one episode as for a thousand.
+            return Some(PATIENCE.1);
+        }
+        // Short spans notice soon that an engine has come up.
+        self.errand.is_some().then_some(LAP)
     }
 
     /// Of the running engine.
     pub fn longest_span(&self, kind: usize) -> u64 {
         self.entrants[self.running].timings.get(&kind).map_or(0, |timing| timing.longest_span)
-    }
-
-    fn is_settled(&self, kind: usize) -> bool {
-        self.entrants[self.running].timings.get(&kind).is_some_and(|timing| timing.is_settled)
     }
 
     /// The entrant with the best pace, and that pace.
@@ -127,14 +133,15 @@ impl Race {
     }
 
     /// Takes the time of a span. Returns whether there is a reason to [`decide`](Self::decide) again.
-    pub fn time(&mut self, &Split { kind, steps, seconds, steps_left }: &Split) -> bool {
-        let patience = self.fastest(kind).map_or(f64::INFINITY, |(_, pace)| TRIAL_SHARE * pace * steps_left as f64);
+    pub fn time(&mut self, &Split { kind, steps, seconds, telling_steps, steps_left }: &Split) -> bool {
+        let seconds_left = self.fastest(kind).map_or(f64::INFINITY, |(_, pace)| pace * steps_left as f64);
+        let patience = (PATIENCE.0 * seconds_left).min(PATIENCE.1);
         for entrant in &mut self.entrants {
             let saving = entrant.pace(kind).map_or(0.0, |pace| (1.0 - MARGIN) * seconds - pace * steps as f64);
             entrant.regret = (entrant.regret + saving).max(0.0);
         }
         let timing = self.entrants[self.running].timings.entry(kind).or_default();
-        timing.add(steps, seconds, patience / 2.0) && timing.is_settled
+        timing.add(steps, seconds, telling_steps, patience) && timing.is_settled
     }
 
     pub fn decide(&mut self, &Split { kind, steps_left, .. }: &Split) -> Option<Move> {

@@ -13,14 +13,16 @@ pub struct Timing {
     pub is_settled: bool,
     /// The most steps of a span so far.
     pub longest_span: u64,
+    total_seconds: f64,
     lap_steps: u64,
     lap_seconds: f64,
 }
 
 impl Timing {
-    /// Adds a span, and returns whether that ended a lap. An engine whose lap takes over `patience` seconds gets no
-    /// further lap to improve in.
-    pub fn add(&mut self, steps: u64, seconds: f64, patience: f64) -> bool {
+    /// Adds a span, and returns whether that ended a lap. The pace settles no sooner than in a span of `telling_steps`,
+    /// unless the engine has had `patience` seconds.
+    pub fn add(&mut self, steps: u64, seconds: f64, telling_steps: u64, patience: f64) -> bool {
+        self.total_seconds += seconds;
         self.longest_span = self.longest_span.max(steps);
         self.lap_steps += steps;
         self.lap_seconds += seconds;
@@ -29,7 +31,8 @@ impl Timing {
         }
         let (pace, before) = (self.lap_seconds / self.lap_steps as f64, self.pace.unwrap_or(f64::INFINITY));
         self.pace = Some(if self.is_settled { pace } else { pace.min(before) });
-        self.is_settled |= pace > STILL_GAINING * before || self.lap_seconds > patience;
+        let is_at_its_best = pace > STILL_GAINING * before && self.longest_span >= telling_steps;
+        self.is_settled |= is_at_its_best || self.total_seconds > patience;
         (self.lap_steps, self.lap_seconds) = (0, 0.0);
         true
     }
