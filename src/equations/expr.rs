@@ -3,7 +3,7 @@
 use std::ops;
 use std::sync::Arc;
 
-use super::math;
+use super::math::{self, Divisors};
 use super::op::{Arithmetic, ONE, Op};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,6 +83,17 @@ impl Expr {
         }
     }
 
+    /// Whether it is 0 whatever its names stand for.
+    pub fn is_zero(&self) -> bool {
+        match self {
+            Self::Number(x) => *x == 0.0,
+            Self::Binary(Binary::Add | Binary::Sub, x, y) => x.is_zero() && y.is_zero(),
+            Self::Binary(Binary::Mul, x, y) => x.is_zero() || y.is_zero(),
+            Self::Binary(Binary::Div, x, _) => x.is_zero(),
+            _ => false,
+        }
+    }
+
     pub fn is_comparison(&self) -> bool {
         matches!(self, Self::Binary(op, ..) if op.comparison().is_some())
     }
@@ -108,15 +119,19 @@ impl Expr {
 
     /// Puts `with` wherever `name` stands.
     pub fn replace(&self, name: &str, with: &Self) -> Self {
+        self.replace_part(&Self::name(name), with)
+    }
+
+    /// Puts `with` wherever the expression `part` stands.
+    pub fn replace_part(&self, part: &Self, with: &Self) -> Self {
+        let replaced = |x: &Self| x.replace_part(part, with);
         match self {
-            Self::Name(found) if **found == *name => with.clone(),
+            found if found == part => with.clone(),
             Self::Number(_) | Self::Name(_) => self.clone(),
-            Self::Unary(op, x) => x.replace(name, with).unary(*op),
-            Self::Binary(op, x, y) => x.replace(name, with).binary(*op, y.replace(name, with)),
-            Self::Where(parts) => Self::Where(Arc::new(parts.each_ref().map(|part| part.replace(name, with)))),
-            Self::MatrixExprel(matrix, entry) => {
-                Self::MatrixExprel(matrix.iter().map(|x| x.replace(name, with)).collect(), *entry)
-            }
+            Self::Unary(op, x) => replaced(x).unary(*op),
+            Self::Binary(op, x, y) => replaced(x).binary(*op, replaced(y)),
+            Self::Where(parts) => Self::Where(Arc::new(parts.each_ref().map(replaced))),
+            Self::MatrixExprel(matrix, entry) => Self::MatrixExprel(matrix.iter().map(replaced).collect(), *entry),
         }
     }
 }
@@ -156,10 +171,10 @@ impl Unary {
         }
     }
 
-    pub fn emit<A: Arithmetic>(self, a: &mut A, x: A::Word) -> A::Word {
+    pub(super) fn emit<A: Arithmetic>(self, a: &mut A, x: A::Word, divisors: Divisors) -> A::Word {
         match self {
             Self::Exp => math::exp(a, x),
-            Self::Exprel => math::exprel(a, x),
+            Self::Exprel => math::exprel(a, x, divisors),
             Self::Log => math::log(a, x),
             Self::Abs => math::abs(a, x),
             Self::Sqrt => math::sqrt(a, x),
@@ -171,8 +186,10 @@ impl Unary {
 }
 
 impl Binary {
+    /// What has no value stays so, also through `min`, `max` and comparisons.
     pub fn evaluate(self, x: f64, y: f64) -> f64 {
         match self {
+            _ if x.is_nan() || y.is_nan() => f64::NAN,
             Self::Add => x + y,
             Self::Sub => x - y,
             Self::Mul => x * y,
@@ -194,12 +211,12 @@ impl Binary {
         }
     }
 
-    pub fn emit<A: Arithmetic>(self, a: &mut A, x: A::Word, y: A::Word) -> A::Word {
+    pub(super) fn emit<A: Arithmetic>(self, a: &mut A, x: A::Word, y: A::Word, divisors: Divisors) -> A::Word {
         let op = match self {
             Self::Add => Op::Add,
             Self::Sub => Op::Sub,
             Self::Mul => Op::Mul,
-            Self::Div => return math::divide(a, x, y),
+            Self::Div => return divisors.divide(a, x, y),
             Self::Pow => return math::pow(a, x, y),
             Self::Min => Op::Min,
             Self::Max => Op::Max,
@@ -222,11 +239,14 @@ mod tests {
         for (x, y) in [(0.25, 3.0), (3.0, -0.25), (2.0, 2.0)] {
             use Unary::*;
             for op in [Exp, Exprel, Log, Abs, Sqrt, Sin, Cos, Tanh] {
-                assert!(close(op.emit(&mut Direct, word(x)), op.evaluate(x)), "{op:?} of {x}");
+                assert!(close(op.emit(&mut Direct, word(x), Divisors::Any), op.evaluate(x)), "{op:?} of {x}");
             }
             use Binary::*;
             for op in [Add, Sub, Mul, Div, Pow, Min, Max, Less, LessEqual] {
-                assert!(close(op.emit(&mut Direct, word(x), word(y)), op.evaluate(x, y)), "{op:?} of {x}, {y}");
+                assert!(
+                    close(op.emit(&mut Direct, word(x), word(y), Divisors::Any), op.evaluate(x, y)),
+                    "{op:?} of {x}, {y}"
+                );
             }
         }
     }

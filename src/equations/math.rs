@@ -2,14 +2,18 @@
 
 use std::f64::consts::{LN_2, LOG2_E, PI};
 
-use super::op::{Arithmetic, Op};
+use super::op::{Arithmetic, ONE, Op};
 
 /// 1.5 × 2^23. Adding it rounds a small number to a whole one and leaves that in the low bits.
 pub const ROUNDER: f32 = 12_582_912.0;
 
+/// Past this, `f32` holds only whole numbers, and no sine of one says anything about the angle that was meant.
+pub const LARGEST_ANGLE: f32 = TWO_TO_23;
+
 const TWO_TO_23: f32 = 8_388_608.0;
-/// Stands for the logarithm of 0, so that a power of 0 is 0.
-const LOG_OF_ZERO: f64 = -1e30;
+const TWO_TO_64: f64 = (1u128 << 64) as f64;
+/// Stands for the logarithm of 0, so that even the smallest power of 0 is 0.
+const LOG_OF_ZERO: f64 = -1e34;
 
 fn factorial(n: u32) -> f64 {
     (1..=n).map(f64::from).product()
@@ -28,12 +32,12 @@ pub fn abs<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     a.with_bits(Op::And, x, 0x7fff_ffff)
 }
 
-/// Zero below -71, and constant above 87.
+/// Zero below -71.4, and infinite above 88.3.
 pub fn exp<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     // ln 2 in two parts, the first so short that its product with the exponent is exact.
     const LN_2_HEAD: f64 = 355.0 / 512.0;
     let x = a.with_number(Op::Max, x, -80.0);
-    let x = a.with_number(Op::Min, x, 87.0);
+    let x = a.with_number(Op::Min, x, 89.0);
     let doublings = a.with_number(Op::Mul, x, LOG2_E);
     let rounded = a.with_bits(Op::Add, doublings, ROUNDER.to_bits());
     let exponent = a.with_bits(Op::Sub, rounded, ROUNDER.to_bits());
@@ -48,19 +52,17 @@ pub fn exp<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
 }
 
 /// `(exp(x) - 1)/x`, and 1 at 0.
-pub fn exprel<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
+pub fn exprel<A: Arithmetic>(a: &mut A, x: A::Word, divisors: Divisors) -> A::Word {
     let size = abs(a, x);
     let small = a.with_number(Op::Less, size, 0.7);
-    let one = a.number(1.0);
-    let (near, far) = (a.op(Op::And, small, x), a.select(small, one, x));
-    let series = polynomial(a, near, 8, |k| 1.0 / factorial(k + 1));
-    let power = exp(a, far);
-    let growth = a.op(Op::Sub, power, one);
-    let quotient = divide(a, growth, far);
+    let series = polynomial(a, x, 8, |k| 1.0 / factorial(k + 1));
+    let power = exp(a, x);
+    let growth = a.with_number(Op::Sub, power, 1.0);
+    let quotient = divisors.divide(a, growth, x);
     a.select(small, series, quotient)
 }
 
-/// For magnitudes from 2^-70 to 2^70.
+/// For magnitudes up to 2^70, but not 0. Beyond, its corrections are too small to keep.
 pub fn reciprocal<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let (mirror, one) = (a.constant(0x7ef3_11c7), a.number(1.0));
     let guess = a.op(Op::IntSub, mirror, x);
@@ -72,9 +74,37 @@ pub fn reciprocal<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     })
 }
 
+/// For the divisors that [`reciprocal`] takes.
 pub fn divide<A: Arithmetic>(a: &mut A, x: A::Word, y: A::Word) -> A::Word {
     let inverse = reciprocal(a, y);
     a.op(Op::Mul, x, inverse)
+}
+
+/// How large a divisor can be. Where both ways of dividing apply, they give the same bits.
+#[derive(Clone, Copy)]
+pub enum Divisors {
+    Moderate,
+    /// Infinity counts as 2^128.
+    Any,
+}
+
+impl Divisors {
+    pub fn up_to(largest: f64) -> Self {
+        if largest <= TWO_TO_64 { Self::Moderate } else { Self::Any }
+    }
+
+    pub fn divide<A: Arithmetic>(self, a: &mut A, x: A::Word, y: A::Word) -> A::Word {
+        if let Self::Moderate = self {
+            return divide(a, x, y);
+        }
+        // A large divisor gives 64 of its exponent to the quotient. NaN stays as it is.
+        let (size, limit, one) = (abs(a, y), a.number(TWO_TO_64), a.constant(ONE));
+        let is_large = a.op(Op::Less, limit, size);
+        let shift = a.with_bits(Op::And, is_large, 64 << 23);
+        let (moderate, scale) = (a.op(Op::IntSub, y, shift), a.op(Op::IntSub, one, shift));
+        let quotient = divide(a, x, moderate);
+        a.op(Op::Mul, quotient, scale)
+    }
 }
 
 /// `1/sqrt(x)` for positive `x`.
@@ -106,7 +136,7 @@ pub fn tanh<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let raised = a.with_number(Op::Max, x, -10.0);
     let bounded = a.with_number(Op::Min, raised, 10.0);
     let double = a.op(Op::Add, bounded, bounded);
-    let (ratio, power, size) = (exprel(a, double), exp(a, double), abs(a, double));
+    let (ratio, power, size) = (exprel(a, double, Divisors::Moderate), exp(a, double), abs(a, double));
     let (near, far) = (a.op(Op::Mul, ratio, double), a.with_number(Op::Sub, power, 1.0));
     let is_small = a.with_number(Op::Less, size, 0.7);
     let growth = a.select(is_small, near, far);
@@ -122,22 +152,24 @@ pub fn cos<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     shifted_sine(a, x, 0.5)
 }
 
-/// `sin(x + shift * pi)`, as exact as `x` itself is.
+/// `sin(x + shift * pi)`, up to [`LARGEST_ANGLE`].
 fn shifted_sine<A: Arithmetic>(a: &mut A, x: A::Word, shift: f64) -> A::Word {
-    // Pi in parts so short that their products with a few thousand half turns are exact.
+    // Pi in parts so short that their products with the high and the low digits of the half turns are exact.
     const PARTS: [f64; 2] = [201.0 / 64.0, 2029.0 / 2_097_152.0];
     let half_turns = a.with_number(Op::Mul, x, 1.0 / PI);
     let half_turns = a.with_number(Op::Add, half_turns, shift);
     let rounded = a.with_bits(Op::Add, half_turns, ROUNDER.to_bits());
     let whole = a.with_bits(Op::Sub, rounded, ROUNDER.to_bits());
     let whole = a.with_number(Op::Sub, whole, shift);
-    let rest = [PARTS[0], PARTS[1], PI - PARTS[0] - PARTS[1]].into_iter().fold(x, |rest, part| {
-        let taken = a.with_number(Op::Mul, whole, part);
+    let coarse = a.with_bits(Op::Add, whole, (4096.0 * ROUNDER).to_bits());
+    let high = a.with_bits(Op::Sub, coarse, (4096.0 * ROUNDER).to_bits());
+    let low = a.op(Op::Sub, whole, high);
+    let terms =
+        [(high, PARTS[0]), (low, PARTS[0]), (high, PARTS[1]), (low, PARTS[1]), (whole, PI - PARTS[0] - PARTS[1])];
+    let rest = terms.into_iter().fold(x, |rest, (half_turns, part)| {
+        let taken = a.with_number(Op::Mul, half_turns, part);
         a.op(Op::Sub, rest, taken)
     });
-    // Past 2^22 half turns, neighbouring values of `x` lie too far apart for any answer to be right.
-    let rest = a.with_number(Op::Min, rest, 2.0);
-    let rest = a.with_number(Op::Max, rest, -2.0);
     let (sine, sign) = (small_sine(a, rest), a.with_bits(Op::ShiftLeft, rounded, 31));
     let (turned, zero) = (a.op(Op::Xor, sine, sign), a.number(0.0));
     let size = abs(a, sine);
@@ -167,7 +199,7 @@ pub fn multiple<A: Arithmetic>(a: &mut A, count: A::Word, unit: f64) -> A::Word 
 pub fn log<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     // x = mantissa * 2^exponent, with the mantissa between the roots of a half and of two.
     const ROOT_HALF: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
-    let shifted = a.with_bits(Op::IntAdd, x, super::ONE - ROOT_HALF);
+    let shifted = a.with_bits(Op::IntAdd, x, ONE - ROOT_HALF);
     let fraction = a.with_bits(Op::And, shifted, 0x007f_ffff);
     let mantissa = a.with_bits(Op::IntAdd, fraction, ROOT_HALF);
     let biased = a.with_bits(Op::ShiftRight, shifted, 23);
@@ -188,12 +220,6 @@ pub fn pow<A: Arithmetic>(a: &mut A, x: A::Word, y: A::Word) -> A::Word {
     let log = log(a, x);
     let exponent = a.op(Op::Mul, log, y);
     exp(a, exponent)
-}
-
-pub fn whole_power<A: Arithmetic>(a: &mut A, x: A::Word, exponent: i8) -> A::Word {
-    let one = a.number(1.0);
-    let power = (0..exponent.unsigned_abs()).fold(one, |power, _| a.op(Op::Mul, power, x));
-    if exponent < 0 { reciprocal(a, power) } else { power }
 }
 
 /// `sin(pi * x)` for `x` from -0.5 to 0.5.
@@ -229,7 +255,7 @@ mod tests {
         let wide = |t: f64| (60.0 * t).exp2();
         for (name, error) in [
             ("exp", worst_error(exp, f64::exp, |t| 70.0 * t)),
-            ("exprel", worst_error(exprel, |x| x.exp_m1() / x, |t| 30.0 * t * t * t)),
+            ("exprel", worst_error(|a, x| exprel(a, x, Divisors::Any), |x| x.exp_m1() / x, |t| 30.0 * t * t * t)),
             ("reciprocal", worst_error(reciprocal, f64::recip, wide)),
             ("negative reciprocal", worst_error(reciprocal, f64::recip, |t| -(60.0 * t).exp2())),
             ("inverse_sqrt", worst_error(inverse_sqrt, |x| x.sqrt().recip(), wide)),
@@ -246,7 +272,7 @@ mod tests {
 
     #[test]
     fn limits_are_taken() {
-        assert_eq!(exprel(&mut Direct, 0), 1f32.to_bits());
+        assert_eq!(exprel(&mut Direct, 0, Divisors::Any), 1f32.to_bits());
         assert_eq!(exp(&mut Direct, (-1e9f32).to_bits()), 0);
         assert_eq!(log(&mut Direct, 1f32.to_bits()), 0);
     }

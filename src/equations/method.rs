@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::expr::{Binary, Expr, Unary};
+use super::splitting;
+use super::sum::{Sum, slope};
 
 /// The name of the time since the start of the episode.
 pub const TIME: &str = "t";
@@ -22,6 +24,8 @@ pub enum Method {
     Euler,
     /// The classic Runge-Kutta method of fourth order.
     Rk4,
+    /// Of second order, and stable for fast gates and large conductances: the variables take turns within a step.
+    Splitting,
 }
 
 /// Over one step, `x` grows by `own * x + drive`.
@@ -49,6 +53,10 @@ pub struct System {
     pub inputs: Vec<String>,
     /// Linear variables that depend on no others, and that the methods of first order solve exactly too.
     pub always_exact: Vec<String>,
+    /// The parameters that phases change. The host cannot solve coupled equations for those in advance.
+    pub scheduled: Vec<String>,
+    /// The level at which `v` is cut off by a reset, if it runs away towards it.
+    pub spike_peak: Option<Expr>,
 }
 
 impl System {
@@ -65,8 +73,10 @@ impl System {
 
     /// `None` if the method cannot solve the equations.
     pub fn step(&self, method: Method, dt: f64) -> Option<Step> {
-        let changes = |name: &str| self.is_variable(name) || self.inputs.iter().any(|input| input == name);
-        let sums: Vec<Sum> = self.equations.iter().map(|(_, derivative)| Sum::of(derivative, &changes)).collect();
+        if method == Method::Splitting {
+            return Some(splitting::step(self, dt));
+        }
+        let (sums, changes) = (self.sums(), |name: &str| self.changes(name));
         let increment = |(index, (name, derivative)): (usize, &(String, Expr))| {
             let (sum, gain) = (&sums[index], |rate: Expr| (rate * dt).unary(Unary::Exprel) * dt);
             let whole = |drive| Increment { own: 0.0.into(), drive, decay: sum.coefficient(name) * dt };
@@ -85,6 +95,7 @@ impl System {
                     let [first, second, third, fourth] = [1, 2, 3, 4].map(|stage| Expr::name(&slope_name(name, stage)));
                     whole((first + (second + third) * 2.0 + fourth) * (dt / 6.0))
                 }
+                Method::Splitting => unreachable!("it does not advance the variables one by one"),
             })
         };
         let increments = self.equations.iter().enumerate().map(increment).collect::<Option<_>>()?;
@@ -98,12 +109,44 @@ impl System {
         terms.any(|(atom, _)| atom.any_name(&test) && atom.any_name(&|name| self.is_variable(name)))
     }
 
+    /// Whether [`Method::Exact`] applies and is exact. It holds the time still for a step, and cannot follow a phase
+    /// that changes how variables act on each other.
+    pub fn has_exact_solution(&self) -> bool {
+        let sums = self.sums();
+        let is_solvable = |block: Vec<usize>| block.len() == 1 || self.has_steady_rates(&sums, &block);
+        self.equations.iter().enumerate().all(|(variable, (_, derivative))| {
+            !derivative.any_name(&|name| name == TIME) && self.linear_block(&sums, variable).is_some_and(is_solvable)
+        })
+    }
+
+    /// Whether no phase changes how these linear variables decay or act on each other.
+    pub(super) fn has_steady_rates(&self, sums: &[Sum], block: &[usize]) -> bool {
+        let is_scheduled = |name: &str| self.scheduled.iter().any(|scheduled| scheduled == name);
+        let mut rates =
+            block.iter().flat_map(|&row| self.equations.iter().map(move |(name, _)| sums[row].coefficient(name)));
+        !rates.any(|rate| rate.any_name(&is_scheduled))
+    }
+
+    /// Whether the derivative of a variable is linear in that variable.
+    pub fn is_linear_in_itself(&self, variable: &str) -> bool {
+        self.equations.iter().all(|(name, derivative)| name != variable || slope(derivative, name).is_some())
+    }
+
+    /// Each derivative, as a sum over the variables and inputs.
+    pub(super) fn sums(&self) -> Vec<Sum> {
+        self.equations.iter().map(|(_, derivative)| Sum::of(derivative, &|name| self.changes(name))).collect()
+    }
+
+    fn changes(&self, name: &str) -> bool {
+        self.is_variable(name) || self.inputs.iter().any(|input| input == name)
+    }
+
     fn is_variable(&self, name: &str) -> bool {
         self.equations.iter().any(|(variable, _)| variable == name)
     }
 
-    /// The change of one variable, from the equations of all that it depends on.
-    fn exact(&self, sums: &[Sum], variable: usize, dt: f64) -> Option<Sum> {
+    /// A variable and all that it depends on, if their equations are linear.
+    pub(super) fn linear_block(&self, sums: &[Sum], variable: usize) -> Option<Vec<usize>> {
         let mut coupled = vec![variable];
         for next in 0.. {
             let Some(&member) = coupled.get(next) else { break };
@@ -115,6 +158,12 @@ impl System {
                 }
             }
         }
+        Some(coupled)
+    }
+
+    /// The change of one variable, from the equations of all that it depends on.
+    pub(super) fn exact(&self, sums: &[Sum], variable: usize, dt: f64) -> Option<Sum> {
+        let coupled = self.linear_block(sums, variable)?;
         let row =
             |&row: &usize| coupled.iter().map(move |&column| sums[row].coefficient(&self.equations[column].0) * dt);
         let matrix: Arc<[Expr]> = coupled.iter().flat_map(row).collect();
@@ -149,64 +198,6 @@ impl System {
 
 fn slope_name(variable: &str, stage: usize) -> String {
     format!("slope {stage} of {variable}")
-}
-
-/// The factor of `variable` in an expression that is linear in it.
-fn slope(expr: &Expr, variable: &str) -> Option<Expr> {
-    let sum = Sum::of(expr, &|name| name == variable);
-    sum.terms.iter().all(|(atom, _)| *atom == Expr::name(variable)).then(|| sum.coefficient(variable))
-}
-
-/// An expression as a constant plus atoms times coefficients. An atom is a changing name or a non-linear part.
-#[derive(Clone)]
-struct Sum {
-    terms: Vec<(Expr, Expr)>,
-    constant: Expr,
-}
-
-impl Sum {
-    fn of(expr: &Expr, changes: &impl Fn(&str) -> bool) -> Self {
-        let fixed = |expr: &Expr| !expr.any_name(changes);
-        match expr {
-            _ if fixed(expr) => Self { terms: Vec::new(), constant: expr.clone() },
-            Expr::Binary(Binary::Add, x, y) => Self::of(x, changes).plus(Self::of(y, changes)),
-            Expr::Binary(Binary::Sub, x, y) => {
-                Self::of(x, changes).plus(Self::of(y, changes).scaled(Binary::Mul, &Expr::from(-1.0)))
-            }
-            Expr::Binary(op @ (Binary::Mul | Binary::Div), x, y) if fixed(y) => Self::of(x, changes).scaled(*op, y),
-            Expr::Binary(Binary::Mul, x, y) if fixed(x) => Self::of(y, changes).scaled(Binary::Mul, x),
-            atom => Self { terms: vec![(atom.clone(), 1.0.into())], constant: 0.0.into() },
-        }
-    }
-
-    fn coefficient(&self, name: &str) -> Expr {
-        let term = self.terms.iter().find(|(atom, _)| *atom == Expr::name(name));
-        term.map_or(0.0.into(), |(_, coefficient)| coefficient.clone())
-    }
-
-    /// Takes itself for the change of `variable` in a step.
-    fn increment(self, variable: &str) -> Increment {
-        let own = self.coefficient(variable);
-        let others = self.terms.into_iter().filter(|(atom, _)| *atom != Expr::name(variable));
-        let drive = others.fold(self.constant, |sum, (atom, coefficient)| sum + atom * coefficient);
-        Increment { decay: own.clone(), own, drive }
-    }
-
-    fn plus(mut self, other: Self) -> Self {
-        for (atom, coefficient) in other.terms {
-            match self.terms.iter_mut().find(|(known, _)| *known == atom) {
-                Some((_, sum)) => *sum = sum.clone() + coefficient,
-                None => self.terms.push((atom, coefficient)),
-            }
-        }
-        Self { terms: self.terms, constant: self.constant + other.constant }
-    }
-
-    fn scaled(self, op: Binary, by: &Expr) -> Self {
-        let scale = |expr: Expr| expr.binary(op, by.clone());
-        let terms = self.terms.into_iter().map(|(atom, coefficient)| (atom, scale(coefficient))).collect();
-        Self { terms, constant: scale(self.constant) }
-    }
 }
 
 #[cfg(test)]

@@ -1,10 +1,12 @@
-//! Takes the 0/0 out of rates such as `(v + 40)/(1 - exp(-(v + 40)/10))`, as papers write them.
+//! Takes the 0/0 out of rates such as `(v + 40)/(1 - exp(-(v + 40)/10))`, as papers write them, and the ∞/∞ out of
+//! sigmoids such as `exp(x)/(1 + exp(x))`.
 //!
 //! In `f32` a potential lands on such a point sooner or later, and near it the quotient has no right digit.
 
 use std::sync::Arc;
 
 use super::expr::{Binary, Expr, Unary};
+use super::sum::Sum;
 
 impl Expr {
     /// The same function, with `exprel` wherever a factor `exp(x) - 1` meets a multiple of `x` across a division.
@@ -16,8 +18,31 @@ impl Expr {
             leaf => leaf.clone(),
         };
         let factors = rebuilt.factors();
-        (0..factors.len()).filter(|_| factors.len() > 1).find_map(|place| cancel(&factors, place)).unwrap_or(rebuilt)
+        (0..factors.len())
+            .filter(|_| factors.len() > 1)
+            .find_map(|place| cancel(&factors, place))
+            .or_else(|| saturate(&rebuilt))
+            .unwrap_or(rebuilt)
     }
+}
+
+/// A quotient of two sums that are linear in one `exp(x)`, with both scaled down where that is large.
+fn saturate(quotient: &Expr) -> Option<Expr> {
+    /// Up to this `x`, nothing is scaled.
+    const LARGE: f64 = 40.0;
+    const POWER: &str = "the power";
+    let Expr::Binary(Binary::Div, top, bottom) = quotient else { return None };
+    Linear::of(bottom).terms.iter().find_map(|(power, _)| {
+        let Expr::Unary(Unary::Exp, x) = power else { return None };
+        let capped = (**x).clone().binary(Binary::Min, LARGE).unary(Unary::Exp);
+        let scale = (Expr::from(LARGE) - (**x).clone()).binary(Binary::Min, 0.0).unary(Unary::Exp);
+        let scaled = |side: &Expr| {
+            let Sum { terms, constant } = Sum::of(&side.replace_part(power, &Expr::name(POWER)), &|name| name == POWER);
+            let [(Expr::Name(_), factor)] = &terms[..] else { return None };
+            Some(capped.clone() * factor.clone() + constant * scale.clone())
+        };
+        Some(scaled(top)? / scaled(bottom)?)
+    })
 }
 
 /// The product of `factors`, if the one at `place` is a multiple of `exp(x) - 1` and another cancels its zero.

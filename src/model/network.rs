@@ -26,7 +26,7 @@ pub struct Population {
     /// Initial values that differ from the model's defaults.
     #[serde(default)]
     pub init: BTreeMap<String, Value>,
-    /// By default the most exact method that the equations allow.
+    /// By default `Exact` where that solves the equations, and otherwise `Splitting`.
     pub method: Option<Method>,
     /// What a spike does to `v`.
     #[serde(default)]
@@ -43,6 +43,9 @@ pub struct Population {
     pub keep: Vec<String>,
     /// Neurons whose `v` stands still, and that never fire.
     pub silenced: Option<Selection>,
+    /// Whether the default method is of first order, as it was for the run that this one resumes.
+    #[serde(skip)]
+    pub(crate) is_first_order: bool,
 }
 
 /// What a spike does to `v`.

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use super::build::Draft;
 use super::draws::Key;
 use super::fixed_point::Rewriting;
-use super::limits::{in_range, whole_steps};
+use super::limits::{MAX_MAGNITUDE, in_range, whole_steps};
 use super::parameters::Parameters;
 use super::table::Table;
 use super::{FieldId, GroupId, Kernel, Moment, Role, Slot, TRIAL, Variable};
 use crate::equations::{
-    Arithmetic, Binary, Expr, Increment, Method, Op, System, TIME, TapeBuilder, Unary, Value, math, random, word,
+    Arithmetic, Binary, Checked, Checks, Expr, Increment, Method, Op, System, TIME, TapeBuilder, Unary, Value, math,
+    random, word,
 };
 use crate::error::{Error, Result};
 
@@ -25,8 +26,7 @@ pub(super) struct Compiler<'a, 'm> {
     parameters: Arc<Parameters>,
     /// The names that are not parameters.
     live: HashMap<String, Value>,
-    /// Masks of the elements for which a logarithm, a root or a power so far has no value.
-    pub undefined: Vec<Value>,
+    pub checks: Checks,
     /// Present where the tape is to run in fixed point.
     pub rewriting: Option<Rewriting>,
 }
@@ -39,7 +39,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
             group,
             parameters: parameters.clone(),
             live: HashMap::new(),
-            undefined: Vec::new(),
+            checks: Checks::new(MAX_MAGNITUDE),
             rewriting: None,
         }
     }
@@ -71,7 +71,21 @@ impl<'a, 'm> Compiler<'a, 'm> {
     }
 
     pub fn bind(&mut self, name: &str, value: Value) {
+        self.checks.trust(value);
         self.live.insert(name.into(), value);
+    }
+
+    pub fn checked(&mut self) -> Checked<'_, Slot> {
+        self.checks.on(&mut self.tape)
+    }
+
+    /// Counts in `watch` the steps since `fault` first held, that one included.
+    pub fn count_steps_since(&mut self, watch: FieldId, fault: Value) {
+        let (age, zero) = (self.load(watch), self.tape.constant(0));
+        let has_failed = self.tape.op(Op::IntLess, zero, age);
+        let ages = self.tape.op(Op::Or, has_failed, fault);
+        let age = self.tape.op(Op::IntSub, age, ages);
+        self.store(watch, age);
     }
 
     pub fn load(&mut self, field: FieldId) -> Value {
@@ -133,11 +147,14 @@ impl<'a, 'm> Compiler<'a, 'm> {
         if tape.nodes.len() == 1 || !tape.loads().all(|slot| matches!(slot, Slot::Timed(_))) {
             return Ok(value);
         }
-        Ok(self.timed(move |_, earlier| {
+        let word = self.timed(move |_, earlier| {
             let mut words = Vec::new();
             tape.evaluate(&mut words, |slot| if let Slot::Timed(index) = slot { earlier[index] } else { 0 });
             words[tape.stores[0].1.0]
-        }))
+        });
+        let largest = self.parameters.largest(&expr.clone().unary(Unary::Abs));
+        self.checks.bound(word, -largest, largest);
+        Ok(word)
     }
 
     /// The host cannot list a value for every neuron in every episode, so what phases change is left to the tape.
@@ -145,7 +162,10 @@ impl<'a, 'm> Compiler<'a, 'm> {
         if self.is_timed(expr) {
             return self.emit(expr, Self::coefficient);
         }
-        Ok(self.table(self.parameters.evaluate(expr, 0).map(word)))
+        let numbers = self.parameters.evaluate(expr, 0);
+        let value = self.table(numbers.map(word));
+        self.checked().coefficient(value, numbers.values());
+        Ok(value)
     }
 
     /// Writes the outermost operation, and leaves its operands to `part`.
@@ -164,7 +184,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
                     key,
                     "\"exact\" cannot follow a phase that changes how the variables act on each other",
                 )
-                .help("use \"rk4\" or \"exponential_euler\""));
+                .help("leave it out, or use \"splitting\" or \"rk4\""));
             }
             Expr::Where(parts) => {
                 let (condition, zero) = (part(self, &parts[0])?, self.tape.constant(0));
@@ -172,23 +192,16 @@ impl<'a, 'm> Compiler<'a, 'm> {
                     [self.tape.op(Op::IntLess, zero, condition), self.tape.with_bits(Op::IntLess, condition, 1)];
                 let mut values = [zero; 2];
                 for side in 0..2 {
-                    let known = self.undefined.len();
+                    let first = self.checks.faults.len();
                     values[side] = part(self, &parts[1 + side])?;
                     // The side that is not taken need have no value.
-                    for fault in &mut self.undefined[known..] {
-                        *fault = self.tape.op(Op::And, *fault, masks[side]);
-                    }
+                    self.checked().confine_faults(first, masks[side]);
                 }
-                self.tape.select(masks[0], values[0], values[1])
+                self.checked().select(masks[0], values[0], values[1])
             }
             Expr::Unary(op, x) => {
                 let x = part(self, x)?;
-                match op {
-                    Unary::Log => self.undefined.push(self.tape.with_number(Op::LessEqual, x, 0.0)),
-                    Unary::Sqrt => self.undefined.push(self.tape.with_number(Op::Less, x, 0.0)),
-                    _ => {}
-                }
-                op.emit(&mut self.tape, x)
+                self.checked().unary(*op, x)
             }
             Expr::Binary(Binary::Div, x, y) if !self.is_live(y) && !self.is_timed(y) => {
                 self.emit(&((**x).clone() * (Expr::from(1.0) / (**y).clone())), part)?
@@ -198,16 +211,13 @@ impl<'a, 'm> Compiler<'a, 'm> {
                 let is_written = !y.any_name(&|_| true);
                 let (x, y) = (part(self, x)?, part(self, y)?);
                 match self.tape.as_constant(y).map(f32::from_bits) {
-                    Some(y) if is_written && y == f32::from(y as i8) => math::whole_power(&mut self.tape, x, y as i8),
-                    _ => {
-                        self.undefined.push(self.tape.with_number(Op::Less, x, 0.0));
-                        Binary::Pow.emit(&mut self.tape, x, y)
-                    }
+                    Some(y) if is_written && y == f32::from(y as i8) => self.checked().whole_power(x, y as i8),
+                    _ => self.checked().binary(Binary::Pow, x, y),
                 }
             }
             Expr::Binary(op, x, y) => {
                 let (x, y) = (part(self, x)?, part(self, y)?);
-                op.emit(&mut self.tape, x, y)
+                self.checked().binary(*op, x, y)
             }
         })
     }
@@ -215,10 +225,11 @@ impl<'a, 'm> Compiler<'a, 'm> {
     /// The mask of where an expression is not 0.
     pub fn lower_condition(&mut self, expr: &Expr) -> Result<Value> {
         if let Expr::Binary(op, x, y) = expr
-            && let Some(op) = op.comparison()
+            && let Some(primitive) = op.comparison()
         {
             let (x, y) = (self.lower(x)?, self.lower(y)?);
-            return Ok(self.tape.op(op, x, y));
+            self.checked().check_comparison(*op, x, y);
+            return Ok(self.tape.op(primitive, x, y));
         }
         self.lower_condition(&expr.clone().truth())
     }

@@ -86,7 +86,9 @@ impl Parameters {
             }
             Expr::Where(parts) => {
                 let parts = parts.each_ref().map(|part| self.evaluate(part, episode));
-                Table::combine(&parts, |cell| vec![cell[if cell[0] == 0.0 { 2 } else { 1 }]]).remove(0)
+                // A condition with no value passes that on.
+                let chosen = |condition: f64| if condition.is_nan() { 0 } else { 1 + usize::from(condition == 0.0) };
+                Table::combine(&parts, |cell| vec![cell[chosen(cell[0])]]).remove(0)
             }
             Expr::Unary(op, x) => self.evaluate(x, episode).map(|x| op.evaluate(x)),
             Expr::Binary(op, x, y) => {

@@ -94,7 +94,7 @@ impl Product {
             };
             sides[side] = sides[side].clone().binary(op, factor);
         }
-        Ok(Self { factors: sides, needs })
+        Ok(Self { factors: sides.map(|side| side.without_singularities()), needs })
     }
 
     /// Its size if every trace, spike and variable were 1.

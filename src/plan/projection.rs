@@ -136,6 +136,8 @@ pub struct Factors {
     pub kernel: Kernel,
     pub up: FieldId,
     pub down: FieldId,
+    /// The steps since a factor had no value, counting that one. Absent if it always has one.
+    pub watch: Option<FieldId>,
 }
 
 /// On closing, `w = clamp(w * factor[column], low, high)`.

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use super::build::{Draft, Given, expression};
 use super::compiler::Compiler;
-use super::limits::{in_range, out_of_range};
+use super::limits::{MAX_COUNT, MAX_STEPS, in_range, out_of_range};
 use super::parameters::{Parameter, Parameters};
-use super::products::{SPIKES, Terms};
+use super::products::{Product, SPIKES, Terms};
 use super::projections::Link;
 use super::reward::{self, TAU_ELIGIBILITY, TAU_REWARD, VERDICTS, Verdicts};
 use super::table::Table;
 use super::weights::Limits;
 use super::{Eligibility, Factors, FieldId, GroupId, GroupKind, Normalization, Role, Rule, TRIAL, Wiring};
-use crate::equations::{Arithmetic, Binary, Expr, ONE, Op, math, word};
+use crate::equations::{Arithmetic, Binary, Expr, ONE, Op, TRUE, Value, math, word};
 use crate::error::{Error, Result};
 use crate::model::builtin::{COMMON_RULE_PARAMS, RULES};
 use crate::model::{
@@ -239,9 +239,11 @@ impl Sides<'_> {
         mut compiler: Compiler,
         side: usize,
         group: GroupId,
-        spikes: crate::equations::Value,
+        spikes: Value,
     ) -> Result<(Factors, [bool; 2])> {
         compiler.bind(SPIKES[side], spikes);
+        let most_spikes = if side == 0 { MAX_COUNT.into() } else { 1.0 };
+        compiler.checks.bound(spikes, 0.0, most_spikes);
         let mut marks = Vec::new();
         for (name, tau) in &self.terms.traces[side] {
             compiler.parameters().require(
@@ -258,27 +260,39 @@ impl Sides<'_> {
                 Pairing::Nearest => (tape.select(has_spike, one, decayed), tape.select(has_spike, zero, carry)),
             };
             compiler.store_variable(&trace, marked, carry);
+            // These bounds spare the usual rules a check in every step.
+            let steps = (compiler.parameters().largest(tau) / compiler.draft.plan.dt).min(MAX_STEPS.into());
+            let highest = most_spikes * (steps + 1.0);
             compiler.bind(name, decayed);
-            marks.push((name, marked));
+            compiler.checks.bound(decayed, -highest, highest);
+            marks.push((name, marked, highest));
         }
-        let down = compiler.lower(&self.terms.down.factors[side])?;
+        let (down, down_fails) = factor(&mut compiler, &self.terms.down, side, spikes)?;
         if side == 0 && self.plasticity.same_step == SameStep::Potentiate {
-            marks.into_iter().for_each(|(name, marked)| compiler.bind(name, marked));
+            for (name, marked, highest) in marks {
+                compiler.bind(name, marked);
+                compiler.checks.bound(marked, -highest, highest);
+            }
         }
-        let up = compiler.lower(&self.terms.up.factors[side])?;
+        let (up, up_fails) = factor(&mut compiler, &self.terms.up, side, spikes)?;
+        let end = format!("{}.{}", self.owner, ["source", "target"][side]);
+        let fails = compiler.tape.op(Op::Or, up_fails, down_fails);
+        let watch = (compiler.tape.as_constant(fails) != Some(0))
+            .then(|| compiler.draft.field(format!("{end}.diverged"), group, Role::Tally));
+        watch.into_iter().for_each(|watch| compiler.count_steps_since(watch, fails));
         let gain = if side == 0 { self.gain(&mut compiler)? } else { compiler.tape.number(1.0) };
         let [(up, has_up), (down, has_down)] = [("up", up), ("down", down)].map(|(what, value)| {
-            let name = format!("{}.{}.{what}", self.owner, ["source", "target"][side]);
+            let name = format!("{end}.{what}");
             let (field, value) =
                 (compiler.draft.field(name, group, Role::Scratch), compiler.tape.op(Op::Mul, value, gain));
             compiler.store(field, value);
             (field, compiler.tape.as_constant(value) != Some(0))
         });
-        Ok((Factors { kernel: compiler.finish(), up, down }, [has_up, has_down]))
+        Ok((Factors { kernel: compiler.finish(), up, down, watch }, [has_up, has_down]))
     }
 
     /// What soft bounds and reward multiply both products by.
-    fn gain(&self, compiler: &mut Compiler) -> Result<crate::equations::Value> {
+    fn gain(&self, compiler: &mut Compiler) -> Result<Value> {
         let range = (Expr::name("w_max") - Expr::name("w_min")).binary(Binary::Max, 1e-15);
         let softness = compiler.lower(&if self.plasticity.bounds == Bounds::Soft {
             Expr::from(1.0) / range
@@ -296,6 +310,22 @@ impl Sides<'_> {
             (None, None) => softness,
         })
     }
+}
+
+/// One end's factor of a product, and the mask of where it is needed and fails: it has no value, or is so large that
+/// the product could overflow.
+///
+/// Where it fails it is 0, so that no engine meets a NaN. With no spike to multiply it, that is also right.
+fn factor(compiler: &mut Compiler, product: &Product, side: usize, spikes: Value) -> Result<(Value, Value)> {
+    const LARGEST_FACTOR: f32 = 1e18;
+    let first_fault = compiler.checks.faults.len();
+    let value = compiler.lower(&product.factors[side])?;
+    compiler.checked().require_within(value, LARGEST_FACTOR);
+    let fails = compiler.checked().take_faults(first_fault);
+    let tape = &mut compiler.tape;
+    let zero = tape.number(0.0);
+    let is_needed = if product.needs[side] { tape.op(Op::Less, zero, spikes) } else { tape.constant(TRUE) };
+    Ok((tape.select(fails, zero, value), tape.op(Op::And, fails, is_needed)))
 }
 
 /// Also returns each trial's norm at the start.

@@ -1,5 +1,6 @@
 //! A population's equations: those of its model joined to those of its synapses, and given their parameters.
 
+use super::Plan;
 use super::build::{Draft, Given, expression};
 use super::compiler::is_noise;
 use super::definition::{Definition, MAX_VARIABLES};
@@ -7,7 +8,7 @@ use super::limits::{in_range, out_of_range};
 use super::parameters::{Parameter, Parameters};
 use super::projections::Link;
 use super::table::Table;
-use crate::equations::{Assignment, Expr, Method, Step, System, TIME};
+use crate::equations::{Assignment, Binary, Expr, Method, Step, System, TIME};
 use crate::error::{Error, Result};
 use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS};
 use crate::model::{NeuronModel, Population, Refractory, Synapse};
@@ -47,7 +48,7 @@ impl Equations {
         let Definition { model, equations, threshold, reset, held } = definition;
         let holds = settings.refractory.map_or(!reset.is_empty(), |mode| mode == Refractory::Hold);
         let mut equations = Self {
-            system: System { equations, inputs: vec![CURRENTS.into(), TIME.into()], always_exact: Vec::new() },
+            system: System { equations, inputs: vec![CURRENTS.into(), TIME.into()], ..System::default() },
             threshold,
             fires_on_edge: reset.is_empty(),
             reset,
@@ -59,8 +60,10 @@ impl Equations {
             current = current + Expr::name("i_noise") * Expr::name(CURRENT_NOISE);
         }
         equations.connect(model, incoming, current)?;
+        equations.system.spike_peak = equations.spike_peak();
         if is_given("rel_rise") {
             let rise = Expr::name(RISE);
+            equations.system.spike_peak = equations.system.spike_peak.take().map(|peak| peak + rise.clone());
             equations.system.equations.push((RISE.into(), rise.clone() * -1.0 / Expr::name("tau_rel")));
             equations.threshold = equations.threshold.replace("v", &(Expr::name("v") - rise));
             equations.reset.push(Assignment { variable: RISE.into(), value: Expr::name("rel_rise") });
@@ -119,16 +122,36 @@ impl Equations {
         Ok(())
     }
 
+    /// The level of a threshold such as `v >= 30`, if `v` is not linear and its reset forgets how far it overshot.
+    fn spike_peak(&self) -> Option<Expr> {
+        let Expr::Binary(Binary::Less | Binary::LessEqual, level, v) = &self.threshold else { return None };
+        let names_v = |expr: &Expr| expr.any_name(&|name| name == "v");
+        let reset = self.reset.iter().find(|statement| statement.variable == "v")?;
+        let is_cut_off = **v == Expr::name("v") && !names_v(level) && !names_v(&reset.value);
+        (is_cut_off && !self.system.is_linear_in_itself("v")).then(|| (**level).clone())
+    }
+
+    fn default_method(&self, settings: &Population, plan: &Plan) -> Method {
+        // Fixed point stands for a chip, which takes one plain step.
+        if plan.fixed_point.is_none() && !settings.is_first_order {
+            return if self.system.has_exact_solution() { Method::Exact } else { Method::Splitting };
+        }
+        let applies = |method: &Method| self.system.step(*method, plan.dt).is_some();
+        [Method::Exact, Method::ExponentialEuler].into_iter().find(applies).unwrap_or(Method::Euler)
+    }
+
     /// The method asked for, or else the most exact one that applies, with its step.
-    pub fn method(&self, parameters: &Parameters, asked: Option<Method>, dt: f64) -> Result<(Method, Step)> {
-        let key = format!("{}.method", parameters.key);
+    pub fn method(&mut self, parameters: &Parameters, settings: &Population, plan: &Plan) -> Result<(Method, Step)> {
+        let (key, asked, dt) = (format!("{}.method", parameters.key), settings.method, plan.dt);
+        let is_scheduled = |name: &&str| parameters.get(name).is_some_and(|parameter| !parameter.course.is_level());
+        self.system.scheduled = parameters.names().into_iter().filter(is_scheduled).map(String::from).collect();
+        // Finding a spike's time within a step takes a division, which fixed point does not have.
+        self.system.spike_peak.take_if(|_| plan.fixed_point.is_some());
         if asked.is_none() && self.system.multiplies(is_noise) {
             return Err(Error::at(key, "the noise depends on the state, so the method decides what it means")
                 .help("set \"euler\" for Itô's meaning, or \"rk4\" for Stratonovich's"));
         }
-        let applies = |method: &Method| self.system.step(*method, dt).is_some();
-        let best = || [Method::Exact, Method::ExponentialEuler].into_iter().find(applies).unwrap_or(Method::Euler);
-        let method = asked.unwrap_or_else(best);
+        let method = asked.unwrap_or_else(|| self.default_method(settings, plan));
         let step = self.system.step(method, dt).ok_or_else(|| {
             Error::at(&key, "the equations are not linear enough for this method").help("leave it out, or use \"rk4\"")
         })?;
@@ -136,14 +159,13 @@ impl Equations {
         let stable_up_to = match method {
             Method::Euler => 2.0,
             Method::Rk4 => 2.78,
-            Method::Exact | Method::ExponentialEuler => return Ok((method, step)),
+            Method::Exact | Method::ExponentialEuler | Method::Splitting => return Ok((method, step)),
         };
         for (increment, (variable, _)) in step.increments.iter().zip(&self.system.equations) {
             if parameters.largest(&(Expr::from(0.0) - increment.decay.clone())) >= stable_up_to {
                 let message =
                     format!("`{variable}` would blow up: `dt` is at least {stable_up_to} times its time constant");
-                return Err(Error::at(key, message)
-                    .help("use a smaller `dt`, or \"exact\" or \"exponential_euler\" if they apply"));
+                return Err(Error::at(key, message).help("use a smaller `dt`, or leave the method out"));
             }
         }
         Ok((method, step))
@@ -156,18 +178,13 @@ impl Equations {
         {
             let blamed =
                 ["v_reset", "v_rest"].into_iter().find(|name| settings.params.contains_key(*name)).unwrap_or("v_th");
-            return (parameters.require(
-                blamed,
-                &(Expr::name("v_th") - Expr::name("v_reset")),
-                |gap| gap > 0.0,
-                message,
-            ))
-            .map_err(|error| {
-                error.help(format!(
-                    "unless given, `v_reset` is {} and `v_th` is {}",
-                    model.params["v_reset"], model.params["v_th"]
-                ))
-            });
+            (parameters.require(blamed, &(Expr::name("v_th") - Expr::name("v_reset")), |gap| gap > 0.0, message))
+                .map_err(|error| {
+                    error.help(format!(
+                        "unless given, `v_reset` is {} and `v_th` is {}",
+                        model.params["v_reset"], model.params["v_th"]
+                    ))
+                })?;
         }
         let Some(last) = self.reset.iter().rfind(|statement| statement.variable == "v") else { return Ok(()) };
         let still_crossed = self.threshold.replace("v", &last.value);

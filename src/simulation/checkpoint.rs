@@ -27,6 +27,9 @@ struct Checkpoint<S> {
     /// Each data file, with its hash.
     files: Vec<(PathBuf, u64)>,
     phase_times: Vec<Duration>,
+    /// False in a run that began before splitting was the default method. It ends with the methods that it began with.
+    #[serde(default)]
+    splits_by_default: bool,
     state: S,
 }
 
@@ -106,11 +109,14 @@ impl Simulation {
         let bytes = path.exists().then(|| std::fs::read(&path).map_err(Error::io(&path))).transpose()?;
         let saved =
             bytes.map(|bytes| decode(&bytes).map_err(|message| Error::data(path.display(), message))).transpose()?;
-        let mut simulation = Self::new(model, options)?;
+        let mut resumed = model.clone();
+        let is_first_order = saved.as_ref().is_some_and(|saved| !saved.splits_by_default);
+        resumed.populations.values_mut().for_each(|population| population.is_first_order = is_first_order);
+        let mut simulation = Self::new(&resumed, options)?;
         if folder.path().join(MODEL).exists() {
             simulation = simulation.with_source(model);
         }
-        let Some(Checkpoint { model, fingerprint, files, phase_times, state }) = saved else {
+        let Some(Checkpoint { model, fingerprint, files, phase_times, state, .. }) = saved else {
             folder.remove(|name| {
                 simulation.plan.recordings.iter().any(|recording| name == format!("{}.npy", recording.name))
             })?;
@@ -159,6 +165,7 @@ impl Simulation {
                 fingerprint: Some(fingerprint(&self.model)?),
                 files: self.plan.files.clone(),
                 phase_times: self.phase_times.clone(),
+                splits_by_default: !self.model.populations.values().any(|population| population.is_first_order),
                 state: &state,
             };
             let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();

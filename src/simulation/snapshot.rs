@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::divergence::watches;
 use super::readout::Judge;
 use super::recorder::{Mark, Recorder};
 use super::statistics::Statistics;
@@ -121,6 +122,8 @@ impl Simulation {
                     self.engine.write(item, trials, words)?
                 }
                 None if fixed.is_some() => {}
+                // A run that is saved has met no fault, so it need not have watched for one.
+                None if watches(&plan).any(|(_, field)| matches!(item, Item::Field(id) if id == field)) => {}
                 _ => return Err(Error::Usage(format!("the saved state has no `{name}` that fits this model"))),
             }
         }

@@ -125,6 +125,8 @@ struct Neurons<'a> {
     overflows: Option<FieldId>,
     /// The first step in which each neuron may fire again, if any has a refractory period.
     ready_at: Option<FieldId>,
+    /// The share of a step that each neuron has to make up after a spike, if the method places spikes within a step.
+    lag: Option<FieldId>,
     contest: Option<Contest>,
     /// The neurons that reach threshold, where they compete.
     rivals: Option<FieldId>,
@@ -147,7 +149,7 @@ impl<'a> Neurons<'a> {
         let model = definition.model;
         let parameters = Arc::new(system::parameters(draft, name, settings, model, &incoming)?);
         let preset = settings.preset.as_ref().map(|preset| &model.presets[preset]);
-        let equations = Equations::new(definition, settings, &incoming, |parameter| {
+        let mut equations = Equations::new(definition, settings, &incoming, |parameter| {
             settings.params.contains_key(parameter)
                 || preset.is_some_and(|preset| preset.contains_key(parameter))
                 || draft.variations.mentions(&format!("{name}.{parameter}"))
@@ -161,7 +163,7 @@ impl<'a> Neurons<'a> {
         let largest =
             |name: &str| parameters.get(name).map_or(f64::INFINITY, |_| parameters.largest(&Expr::name(name)));
         draft.exciting_reversals.push(largest("v_th").min(largest(&initial("v")) + 30.0));
-        let (method, step) = equations.method(&parameters, settings.method, draft.plan.dt)?;
+        let (method, step) = equations.method(&parameters, settings, &draft.plan)?;
         // With no conductance, the leaky integrators cannot run away under a stable method, and they are spared the check.
         let is_leaky = ["lif", "alif"].iter().any(|name| std::ptr::eq(model, &NEURON_MODELS[*name]));
         let has_conductance = incoming.iter().any(|link| link.synapse.is_conductance());
@@ -199,6 +201,8 @@ impl<'a> Neurons<'a> {
             above: equations.fires_on_edge.then(|| field("above", Role::Internal)),
             watch: is_watched.then(|| field("diverged", Role::Tally)),
             ready_at: refractory.then(|| field("refractory", Role::Internal)),
+            lag: (method == Method::Splitting && equations.system.spike_peak.is_some())
+                .then(|| field("spike.lag", Role::Internal)),
             rivals: (settings.winner_take_all != WinnerTakeAll::Off || contest.is_some())
                 .then(|| field("crossed", Role::Scratch)),
             contest,

@@ -1,7 +1,7 @@
 //! The tapes that reset, integrate and fire a population.
 
 use super::{Neurons, compiler};
-use crate::equations::{Arithmetic, Expr, Op, Step, TIME, TapeBuilder, Value, math};
+use crate::equations::{Arithmetic, Expr, LAG, NEXT_LAG, Op, Step, TIME, TapeBuilder, Value, math};
 use crate::error::{Error, Result};
 use crate::plan::build::Draft;
 use crate::plan::compiler::Compiler;
@@ -35,7 +35,7 @@ impl Neurons<'_> {
             let above = compiler.lower_condition(&self.equations.threshold.replace(TIME, &0.0.into()))?;
             compiler.store(field, above);
         }
-        compiler.clear([self.count, self.fired].into_iter().chain(self.ready_at));
+        compiler.clear([self.count, self.fired].into_iter().chain(self.ready_at).chain(self.lag));
         compiler.clear(self.incoming.iter().flat_map(|link| &link.pulses).flat_map(Pulses::state));
         compiler.clear(self.contest.iter().flat_map(Contest::state));
         compiler.finish_reset();
@@ -80,7 +80,11 @@ impl Neurons<'_> {
             compiler.tape.op(Op::IntLess, step, ready_at)
         });
         let is_frozen = |name: &str| frozen && self.settings.keep.iter().any(|kept| kept == name);
+        let lag = self.lag.map_or(zero, |field| compiler.load(field));
+        compiler.bind(LAG, lag);
+        compiler.bind(NEXT_LAG, zero);
         let mut next = self.advance(&mut compiler, is_frozen)?;
+        let next_lag = compiler.lower(&Expr::name(NEXT_LAG))?;
         if !self.equations.held.is_empty() && self.ready_at.is_some() {
             // The other variables see these stand still. Where that makes no difference, the two tapes merge.
             let is_held = |name: &str| self.equations.held.iter().any(|held| held == name) || is_frozen(name);
@@ -111,8 +115,15 @@ impl Neurons<'_> {
         let barred = compiler.tape.op(Op::Or, barred, beaten);
         let crossed = compiler.tape.select(barred, zero, reached);
         compiler.store(self.competition(frozen).1, crossed);
-        // A spike's upswing may overshoot by far, since its reset is about to follow.
-        let limits = [MAX_MAGNITUDE, f32::MAX.into()].map(|limit| compiler.tape.number(limit));
+        if let Some(field) = self.lag {
+            // A `v` that is held makes its lag up when refractoriness ends.
+            let waits = if self.equations.held.iter().any(|held| held == "v") { resting } else { zero };
+            let left = compiler.tape.op(Op::And, waits, lag);
+            let lag = compiler.tape.select(crossed, next_lag, left);
+            compiler.store(field, lag);
+        }
+        // A spike's upswing may overflow, since its reset is about to follow.
+        let limits = [MAX_MAGNITUDE, f64::INFINITY].map(|limit| compiler.tape.number(limit));
         let v_limit =
             if self.above.is_none() { compiler.tape.select(crossed, limits[1], limits[0]) } else { limits[0] };
         let limit = |variable: &Variable| if variable.name == "v" { v_limit } else { limits[0] };
@@ -122,7 +133,7 @@ impl Neurons<'_> {
         Ok(compiler.finish())
     }
 
-    /// Notes where a value passes its limit or an expression has none: while integrating, or `among` those that reset.
+    /// Notes where a value passes its limit or an operation has failed: while integrating, or `among` those that reset.
     /// It compares bits, since devices disagree about NaN.
     fn watch(
         &self,
@@ -131,24 +142,19 @@ impl Neurons<'_> {
         among: Option<Value>,
     ) {
         let Some(field) = self.watch else { return };
-        let (age, tape) = (compiler.load(field), &mut compiler.tape);
-        let zero = tape.constant(0);
-        let mut wild =
-            std::mem::take(&mut compiler.undefined).into_iter().fold(zero, |wild, fault| tape.op(Op::Or, wild, fault));
+        let mut wild = compiler.checked().take_faults(0);
         for (value, limit) in values_and_limits {
-            let size = math::abs(tape, value);
-            let fault = tape.op(Op::IntLess, limit, size);
-            wild = tape.op(Op::Or, wild, fault);
+            let size = math::abs(&mut compiler.tape, value);
+            let fault = compiler.tape.op(Op::IntLess, limit, size);
+            wild = compiler.tape.op(Op::Or, wild, fault);
         }
+        let Some(among) = among else { return compiler.count_steps_since(field, wild) };
+        // Integration has counted this step already where something failed before.
+        let (age, tape) = (compiler.load(field), &mut compiler.tape);
+        let (zero, wild) = (tape.constant(0), tape.op(Op::And, wild, among));
         let was_wild = tape.op(Op::IntLess, zero, age);
-        let ages = match among {
-            None => tape.op(Op::Or, was_wild, wild),
-            Some(among) => {
-                let wild = tape.op(Op::And, wild, among);
-                tape.select(was_wild, zero, wild)
-            }
-        };
-        let age = tape.op(Op::IntSub, age, ages);
+        let is_first = tape.select(was_wild, zero, wild);
+        let age = tape.op(Op::IntSub, age, is_first);
         compiler.store(field, age);
     }
 
@@ -165,7 +171,9 @@ impl Neurons<'_> {
                 |variable: &&Variable| variable.name == statement.variable && !(frozen && self.is_kept(variable));
             let Some(variable) = self.variables.iter().find(moves) else { continue };
             let applies = if variable.name == "v" { crossed } else { fired };
+            let first_fault = compiler.checks.faults.len();
             let (new, old) = (compiler.lower(&statement.value)?, compiler.load(variable.field));
+            compiler.checked().confine_faults(first_fault, applies);
             let value = compiler.tape.select(applies, new, old);
             compiler.bind(&variable.name, value);
             written.push(value);
