@@ -13,15 +13,26 @@ use crate::equations::{Arithmetic, Op, TapeBuilder, Value};
 
 /// With the limits below, a larger batch could overflow a sum.
 pub(super) const MAX_BATCH: u32 = 1024;
-/// The most that a kept variable can change in one episode.
-const MAX_CHANGE: f64 = 4096.0;
-/// A change is summed in two parts, as multiples of these.
-const UNITS: [f64; 2] = [1.0 / 256.0, 1.0 / (1 << 29) as f64];
+/// A change is summed in parts of 21 bits, as multiples of these powers of two. Together they span the numbers that a
+/// variable can hold, so its unit does not matter.
+const PARTS: [(&str, i32); 7] = [
+    ("change.highest", 34),
+    ("change.higher", 13),
+    ("change.high", -8),
+    ("change.low", -29),
+    ("change.lower", -50),
+    ("change.tiny", -71),
+    ("change.tiniest", -92),
+];
+/// The most that the first part holds, which is more than any variable may be.
+const MAX_CHANGE: f64 = (1u64 << 54) as f64;
+/// What is left after a part is dropped where the variable is this many of that part's units, and so all but rounds it away.
+const DIGITS: f64 = (1 << 21) as f64;
 
 struct Kept {
     /// The variable and its carry, each with its value when the episode began.
     words: Vec<[FieldId; 2]>,
-    sums: [FieldId; 2],
+    sums: [FieldId; PARTS.len()],
 }
 
 /// `count` has the spikes of an episode.
@@ -43,7 +54,7 @@ pub(super) fn carryover<'a>(
                 .chain(variable.carry)
                 .map(|field| [field, beside(field, "start", Role::Internal)])
                 .collect(),
-            sums: ["change.high", "change.low"].map(|what| beside(variable.field, what, Role::Tally)),
+            sums: PARTS.map(|(what, _)| beside(variable.field, what, Role::Tally)),
         }
     }));
 
@@ -58,7 +69,8 @@ pub(super) fn carryover<'a>(
     let (in_batch, spikes) = (ending.tape.load(Slot::Timed(IN_BATCH)), ending.load(count));
     add_to(&mut ending, recent, spikes);
     for Kept { words, sums } in &kept {
-        let mut change = ending.tape.constant(0);
+        let (mut change, value) = (ending.tape.constant(0), ending.load(words[0][0]));
+        let size = math::abs(&mut ending.tape, value);
         for &[field, start] in words {
             let (now, before) = (ending.load(field), ending.load(start));
             let (difference, restored) =
@@ -69,22 +81,25 @@ pub(super) fn carryover<'a>(
         let raised = ending.tape.with_number(Op::Max, change, -MAX_CHANGE);
         let bounded = ending.tape.with_number(Op::Min, raised, MAX_CHANGE);
         let mut rest = ending.tape.op(Op::And, in_batch, bounded);
-        for (sum, unit) in sums.iter().zip(UNITS) {
+        for (sum, unit) in sums.iter().zip(units()) {
             let whole;
             (whole, rest) = take_multiple(&mut ending.tape, rest, unit);
             add_to(&mut ending, *sum, whole);
+            let is_significant = ending.tape.with_number(Op::Less, size, DIGITS * unit);
+            rest = ending.tape.op(Op::And, is_significant, rest);
         }
     }
     let ending = ending.finish();
 
     let mut closing = Compiler::new(draft, group, &parameters);
     for Kept { words, sums } in &kept {
-        let [high, low] = [0, 1].map(|part| {
-            let sum = closing.load(sums[part]);
-            signed_multiple(&mut closing.tape, sum, UNITS[part])
-        });
+        let mut change = closing.tape.constant(0);
+        for (sum, unit) in sums.iter().zip(units()) {
+            let sum = closing.load(*sum);
+            let part = signed_multiple(&mut closing.tape, sum, unit);
+            change = closing.tape.op(Op::Add, change, part);
+        }
         let (share, old) = (closing.tape.load(Slot::Timed(BATCH_SHARE)), closing.load(words[0][0]));
-        let change = closing.tape.op(Op::Add, high, low);
         let change = closing.tape.op(Op::Mul, change, share);
         let new = closing.tape.op(Op::Add, old, change);
         let new = closing.draft.plan.fixed_point.map_or(new, |format| format.round(&mut closing.tape, new));
@@ -93,6 +108,10 @@ pub(super) fn carryover<'a>(
     }
     closing.clear([recent]);
     Carryover { ending, closing: closing.finish(), recent }
+}
+
+fn units() -> [f64; PARTS.len()] {
+    PARTS.map(|(_, exponent)| libm::scalbn(1.0, exponent))
 }
 
 fn add_to(compiler: &mut Compiler, tally: FieldId, amount: Value) {
