@@ -113,6 +113,11 @@ impl Model {
         self.sweep.values().map(Vec::len).fold(self.trials.unwrap_or(1) as usize, usize::saturating_mul)
     }
 
+    /// Whether the trials are samples, which all meet the network that the first one draws.
+    pub(crate) fn has_one_network(&self) -> bool {
+        self.inputs.values().any(|input| input.per_trial)
+    }
+
     /// Whether it is a sweep that looks at every spike.
     pub(crate) fn has_statistics(&self) -> bool {
         !self.sweep.is_empty() && self.record.as_ref().is_none_or(|record| record.statistics != Some(false))

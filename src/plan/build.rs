@@ -14,7 +14,7 @@ use super::table::Table;
 use super::variations::Variations;
 use super::{
     Field, FieldId, Format, Group, GroupId, GroupKind, Legend, Loader, Moment, Plan, Role, Source, Survey, TimedWord,
-    classes, input_data, inputs, populations, projections, readout, recordings,
+    classes, effects, input_data, inputs, populations, projections, readout, recordings, times,
 };
 use crate::equations::random::threefry;
 use crate::equations::{Direct, Expr, TRUE, parse_expr, word};
@@ -44,6 +44,7 @@ impl Plan {
             return Err(Error::Usage(format!("{part:?} is no part of the model's {} trials", model.total_trials())));
         }
         let outlines = Outline::all(model)?;
+        times::check_waves(model)?;
         let longest = outlines.iter().map(|outline| outline.steps).max().unwrap_or(1);
         let spare_memory = limits::check_memory(model, part.len(), longest, free_memory)?;
         let (repeats, first_trial, trials) = (model.trials.unwrap_or(1) as usize, part.start, part.len());
@@ -125,6 +126,7 @@ impl Plan {
         projections::add(&mut draft, links)?;
         draft.variations.check_targets()?;
         recordings::add(&mut draft)?;
+        effects::check(&draft)?;
         draft.learned.finish(&mut draft.plan.legend)?;
         Ok(Plan { files: loader.files(), ..draft.plan })
     }
@@ -214,9 +216,18 @@ impl Draft<'_> {
         }
     }
 
+    /// The draws of the network and its initial state, as against those of noise.
+    pub fn network_draws(&self) -> Draws {
+        if self.model.has_one_network() {
+            Draws { first_trial: 0, trials: 1, repeats: 1, ..self.draws }
+        } else {
+            self.draws
+        }
+    }
+
     /// Each trial's key for a draw that shapes the network.
     pub fn network_keys(&self, name: &str, shared: bool) -> Table<Key> {
-        self.learned.keys(self.draws, name, shared)
+        self.learned.keys(self.network_draws(), name, shared)
     }
 
     pub fn group(&mut self, size: usize, kind: GroupKind) -> GroupId {
@@ -269,6 +280,9 @@ impl Draft<'_> {
             let message =
                 |x| if must_be_positive { format!("must be above 0, but is {x}") } else { limits::out_of_range(x) };
             parameters.require(name, &Expr::name(name), allowed, message)?;
+            if name == "t_ref" || name.starts_with("tau_") && !must_be_positive {
+                times::check_parameter(parameters, name, given.values.get(name), self.plan.dt)?;
+            }
         }
         Ok(())
     }
@@ -326,7 +340,7 @@ impl Draft<'_> {
         match value {
             Value::Number(number) => Ok(Table::uniform(*number)),
             Value::Draw(draw) if key.split('.').nth(2) == Some("init") => {
-                draws::table(key, *draw, &self.draws.keys(key, draw.shared), size)
+                draws::table(key, *draw, &self.network_draws().keys(key, draw.shared), size)
             }
             Value::Draw(draw) => draws::table(key, *draw, &self.network_keys(key, draw.shared), size),
             Value::At { neurons, value, otherwise } => {

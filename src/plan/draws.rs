@@ -73,6 +73,16 @@ pub fn draw<A: Arithmetic>(a: &mut A, from: Draw, key: [A::Word; 2], counter: [A
     ends.fold(value, |value, (op, end)| a.with_number(op, value, end))
 }
 
+/// Draws that are the same for every seed, so that what is decided from them is too.
+pub fn sample(from: Draw) -> impl ExactSizeIterator<Item = f32> {
+    (0..1001).map(move |k| f32::from_bits(draw(&mut Direct, from, [0, 0], [k, 0])))
+}
+
+/// The share of the draws that pass `test`.
+pub fn share(from: Draw, test: impl Fn(f64) -> bool) -> f64 {
+    sample(from).filter(|x| test(f64::from(*x))).count() as f64 / sample(from).len() as f64
+}
+
 /// The lowest and highest possible draws.
 pub fn range(key: &str, from: Draw) -> Result<[f64; 2]> {
     const NEGATIVE: &str = "the standard deviation must not be negative";

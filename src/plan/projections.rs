@@ -217,7 +217,8 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
     for ((name, settings), link) in draft.model.projections.iter().zip(links) {
         let (rule, limits) = rule::plan(draft, settings, &link)?.unzip();
         let release = kinetics::release(draft, &link)?;
-        let is_drawn_by_trial = matches!(link.wired.weight, Value::Draw(draw) if !draw.shared);
+        let is_drawn_by_trial =
+            matches!(link.wired.weight, Value::Draw(draw) if !draw.shared) && !draft.model.has_one_network();
         let is_learned = rule.is_some() || draft.learned.has_weights(name);
         let loaded = draft.learned.trial(name, is_learned, &format!("{name}.weights"), &link.wired.listed_shape)?;
         let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref(), loaded.as_deref())?;

@@ -100,15 +100,37 @@ impl Course {
 }
 
 enum Change {
-    Set { phase: usize, value: f64 },
-    Ramp { episodes: [u32; 2], ramp: Ramp },
+    Set(f64),
+    /// With its last episode.
+    Ramp(Ramp, u32),
 }
 
 /// One entry of a phase's `set` or `schedule`.
 struct Request {
     target: String,
     key: String,
+    phase: usize,
     change: Change,
+}
+
+impl Request {
+    /// Refuses a change that never acts, or that keeps another setting from ever acting.
+    fn check_effect(&self, model: &Model, outline: &Outline, phases: &[Phase]) -> Result<()> {
+        let (is_ramp, replaces) = match &self.change {
+            Change::Set(_) => (false, true),
+            Change::Ramp(ramp, _) => (true, ramp.from.is_some()),
+        };
+        let (message, help) = if replaces && self.phase == 0 && model.sweep.contains_key(&self.target) {
+            ("it replaces the sweep's values before the first step", "remove one, or use a schedule's `factor`")
+        } else if is_ramp && replaces && outline.phase.set.contains_key(&self.target) {
+            ("its `from` replaces the value that the phase has `set`", "remove one of them")
+        } else if is_ramp && matches!(&phases[self.phase..], [last] if last.episodes == 1) {
+            ("a schedule moves from one episode to the next, and there is only one", "raise `episodes`")
+        } else {
+            return Ok(());
+        };
+        Err(Error::at(&self.key, message).help(help))
+    }
 }
 
 pub(super) struct Variations {
@@ -129,8 +151,8 @@ impl Variations {
         for (index, outline) in outlines.iter().enumerate() {
             let key = |table: &str, target: &str| outline.key(&format!("{table}.{target:?}"));
             for (target, &value) in &outline.phase.set {
-                let change = Change::Set { phase: index, value };
-                requests.push(Request { target: target.clone(), key: key("set", target), change });
+                let change = Change::Set(value);
+                requests.push(Request { target: target.clone(), key: key("set", target), phase: index, change });
             }
             for (target, ramp) in &outline.phase.schedule {
                 let key = key("schedule", target);
@@ -138,22 +160,19 @@ impl Variations {
                 let through = ramp.through.as_ref().unwrap_or(&later[0].name);
                 let unknown = || Error::unknown(&key, "later phase", through, later.iter().map(|phase| &phase.name));
                 let end = later.iter().find(|phase| phase.name == *through).ok_or_else(unknown)?;
-                let episodes = [later[0].start, end.start + end.episodes - 1];
-                requests.push(Request {
-                    target: target.clone(),
-                    key,
-                    change: Change::Ramp { episodes, ramp: ramp.clone() },
-                });
+                let change = Change::Ramp(ramp.clone(), end.start + end.episodes - 1);
+                requests.push(Request { target: target.clone(), key, phase: index, change });
             }
         }
         for request in &requests {
             let numbers = match &request.change {
-                Change::Set { value, .. } => [Some(*value), None, None],
-                Change::Ramp { ramp, .. } => [ramp.from, ramp.to, ramp.factor],
+                Change::Set(value) => [Some(*value), None, None],
+                Change::Ramp(ramp, _) => [ramp.from, ramp.to, ramp.factor],
             };
             if let Some(number) = numbers.into_iter().flatten().find(|number| !in_range(*number)) {
                 return Err(Error::at(&request.key, out_of_range(number)));
             }
+            request.check_effect(model, &outlines[request.phase], phases)?;
         }
         Ok(Self { sweep, requests, phase_starts: phases.iter().map(|phase| phase.start).collect(), known: Vec::new() })
     }
@@ -162,10 +181,11 @@ impl Variations {
     pub fn vary(&mut self, target: &str, given: Parameter) -> Result<Parameter> {
         let mut parameter = self.swept(target).unwrap_or(given);
         for request in self.requests.iter().filter(|request| request.target == target) {
+            let first = self.phase_starts[request.phase];
             match &request.change {
-                Change::Set { phase, value } => parameter.course.set(self.phase_starts[*phase], *value),
-                Change::Ramp { episodes, ramp } => {
-                    let ramped = parameter.course.ramp(*episodes, ramp, parameter.base.as_uniform());
+                Change::Set(value) => parameter.course.set(first, *value),
+                Change::Ramp(ramp, last) => {
+                    let ramped = parameter.course.ramp([first, *last], ramp, parameter.base.as_uniform());
                     ramped.map_err(|message| Error::at(&request.key, message))?;
                 }
             }
@@ -174,7 +194,7 @@ impl Variations {
         Ok(parameter)
     }
 
-    fn is_swept(&self, target: &str) -> bool {
+    pub fn is_swept(&self, target: &str) -> bool {
         self.sweep.iter().any(|(swept, _)| swept == target)
     }
 
@@ -182,11 +202,23 @@ impl Variations {
         self.is_swept(target) || self.requests.iter().any(|request| request.target == target)
     }
 
+    /// The episodes in which phases start to change a parameter, in order, each with the key that says so.
+    pub fn changes(&self, target: &str) -> Vec<(u32, &str)> {
+        let requests = self.requests.iter().filter(|request| request.target == target);
+        requests.map(|request| (self.phase_starts[request.phase], &*request.key)).collect()
+    }
+
+    /// The first key of the sweep or of a phase that names a parameter.
+    pub fn key_of(&self, target: &str) -> Option<String> {
+        let swept = self.is_swept(target).then(|| format!("sweep.{target:?}"));
+        swept.or_else(|| self.changes(target).first().map(|(_, key)| (*key).into()))
+    }
+
     /// Whether a parameter with no default has a value by an episode.
     pub fn gives(&self, target: &str, episode: u32) -> bool {
-        let is_in_time = |request: &Request| match &request.change {
-            Change::Set { phase, .. } => self.phase_starts[*phase] <= episode,
-            Change::Ramp { episodes, ramp } => ramp.from.is_some() && episodes[0] <= episode,
+        let is_in_time = |request: &Request| {
+            let has_value = !matches!(&request.change, Change::Ramp(ramp, _) if ramp.from.is_none());
+            has_value && self.phase_starts[request.phase] <= episode
         };
         self.is_swept(target) || self.requests.iter().find(|request| request.target == target).is_some_and(is_in_time)
     }
@@ -207,8 +239,8 @@ impl Variations {
     /// The phases that give a kept variable a new value, with that value.
     pub fn assignments(&self, target: &str) -> Result<Vec<(usize, f64)>> {
         let assignment = |request: &Request| match request.change {
-            Change::Set { phase, value } => Ok((phase, value)),
-            Change::Ramp { .. } => Err(Error::at(&request.key, "a kept variable cannot follow a schedule")
+            Change::Set(value) => Ok((request.phase, value)),
+            Change::Ramp(..) => Err(Error::at(&request.key, "a kept variable cannot follow a schedule")
                 .help("give it one new value with `set`")),
         };
         self.requests.iter().filter(|request| request.target == target).map(assignment).collect()

@@ -10,7 +10,7 @@ use super::projections::Link;
 use super::table::Table;
 use super::wiring::{Wired, Wiring, listed, not_for_synapses};
 use super::{FieldId, Kernel, Slot, TRIAL};
-use crate::equations::{Arithmetic, Direct, Node, Op, flush};
+use crate::equations::{Arithmetic, Node, Op, flush};
 use crate::error::{Error, Result};
 use crate::model::{self, Divisor, Draw, Value};
 
@@ -18,6 +18,8 @@ use crate::model::{self, Divisor, Draw, Value};
 const BITS: [i32; 2] = [20, 29];
 /// The quantum is at most this share of the median weight.
 const PRECISION: f64 = 0.001;
+/// The largest share of a draw that a rule's bounds may clamp.
+const MOST_CLAMPED: f64 = 0.1;
 
 /// The lowest and highest weight of each trial.
 type Bounds = Table<[f32; 2]>;
@@ -132,27 +134,36 @@ pub(super) fn plan(
     }
     let (mut weights, mut sizes) = match weight {
         Value::Number(weight) => {
+            check_sign(&key, link, [*weight])?;
             let weight = checked(*weight).map_err(|message| Error::at(&key, message))?;
             (drawn(draft, link, bounds, |compiler| compiler.tape.number(weight.into())), (weight.abs(), weight.abs()))
         }
         &Value::Draw(from) => {
             let [low, high] = draws::range(&key, from)?;
+            check_sign(&key, link, [low, high])?;
             // Weights that learn are either loaded, or trained afresh.
-            let keys =
-                limits.map_or_else(|| draft.network_keys(&key, from.shared), |_| draft.draws.keys(&key, from.shared));
+            let keys = match bounds {
+                None => draft.network_keys(&key, from.shared),
+                Some(_) => draft.network_draws().keys(&key, from.shared),
+            };
+            if let (Some(bounds), None) = (bounds, loaded) {
+                check_clamping(&key, from, factor, bounds)?;
+            }
             let weights = drawn(draft, link, bounds, |compiler| {
                 let (key, counter) =
                     (compiler.key(&keys), [Slot::Index, Slot::Source].map(|slot| compiler.tape.load(slot)));
                 let weight = draws::draw(&mut compiler.tape, from, key, counter);
                 compiler.tape.with_number(Op::Mul, weight, factor)
             });
-            (weights, (low.abs().max(high.abs()) as f32 * factor as f32, typical_size(from) * factor as f32))
+            let (_, median) = Quantum::measure(draws::sample(from));
+            (weights, (low.abs().max(high.abs()) as f32 * factor as f32, median * factor as f32))
         }
         Value::Array(data) => {
             let array = draft.loader.array(&key, data)?;
             let weight = |at| checked(array.get(at)).map_err(|message| Error::data(array.place(&key, at), message));
             let mut weights: Vec<f32> =
                 listed(&key, &array, projection, *shape, *synapses)?.map(weight).collect::<Result<_>>()?;
+            check_sign(&key, link, weights.iter().map(|weight| f64::from(*weight)))?;
             weights
                 .iter_mut()
                 .filter(|_| limits.is_none())
@@ -211,9 +222,33 @@ fn check_bounds(weight: f32, bounds: Option<&Bounds>) -> std::result::Result<(),
     }
 }
 
-/// The median magnitude of a fixed sample, so that it is the same for every seed.
-fn typical_size(from: Draw) -> f32 {
-    Quantum::measure((0..1001).map(|k| f32::from_bits(draws::draw(&mut Direct, from, [0, 0], [k, 0])))).1
+/// The tail of a draw is clamped to a rule's bounds, but not its body.
+fn check_clamping(key: &str, from: Draw, factor: f64, bounds: &Bounds) -> Result<()> {
+    // The narrowest that any trial has.
+    let ends = bounds.values().iter().map(|ends| ends.map(f64::from));
+    let [low, high] = ends.fold([f64::MIN, f64::MAX], |[low, high], ends| [low.max(ends[0]), high.min(ends[1])]);
+    let rounding = 1e-6 * low.abs().max(high.abs());
+    let clamped = draws::share(from, |weight| !(low - rounding..=high + rounding).contains(&(weight * factor)));
+    if clamped <= MOST_CLAMPED {
+        return Ok(());
+    }
+    let (percent, [low, high]) = (100.0 * clamped, [low, high].map(|end| end as f32));
+    Err(Error::at(
+        key,
+        format!("{percent:.0}% of the draws are outside `w_min` and `w_max`, which are {low} and {high}"),
+    )
+    .help("widen the rule's bounds, or give the draw a `clip` if its weights are meant to start at them"))
+}
+
+/// Where weights are magnitudes, negative ones would turn inhibition into excitation.
+fn check_sign(key: &str, link: &Link, weights: impl IntoIterator<Item = f64>) -> Result<()> {
+    let help = match link.synapse.is_conductance() {
+        true => "a conductance is positive, and its `reversal` makes it inhibit",
+        false if link.sign < 0.0 => "with `sign = -1` they would excite; make them positive, or remove `sign`",
+        false => return Ok(()),
+    };
+    let [low, high] = weights.into_iter().fold([0.0, 0.0], |[low, high], weight| [weight.min(low), weight.max(high)]);
+    if low < 0.0 && high <= 0.0 { Err(Error::at(key, "the weights are negative").help(help)) } else { Ok(()) }
 }
 
 fn drawn(

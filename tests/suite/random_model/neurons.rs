@@ -8,7 +8,6 @@ pub fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
     let (count, adapts) = (size as usize, dice.chance(0.5));
     let mut population = Population::new(if adapts { "alif" } else { dice.pick(&["lif", "lif", "adlif"]) }, size)
         .reset(dice.pick(&[Reset::Hard, Reset::Soft]))
-        .refractory(dice.pick(&[Refractory::Hold, Refractory::Integrate]))
         .winner_take_all(dice.pick(&[
             WinnerTakeAll::Off,
             WinnerTakeAll::Off,
@@ -27,11 +26,14 @@ pub fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
         ("v_reset", -0.5, 0.3),
         ("r", 0.5, 3.0),
         ("bias", -0.5, 2.0),
-        ("t_ref", 0.0, 4.0 * dt),
+        ("t_ref", dt, 4.0 * dt),
     ];
     let adaptive = [("tau_theta", 50.0 * dt, 9000.0 * dt), ("theta_plus", 0.0, 0.1)];
     for &(name, low, high) in common.iter().chain(adaptive.iter().filter(|_| adapts)) {
         population = if dice.chance(0.5) { population.param(name, dice.value(count, low, high)) } else { population };
+    }
+    if population.params.contains_key("t_ref") {
+        population = population.refractory(dice.pick(&[Refractory::Hold, Refractory::Integrate]));
     }
     population = if dice.chance(0.5) { population.init("v", dice.value(count, -0.5, 1.3)) } else { population };
     if adapts && dice.chance(0.7) {

@@ -114,7 +114,9 @@ pub fn plasticity(dice: &mut Dice, model: &Model, [low, high]: [f64; 2]) -> Plas
         .param("a_minus", high * dice.pick(&[0.06, 0.06, 0.0]))
         .param("tau_pre", model.dt * dice.pick(&[0.2, 10.0, 5000.0]))
         .param("tau_post", model.dt * dice.pick(&[10.0, 5000.0]));
-    if plasticity.rule == "triplet" {
+    if plasticity.rule == "own" {
+        plasticity.same_step = SameStep::Ignore;
+    } else if plasticity.rule == "triplet" {
         let own = [
             ("a3_plus", 0.02 * high),
             ("a3_minus", dice.pick(&[0.0, 0.01 * high])),
