@@ -70,7 +70,7 @@ impl Device {
                 load_ns: each_turn("dependent_loads")?,
                 scattered_atomic_ns: each_atomic("scattered_atomics")?,
                 contended_atomic_ns: each_atomic("contended_atomics")?,
-                readback_ns: median(|| Ok(time(|| rig.wait())?.as_nanos() as f64))?,
+                readback_ns: median(|| rig.time_readback())?,
                 gigabytes_per_second,
             })
         })
@@ -91,6 +91,11 @@ impl<'a> Rig<'a> {
         self.device.download(&self.vectors, 0, 1).map(drop)
     }
 
+    fn time_readback(&self) -> Result<f64> {
+        let started = Instant::now();
+        self.wait().map(|()| started.elapsed().as_nanos() as f64)
+    }
+
     fn time(&self, kernel: &str, workgroups: usize) -> Result<Timing> {
         let pipeline = self.device.pipeline(&self.module, Some(&self.layout), kernel);
         let run = |dispatches: u32| -> Result<Timing> {
@@ -103,10 +108,12 @@ impl<'a> Rig<'a> {
             drop(pass);
             let commands = encoder.finish();
             let encoded = started.elapsed();
-            let submitted = time(|| Ok(drop(self.device.queue.submit([commands]))))?;
-            let waited = time(|| self.wait())?;
+            self.device.queue.submit([commands]);
+            let submitted = started.elapsed();
+            self.wait()?;
+            let finished = started.elapsed();
             let each = |time: Duration| time.as_nanos() as f64 / f64::from(dispatches);
-            Ok(Timing { host: each(encoded + submitted), device: each(submitted + waited) })
+            Ok(Timing { host: each(submitted), device: each(finished - encoded) })
         };
         run(1)?;
         let mut dispatches = 1;
@@ -115,11 +122,6 @@ impl<'a> Rig<'a> {
         }
         Ok(Timing { host: median(|| Ok(run(dispatches)?.host))?, device: median(|| Ok(run(dispatches)?.device))? })
     }
-}
-
-fn time(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
-    let started = Instant::now();
-    work().map(|()| started.elapsed())
 }
 
 fn median(measure: impl Fn() -> Result<f64>) -> Result<f64> {
