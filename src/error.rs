@@ -126,7 +126,11 @@ impl Error {
 }
 
 pub(crate) fn gigabytes(bytes: f64) -> String {
-    if bytes < 1e15 { format!("{:.1} GB", bytes / 1e9) } else { format!("{:.1e} GB", bytes / 1e9) }
+    match bytes.max(0.0) {
+        bytes @ ..1e9 => format!("{:.0} MB", bytes / 1e6),
+        bytes @ ..1e15 => format!("{:.1} GB", bytes / 1e9),
+        bytes => format!("{:.1e} GB", bytes / 1e9),
+    }
 }
 
 /// Offers the nearest known name, or all of them when none is near.

@@ -68,7 +68,7 @@ class Results(Mapping[str, NDArray[Any]]):
         if axis in ENDS:
             projection = self.summary["network"]["projections"][name.partition(".")[0]]
             return places + int(projection.get("first", (0, 0))[ENDS.index(axis)])
-        return self.get(f"{name}.neurons", places) if axis == "neuron" else places
+        return self[f"{name}.neurons"] if axis == "neuron" and f"{name}.neurons" in self else places
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -79,11 +79,18 @@ class Results(Mapping[str, NDArray[Any]]):
             raise KeyError(str(unknown)) from None
         return np.load(found, mmap_mode="r") if isinstance(found, Path) else found
 
+    @cached_property
+    def _names(self) -> dict[str, None]:
+        return dict.fromkeys(self._core.names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._core.names)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._core.names)
+        return len(self._names)
 
     def __repr__(self) -> str:
         summary = self.summary

@@ -29,6 +29,7 @@ pub fn init(name: &str, folder: Option<PathBuf>) -> Result<()> {
     let unknown = || Error::unknown_name("example", name, models().map(|(name, _)| name));
     let (_, text) = models().find(|(known, _)| known == name).ok_or_else(unknown)?;
     let folder = OutputFolder::claim(folder.unwrap_or(name.into()))?;
+    folder.begin(&Default::default(), &[], 0.0)?;
     let write = |name: &str, contents: &[u8]| folder.write(name, |file| file.write_all(contents));
     write("model.toml", format!("#:schema ./{SCHEMA}\n{text}").as_bytes())?;
     write(SCHEMA, crate::model::json_schema().as_bytes())?;

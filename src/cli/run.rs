@@ -37,26 +37,16 @@ fn seconds(text: &str) -> Result<Duration> {
 pub fn run(job: &Job, running: &Running, out: Option<PathBuf>, overwrite: bool) -> Result<()> {
     let (model, options) = job.settings.load(&job.model, running.engine)?;
     let mut simulation = Simulation::new(&model, &options)?.with_source(&model);
+    if let Some(out) = out.as_ref().filter(|_| running.report) {
+        OutputFolder::report_path(out)?;
+    }
     let folder = match out {
-        Some(out) if overwrite => {
-            check_unread(&simulation, &out)?;
-            OutputFolder::overwrite(out)
-        }
+        Some(out) if overwrite => OutputFolder::overwrite(out),
         Some(out) => OutputFolder::claim(out),
         None => OutputFolder::numbered("runs", &job.model.file_stem().unwrap_or_default().to_string_lossy()),
     }?;
     simulation.record_to(&folder)?;
     finish(simulation, &folder, running)
-}
-
-/// If this run then failed, both it and what it started from would be lost.
-fn check_unread(simulation: &Simulation, out: &Path) -> Result<()> {
-    let Ok(out) = out.canonicalize() else { return Ok(()) };
-    for file in simulation.files().filter(|file| file.extension().is_some_and(|ending| ending == "npy")) {
-        let is_inside = file.canonicalize().is_ok_and(|file| file.parent() == Some(&out));
-        ensure!(!is_inside, "the model reads {}, so that folder is not overwritten; choose another", file.display());
-    }
-    Ok(())
 }
 
 pub fn resume(path: &Path, running: &Running, machine: &Machine) -> Result<()> {
@@ -98,10 +88,10 @@ fn finish(mut simulation: Simulation, folder: &OutputFolder, running: &Running) 
         simulation.checkpoint().context("stopped, and no new checkpoint could be written")?;
     }
     ensure!(is_done, "stopped at a checkpoint; {advice}");
-    // From here on, a signal ends the process at once.
-    is_stopped.store(true, Ordering::Relaxed);
     let results = simulation.run().map_err(advised)?;
     results.save(folder).map_err(advised)?;
+    // The results are safe, so from here on a signal ends the process at once.
+    is_stopped.store(true, Ordering::Relaxed);
     if results.summary.backend.to_string() != backend.to_string() {
         writeln!(out, "engine    {}", results.summary.backend)?;
     }
@@ -122,7 +112,7 @@ fn finish(mut simulation: Simulation, folder: &OutputFolder, running: &Running) 
 }
 
 pub fn write_report(results: &Results, folder: &Path) -> Result<()> {
-    let path = folder.join("report.html");
+    let path = OutputFolder::report_path(folder)?;
     results.save_report(&path)?;
     Ok(writeln!(stdout(), "report    {}", path.display())?)
 }

@@ -3,6 +3,7 @@
 pub mod cpu;
 pub mod gpu;
 mod observations;
+mod parts;
 mod profile;
 pub mod reference;
 mod schedule;
@@ -12,7 +13,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
+use self::parts::trial_chunks;
 pub use observations::{Observations, Volley};
+pub use parts::{Fill, Take, read_parts, write_parts};
 pub use profile::{KernelTime, Profile};
 pub use schedule::Schedule;
 pub use span::Span;
@@ -65,6 +68,23 @@ pub trait Engine: Send {
 
     fn write(&mut self, item: Item, trials: Range<usize>, words: &[u32]) -> Result<()>;
 
+    /// Hands over one trial's item from first word to last, in small parts if the engine can.
+    fn read_in_parts(&mut self, item: Item, trial: usize, take: Take) -> Result<()> {
+        take(&self.read(item, trial..trial + 1)?)
+    }
+
+    /// The reverse, for an item of so many `words`.
+    fn write_in_parts(&mut self, item: Item, trial: usize, words: usize, fill: Fill) -> Result<()> {
+        let mut whole = vec![0; words];
+        fill(&mut whole)?;
+        self.write(item, trial..trial + 1, &whole)
+    }
+
+    /// What it takes of the host's memory.
+    fn host_bytes(&self) -> f64 {
+        0.0
+    }
+
     /// How it walks the work, if it has a choice.
     fn schedule(&self) -> Option<Schedule>;
 
@@ -77,19 +97,15 @@ pub trait Engine: Send {
     fn time_kernels(&mut self, profile: Profile) -> Result<()>;
 }
 
-/// Cuts an item's trials into runs whose words are few enough to hold at once.
-pub fn trial_chunks(plan: &Plan, item: Item) -> impl Iterator<Item = Range<usize>> + use<> {
-    const WORDS: usize = 1 << 22;
-    let (trials, size) = (item.trials(plan).end, (WORDS / item.words(plan).max(1)).max(1));
-    (0..trials).step_by(size).map(move |first| first..trials.min(first + size))
-}
-
 /// Gives a new engine, whose memory is all zero, its first values.
 pub fn initialise(engine: &mut dyn Engine, plan: &Plan) -> Result<()> {
     for (field, table) in &plan.initial {
         let size = plan.size_of(*field);
-        let words = (0..plan.trials).flat_map(|trial| (0..size).map(move |element| table.get(trial, element)));
-        engine.write(Item::Field(*field), 0..plan.trials, &words.collect::<Vec<_>>())?;
+        write_parts(engine, plan, Item::Field(*field), |first, words| {
+            let cells = (first / size..).flat_map(|trial| (0..size).map(move |element| table.get(trial, element)));
+            words.iter_mut().zip(cells.skip(first % size)).for_each(|(word, cell)| *word = cell);
+            Ok(())
+        })?;
     }
     for (index, projection) in plan.projections.iter().enumerate() {
         if let InitialWeights::Given(weights) = &projection.weights {

@@ -1,5 +1,6 @@
 //! The order of the episodes, and the sample that each plays.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::batches::MAX_BATCH;
@@ -17,6 +18,9 @@ pub struct Phase {
     pub name: String,
     /// The number of episodes before it.
     pub start: u32,
+    /// The steps before it, and the recorded episodes before it.
+    pub(super) steps_before: u64,
+    pub(super) recorded_before: usize,
     pub episodes: u32,
     /// In each episode.
     pub steps: u32,
@@ -119,7 +123,8 @@ impl Plan {
 }
 
 pub fn steps_in(phases: &[Phase]) -> u64 {
-    phases.iter().map(|phase| u64::from(phase.episodes) * u64::from(phase.steps)).sum()
+    let Some((first, last)) = phases.first().zip(phases.last()) else { return 0 };
+    last.steps_before + u64::from(last.episodes) * u64::from(last.steps) - first.steps_before
 }
 
 /// A phase as the user wrote it, with the length of its episodes.
@@ -140,10 +145,11 @@ impl Outline {
         if model.episodes.is_some() {
             return Err(Error::at("episodes", "the model has phases").help("give `episodes` in each phase instead"));
         }
+        let mut names = HashSet::new();
         let outline = |(index, phase): (usize, &model::Phase)| {
             let key = format!("phases.{index}.name");
             check_name(&key, &phase.name)?;
-            if model.phases[..index].iter().any(|earlier| earlier.name == phase.name) {
+            if !names.insert(phase.name.clone()) {
                 return Err(Error::at(key, format!("two phases are called `{}`", phase.name)).help("rename one"));
             }
             let prefix = format!("phases.{}.", phase.name);
@@ -179,6 +185,8 @@ pub(super) fn plan(model: &Model, outlines: &[Outline], available: &[u32], draws
         phases.push(Phase {
             name: outline.phase.name.clone(),
             start,
+            steps_before: steps_in(&phases),
+            recorded_before: start as usize,
             episodes,
             steps: outline.steps,
             different_samples: outline.phase.samples.map_or(available, |[first, end]| end - first),

@@ -1,10 +1,14 @@
 //! Plans the recorded arrays, and the probes that they and the readout need.
 
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+
 use super::build::Draft;
 use super::limits::{positive, whole_steps};
 use super::probes::Chosen;
 use super::projections::slice_range;
-use super::{Phase, Plan, Probe, ProbeKind, Projection};
+use super::{FieldId, Phase, Plan, Probe, ProbeKind, Projection};
 use crate::error::{Error, Result};
 use crate::model::{Entry, Record};
 
@@ -33,7 +37,8 @@ pub enum Form {
 
 /// The number of recorded episodes in some phases.
 pub fn recorded_episodes(phases: &[Phase]) -> usize {
-    phases.iter().filter(|phase| phase.recorded).map(|phase| phase.episodes as usize).sum()
+    let Some((first, last)) = phases.first().zip(phases.last()) else { return 0 };
+    last.recorded_before + if last.recorded { last.episodes as usize } else { 0 } - first.recorded_before
 }
 
 pub(super) fn add(draft: &mut Draft) -> Result<()> {
@@ -50,8 +55,6 @@ pub(super) fn add(draft: &mut Draft) -> Result<()> {
         }
     }
     let plan = &mut draft.plan;
-    let weights: usize = plan.recorded_weights.iter().map(|&index| plan.projections[index].stored_weights()).sum();
-    plan.check_recording_memory(4.0 * plan.trials as f64 * weights as f64)?;
     if !plan.sweep.is_empty() {
         let probe = |index| {
             draft.model.has_statistics().then(|| plan.add_probe(Probe::of_spikes(plan, index, ProbeKind::Spikes)))
@@ -72,13 +75,23 @@ fn position<'a>(key: &str, kind: &str, name: &str, known: impl Iterator<Item = &
     known.clone().position(|known| known == name).ok_or_else(|| Error::unknown(key, kind, name, known))
 }
 
+/// Records in the phases with these names only.
+fn choose_phases(phases: &mut [Phase], names: &[String]) -> Result<()> {
+    let (mut unmatched, mut episodes) = (HashSet::<_>::from_iter(names), 0);
+    for phase in phases.iter_mut() {
+        (phase.recorded, phase.recorded_before) = (unmatched.remove(&phase.name), episodes);
+        episodes += if phase.recorded { phase.episodes as usize } else { 0 };
+    }
+    let unknown = |name| Error::unknown("record.phases", "phase", name, phases.iter().map(|phase| &phase.name));
+    names.iter().find(|name| unmatched.contains(name)).map_or(Ok(()), |name| Err(unknown(name)))
+}
+
 fn add_listed(draft: &mut Draft, record: &Record) -> Result<()> {
-    if let Some(names) = &record.phases {
-        let phases = &mut draft.plan.phases;
-        for name in names {
-            position("record.phases", "phase", name, phases.iter().map(|phase| &phase.name))?;
-        }
-        phases.iter_mut().for_each(|phase| phase.recorded = names.contains(&phase.name));
+    record.phases.iter().try_for_each(|names| choose_phases(&mut draft.plan.phases, names))?;
+    let mut variables = IndexMap::new();
+    for (index, population) in draft.plan.populations.iter().enumerate() {
+        variables
+            .extend(population.variables.iter().map(|v| (draft.plan.fields[v.field].name.clone(), (index, v.field))));
     }
     for (list, entries, options) in [
         ("spikes", &record.spikes, &["neurons"][..]),
@@ -87,26 +100,28 @@ fn add_listed(draft: &mut Draft, record: &Record) -> Result<()> {
         ("state", &record.state, &["neurons", "every"]),
         ("weights", &record.weights, &["every"]),
     ] {
-        let key = format!("record.{list}");
-        for (index, entry) in entries.iter().enumerate().filter(|(index, entry)| !entries[..*index].contains(entry)) {
+        let (key, mut by_file) = (format!("record.{list}"), HashMap::new());
+        for entry in entries {
+            let twin = by_file.insert(without_slice(&entry.of).0.to_lowercase(), entry);
+            if twin == Some(entry) {
+                continue;
+            }
             let given = [
                 ("neurons", entry.neurons.is_some()),
                 ("every", entry.every.is_some()),
                 ("window", entry.window.is_some()),
             ];
-            let name = without_slice(&entry.of).0;
-            let is_twin = |other: &&Entry| without_slice(&other.of).0.to_lowercase() == name.to_lowercase();
             if let Some((option, _)) = given.iter().find(|(option, is_given)| *is_given && !options.contains(option)) {
                 return Err(Error::at(key, format!("it takes `{}`, but not `{option}`", options.join("` and `"))));
             } else if entry.every == Some(0) {
                 return Err(Error::at(key, "`every` counts steps, and must be at least 1"));
-            } else if let Some(twin) = entries[..index].iter().find(is_twin) {
+            } else if let Some(twin) = twin {
                 return Err(Error::at(key, format!("`{}` and `{}` would share a file", twin.of, entry.of))
                     .help("list each name once, and let names differ in more than case"));
             }
             let recording = match list {
                 "weights" => weights(draft, &key, entry)?,
-                "state" => Some(state(draft, &key, entry)?),
+                "state" => Some(state(draft, &key, entry, &variables)?),
                 _ => Some(spikes(draft, &key, list, entry)?),
             };
             draft.plan.recordings.extend(recording);
@@ -178,12 +193,16 @@ fn spikes(draft: &mut Draft, key: &str, list: &str, entry: &Entry) -> Result<Rec
     Ok(Recording { name: format!("{name}.{list}"), form, neurons, shape, steps })
 }
 
-fn state(draft: &mut Draft, key: &str, entry: &Entry) -> Result<Recording> {
-    let (name, populations) = (without_slice(&entry.of).0, draft.plan.populations.iter().enumerate());
-    let variables: Vec<_> =
-        populations.flat_map(|(index, p)| p.variables.iter().map(move |v| (index, v.field))).collect();
-    let names = variables.iter().map(|(_, field)| &draft.plan.fields[*field].name);
-    let (population, field) = variables[position(key, "variable", &name, names)?];
+/// `variables` has each one's population and field, by name.
+fn state(
+    draft: &mut Draft,
+    key: &str,
+    entry: &Entry,
+    variables: &IndexMap<String, (usize, FieldId)>,
+) -> Result<Recording> {
+    let name = without_slice(&entry.of).0;
+    let &(population, field) =
+        variables.get(&name).ok_or_else(|| Error::unknown(key, "variable", &name, variables.keys()))?;
     let (neurons, every) = (neurons(key, entry, draft.plan.size_of(field))?, entry.every.unwrap_or(1));
     let chosen = neurons.clone().map(|neurons| Chosen::new(draft, field, neurons));
     let probe = Probe { kind: ProbeKind::State, field, population, every, chosen };

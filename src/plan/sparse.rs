@@ -94,6 +94,11 @@ impl Sparse {
         self.starts[self.branches()] as usize
     }
 
+    /// Without its columns.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.starts[..]) + with_targets!(&self.targets, list => size_of_val(&list[..]))
+    }
+
     pub fn branches(&self) -> usize {
         self.starts.len() - 1
     }

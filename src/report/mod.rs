@@ -32,7 +32,7 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn array(&self, name: &str) -> Result<Option<Array<'a>>> {
-        self.results.recording(name).ok().map(Array::new).transpose()
+        self.results.has(name).then(|| Array::new(self.results.recording(name)?)).transpose()
     }
 
     fn axes(&self, name: &str) -> Vec<&'a str> {

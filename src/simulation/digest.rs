@@ -1,9 +1,9 @@
 //! Hashes that move when any spike, final variable or final weight does.
 
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed, xxh3_128};
 
 use super::Simulation;
-use crate::engine::{Item, trial_chunks};
+use crate::engine::{Item, read_parts};
 use crate::error::{Error, Result};
 use crate::plan::Role;
 
@@ -18,31 +18,42 @@ impl Simulation {
         let fields = variables.iter().copied().chain(spikes).map(Item::Field);
         let mut digests = vec![0; plan.trials];
         for item in fields.chain((0..plan.projections.len()).map(Item::Weights)) {
-            let size = item.words(plan);
-            for trials in trial_chunks(plan, item) {
-                let words = self.engine.read(item, trials.clone())?;
+            let (size, trials, mut hasher) = (item.words(plan), item.trials(plan), Xxh3::new());
+            let is_shared = trials.len() < plan.trials;
+            // Static weights are hashed by themselves, so that one hash can serve all trials that share them.
+            let is_static = matches!(item, Item::Weights(index) if plan.projections[index].rule.is_none());
+            read_parts(&mut *self.engine, plan, item, trials, |trial, first, words| {
                 if let Item::Field(field) = item
-                    && variables.contains(&field)
+                    && plan.fields[field].role == Role::Variable
                 {
-                    check_finite(&plan.fields[field].name, bytemuck::cast_slice(&words), |at| at % size)?;
+                    check_finite(&plan.fields[field].name, bytemuck::cast_slice(words), |at| first + at)?;
                 }
-                let is_shared = item.trials(plan).len() < plan.trials;
-                for (trial, words) in trials.zip(words.chunks(size.max(1))) {
-                    // Static weights are hashed by themselves, so that one hash can serve all trials that share them.
-                    let hash;
-                    let mut bytes = bytemuck::cast_slice(words);
-                    if matches!(item, Item::Weights(index) if plan.projections[index].rule.is_none()) {
-                        hash = xxh3_64(bytes).to_le_bytes();
-                        bytes = &hash;
+                let seed = if is_static { 0 } else { digests[trial] };
+                match hash_part(&mut hasher, seed, (first, size), words) {
+                    Some(hash) if is_static => {
+                        let served = &mut digests[trial..if is_shared { plan.trials } else { trial + 1 }];
+                        served.iter_mut().for_each(|digest| *digest = xxh3_64_with_seed(&hash.to_le_bytes(), *digest));
                     }
-                    for digest in &mut digests[trial..if is_shared { plan.trials } else { trial + 1 }] {
-                        *digest = xxh3_64_with_seed(bytes, *digest);
-                    }
+                    Some(hash) => digests[trial] = hash,
+                    None => {}
                 }
-            }
+                Ok(())
+            })?;
         }
         Ok(digests)
     }
+}
+
+/// Takes the words from `first` on of an item of `size`. With the last of them, it returns the hash of all.
+fn hash_part(hasher: &mut Xxh3, seed: u64, (first, size): (usize, usize), words: &[u32]) -> Option<u64> {
+    if words.len() == size {
+        // The same hash, without the time to set up a hasher for each of many small trials.
+        return Some(xxh3_64_with_seed(bytemuck::cast_slice(words), seed));
+    } else if first == 0 {
+        *hasher = Xxh3::with_seed(seed);
+    }
+    hasher.update(bytemuck::cast_slice(words));
+    (first + words.len() == size).then(|| hasher.digest())
 }
 
 pub fn check_finite(variable: &str, values: &[f32], neuron: impl Fn(usize) -> usize) -> Result<()> {

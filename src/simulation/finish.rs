@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::results::{FORMAT_VERSION, Recorded, Recording};
+use super::stamp::stamps;
 use super::{Network, PhaseSummary, Results, Simulation, Summary};
 use crate::engine::Item;
 use crate::error::Result;
@@ -38,7 +39,7 @@ impl Simulation {
             summary.axes.insert(name.clone(), axes.into_iter().map(String::from).collect());
             recordings.insert(name, recorded);
         }
-        Ok(Results { summary, trial_digests, model: self.source, recordings, signs })
+        Ok(Results { summary, trial_digests, model: self.source, stamps: stamps(&recordings)?, recordings, signs })
     }
 
     /// Leaves out the axes, and what [`Summary::tally`] works out.
@@ -92,12 +93,15 @@ fn weight_arrays(plan: &Plan, projection: &Projection, values: Vec<f32>) -> Vec<
     let (name, mut arrays) = (|what: &str| format!("{}.{what}", projection.name), Vec::new());
     let (own_axes, shape) = (synapse_axes(projection), [&[plan.trials], &projection.shape[..]].concat());
     if let [synapses] = projection.shape[..] {
-        let edges = Recording { shape: vec![synapses, 2], values: projection.edges().flatten().collect() };
+        let mut ends = Vec::with_capacity(2 * synapses);
+        ends.extend(projection.edges().flatten());
+        let edges = Recording { shape: vec![synapses, 2], values: ends };
         arrays.push((name("edges"), vec!["synapse", "end"], Recorded::Integers(edges)));
     }
     if projection.delays.len() > 1 {
-        let times = projection.listed_delays().map(|steps| (f64::from(steps) * plan.dt) as f32);
-        let times = Recording { shape: projection.shape.clone(), values: times.collect() };
+        let mut times = Vec::with_capacity(projection.synapses());
+        times.extend(projection.listed_delays().map(|steps| (f64::from(steps) * plan.dt) as f32));
+        let times = Recording { shape: projection.shape.clone(), values: times };
         arrays.push((name("delays"), own_axes.into(), Recorded::Floats(times)));
     }
     let axes = [&["trial"], own_axes].concat();

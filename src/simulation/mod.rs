@@ -15,6 +15,7 @@ mod join;
 mod linear;
 mod memory;
 mod outline;
+mod outputs;
 mod planned;
 mod readout;
 mod recorder;
@@ -23,6 +24,7 @@ mod results;
 mod self_test;
 mod snapshot;
 mod spans;
+mod stamp;
 mod statistics;
 mod summary;
 mod tables;
@@ -129,7 +131,8 @@ impl Simulation {
     /// Checks the model, reads its data and puts it on an engine.
     pub fn new(model: &Model, options: &Options) -> Result<Self> {
         let started = Instant::now();
-        let simulation = Planned::new(model, options)?.start(options)?;
+        let started_on = Planned::new(model, options)?.start(options);
+        let simulation = started_on.map_err(|error| io::locate(error, model.file.as_deref()))?;
         let twin = Twin::new(model, options);
         let model = Model { attachments: BTreeMap::new(), ..model.clone() };
         Ok(Self { build_time: started.elapsed(), twin, model, ..simulation })
@@ -152,7 +155,7 @@ impl Simulation {
             is_torn: false,
             source: None,
             safeguards: Safeguards::default(),
-            judge: Judge::new(plan)?,
+            judge: Judge::new(plan),
             replaced_weights: BTreeMap::new(),
             build_time: Duration::ZERO,
             phase_times: vec![Duration::ZERO; plan.phases.len()],
@@ -177,29 +180,32 @@ impl Simulation {
         if self.recorder.is_some() {
             return Err(Error::Usage("the recordings have begun; choose their folder before the first step".into()));
         }
-        // A run that cannot begin is not an unfinished one.
-        self.begin_in(folder).inspect_err(|_| drop(folder.remove(|name| name == io::MODEL).and(folder.release())))
+        self.begin_in(folder)
+    }
+
+    /// Checks that the folder can take this run, and then clears it of one that is to be overwritten.
+    fn prepare(&self, folder: &OutputFolder) -> Result<()> {
+        let (plan, reads) = (&self.plan, Vec::from_iter(self.plan.files.iter().map(|(path, _)| path.as_path())));
+        let bytes = recorder::fixed_bytes(plan) + plan.final_weight_bytes();
+        let begun = folder.begin(&outputs::file_names(plan), &reads, bytes);
+        begun.map_err(|error| io::locate(error, self.model.file.as_deref()))
     }
 
     fn begin_in(&mut self, folder: &OutputFolder) -> Result<()> {
+        self.prepare(folder)?;
         self.source.iter().try_for_each(|text| folder.write(io::MODEL, |file| file.write_all(text.as_bytes())))?;
         self.recorder = Some(self.new_recorder(Some(folder.clone()))?);
         Ok(())
     }
 
     fn new_recorder(&self, folder: Option<OutputFolder>) -> Result<Recorder> {
-        Recorder::new(&self.plan, folder).map_err(|error| io::locate(error, self.model.file.as_deref()))
+        let spare_memory = self.plan.memory_left(self.engine.host_bytes());
+        Recorder::new(&self.plan, folder, spare_memory).map_err(|error| io::locate(error, self.model.file.as_deref()))
     }
 
     fn recorder(&mut self) -> Result<&mut Recorder> {
         let recorder = self.recorder.take().map_or_else(|| self.new_recorder(None), Ok)?;
         Ok(self.recorder.insert(recorder))
-    }
-
-    /// The data files that the model names.
-    #[cfg(feature = "cli")]
-    pub(crate) fn files(&self) -> impl Iterator<Item = &std::path::Path> {
-        self.plan.files.iter().map(|(path, _)| &**path)
     }
 
     /// The part of the build in which a GPU's driver compiled the kernels.

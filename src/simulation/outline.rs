@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::diagnosis::Signs;
-use super::{Backend, Finding, Options, Planned};
+use super::fixed_point::Twin;
+use super::{Backend, Engine, Finding, Options, Planned};
+use crate::engine::cpu::Cpu;
+use crate::engine::reference::Reference;
 use crate::error::Result;
+use crate::io;
 use crate::model::{Method, Model};
 use crate::plan::{Plan, steps_in};
 
@@ -22,9 +26,9 @@ pub struct Outline {
     pub trials: usize,
     /// Of each trial.
     pub steps: u64,
-    /// Roughly what the networks take, in bytes.
+    /// The most memory that the run takes, in bytes, if its recordings go to a folder.
     pub memory: f64,
-    /// The bytes of the recordings, but for spikes.
+    /// The bytes of the recordings, but for spikes and for the final weights, which `memory` counts.
     pub recorded: f64,
     /// What it would run on.
     pub backend: Backend,
@@ -136,15 +140,24 @@ impl Network {
 pub fn outline(model: &Model, options: &Options) -> Result<Outline> {
     let planned = Planned::new(model, options)?;
     let plan = &planned.plan;
-    let weights = plan.recorded_weights.iter().map(|&index| plan.trials * plan.projections[index].synapses());
+    let engine = match options.engine {
+        Engine::Reference => Reference::bytes(plan),
+        _ => planned.threads.install(|| Cpu::bytes(plan.clone(), options.schedule.filter(|s| !s.is_for_gpu())))?,
+    };
+    // A device has its own memory, and says for itself what it cannot hold.
+    let backend = planned.foresee(options)?;
+    let on_host = if backend.engine == Engine::Gpu { 0.0 } else { engine };
+    plan.check_engine_memory(on_host).map_err(|error| io::locate(error, model.file.as_deref()))?;
+    // Fixed point runs the model again in `f32`, while the first network is still there.
+    let networks = if matches!(Twin::new(model, options), Twin::Off) { 1.0 } else { 2.0 };
     Ok(Outline {
         network: Network::new(plan),
         phases: plan.phases.iter().map(|phase| (phase.name.clone(), phase.episodes, phase.steps)).collect(),
         trials: plan.trials,
         steps: steps_in(&plan.phases),
-        memory: plan.memory(),
-        recorded: super::recorder::fixed_bytes(plan) + 4.0 * weights.sum::<usize>() as f64,
-        backend: planned.foresee(options)?,
+        memory: plan.peak_memory(networks * engine),
+        recorded: super::recorder::fixed_bytes(plan),
+        backend,
         diagnosis: Signs::before_running(plan).findings(),
     })
 }

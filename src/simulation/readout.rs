@@ -10,9 +10,8 @@ use super::finish::Labelled;
 use super::linear;
 use super::results::{Recorded, Recording};
 use crate::engine::{Observations, Span};
-use crate::error::Result;
 use crate::model::{Classifier, ReadoutRole};
-use crate::plan::{Classes, Phase, Plan, Readout};
+use crate::plan::{Classes, Plan, Readout};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Judge {
@@ -45,19 +44,10 @@ struct Answers {
 }
 
 impl Judge {
-    pub fn new(plan: &Plan) -> Result<Self> {
-        let Some(readout) = &plan.readout else { return Ok(Self::default()) };
-        let neurons = plan.size_of(plan.populations[readout.population].count);
-        let bytes = |phase: &Phase| match phase.role {
-            Some(ReadoutRole::Label) if readout.classifier == Classifier::Linear => 2.0 * neurons as f64,
-            Some(ReadoutRole::Label) | None => 0.0,
-            Some(_) => 4.0,
-        };
-        plan.check_recording_memory(
-            plan.phases.iter().map(|phase| bytes(phase) * f64::from(phase.episodes)).sum::<f64>() * plan.trials as f64,
-        )?;
+    pub fn new(plan: &Plan) -> Self {
+        let Some(readout) = &plan.readout else { return Self::default() };
         let classes = readout.initial.iter().flat_map(|classes| vec![classes.clone(); plan.trials]).collect();
-        Ok(Self { classes, was_correct: vec![false; plan.trials], ..Self::default() })
+        Self { classes, was_correct: vec![false; plan.trials], ..Self::default() }
     }
 
     /// `first_episode` is the span's, counted within its phase.

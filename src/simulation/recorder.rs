@@ -15,6 +15,8 @@ use crate::plan::{self, Form, Plan, recorded_episodes};
 const SPIKE_WORDS: usize = 4;
 /// Their spikes stay in the cache until they are written.
 const VOLLEYS_AT_ONCE: usize = 1 << 12;
+/// The files of later recordings are closed after each use, since a process may have only so many open.
+const OPEN_FILES: usize = 64;
 
 pub struct Recorder {
     folder: Option<OutputFolder>,
@@ -22,6 +24,8 @@ pub struct Recorder {
     tracks: Vec<Track>,
     /// The bytes of all arrays whose size is known.
     fixed_bytes: f64,
+    /// The bytes that the run leaves free for recordings.
+    spare_memory: f64,
 }
 
 struct Track {
@@ -66,17 +70,12 @@ struct Stretch<'a> {
 }
 
 impl Recorder {
-    pub fn new(plan: &Plan, folder: Option<OutputFolder>) -> Result<Self> {
+    pub fn new(plan: &Plan, folder: Option<OutputFolder>, spare_memory: f64) -> Result<Self> {
         let fixed_bytes = fixed_bytes(plan);
-        let written = |folder: &OutputFolder| -> f64 {
-            let files = plan.recordings.iter().map(|recording| folder.path().join(format!("{}.npy", recording.name)));
-            files.filter_map(|file| file.metadata().ok()).map(|file| file.len() as f64).sum()
-        };
-        match &folder {
-            Some(folder) => folder.check_room(fixed_bytes - written(folder))?,
-            None => plan.check_recording_memory(fixed_bytes)?,
+        if folder.is_none() {
+            Plan::check_recording_memory(fixed_bytes, spare_memory)?;
         }
-        let mut recorder = Self { folder, tracks: Vec::new(), fixed_bytes };
+        let mut recorder = Self { folder, tracks: Vec::new(), fixed_bytes, spare_memory };
         recorder.tracks =
             plan.recordings.iter().map(|recording| recorder.track(plan, recording)).collect::<Result<_>>()?;
         Ok(recorder)
@@ -88,7 +87,7 @@ impl Recorder {
 
     pub fn marks(&mut self) -> Result<Vec<Mark>> {
         let mark = |track: &mut Track| {
-            Ok(Mark { tallies: track.tallies.clone(), spikes: track.spikes, bytes: track.sink.flush()? })
+            Ok(Mark { tallies: track.tallies.clone(), spikes: track.spikes, bytes: track.sink.saved_bytes()? })
         };
         self.tracks.iter_mut().map(mark).collect()
     }
@@ -98,7 +97,7 @@ impl Recorder {
         for (index, (track, recording)) in self.tracks.iter_mut().zip(&plan.recordings).enumerate() {
             let start = Mark { tallies: vec![0; track.tallies.len()], spikes: 0, bytes: 0 };
             let Mark { tallies, spikes, bytes } = marks.get(index).cloned().unwrap_or(start);
-            if track.sink.flush()? < bytes || tallies.len() != track.tallies.len() {
+            if track.sink.saved_bytes()? < bytes || tallies.len() != track.tallies.len() {
                 return Err(Error::data(
                     &recording.name,
                     "its file lacks what was recorded before the checkpoint; put it back",
@@ -117,7 +116,7 @@ impl Recorder {
             Ok(Track { sink: Sink::Memory(words.clone()), mask, places, tallies, spikes: track.spikes })
         };
         let tracks = self.tracks.iter().map(copy).collect::<Result<_>>()?;
-        Ok(Self { folder: self.folder.clone(), tracks, fixed_bytes: self.fixed_bytes })
+        Ok(Self { folder: self.folder.clone(), tracks, ..*self })
     }
 
     fn sink(&self, recording: &plan::Recording, shape: &[usize]) -> Result<Sink> {
@@ -125,7 +124,7 @@ impl Recorder {
         match (&self.folder, shape) {
             (None, []) => Ok(Sink::Memory(Vec::new())),
             (None, _) => Ok(Sink::Memory(vec![0; shape.iter().product()])),
-            (Some(folder), []) => Sink::file(folder, &format!("{}.unsorted", recording.name), &[]),
+            (Some(folder), []) => Sink::file(folder, &OutputFolder::unsorted(&recording.name), &[]),
             (Some(folder), _) => Sink::file(folder, &format!("{}.npy", recording.name), &npy_header(&dtype, shape)),
         }
     }
@@ -154,9 +153,10 @@ impl Recorder {
     /// `first_episode` is the span's, counted within its phase.
     pub fn take(&mut self, plan: &Plan, span: &Span, first_episode: u32, seen: &Observations) -> Result<()> {
         let (first, mut words) = (recorded_episodes(&plan.phases[..span.phase]) + first_episode as usize, Vec::new());
-        for (recording, track) in
-            plan.recordings.iter().zip(&mut self.tracks).filter(|_| plan.phases[span.phase].recorded)
-        {
+        if !plan.phases[span.phase].recorded {
+            return Ok(());
+        }
+        for (index, (recording, track)) in plan.recordings.iter().zip(&mut self.tracks).enumerate() {
             let (Form::Spikes(probe)
             | Form::Counts(probe)
             | Form::WindowCounts(probe)
@@ -180,11 +180,12 @@ impl Recorder {
                     )?;
                 }
             }
+            track.rest(index)?;
         }
         if self.folder.is_none() {
             // Putting the spikes in order takes their size again.
             let spikes: usize = self.tracks.iter().map(|track| track.spikes).sum();
-            plan.check_recording_memory(self.fixed_bytes + (2 * 4 * SPIKE_WORDS * spikes) as f64)?;
+            Plan::check_recording_memory(self.fixed_bytes + (2 * 4 * SPIKE_WORDS * spikes) as f64, self.spare_memory)?;
         }
         Ok(())
     }
@@ -195,7 +196,7 @@ impl Recorder {
         for (trial, weights) in weights.chunks(synapses.max(1)).enumerate() {
             self.tracks[index].sink.write((trial * samples + sample) * synapses, bytemuck::cast_slice(weights))?;
         }
-        Ok(())
+        self.tracks[index].rest(index)
     }
 
     pub fn finish(mut self, plan: &Plan) -> Result<Vec<Labelled>> {
@@ -216,8 +217,9 @@ impl Recorder {
                 let list = Recording { shape: vec![neurons.len()], values: neurons.clone() };
                 arrays.push((format!("{}.neurons", recording.name), vec!["neuron"], Recorded::Integers(list)));
             }
+            sink.close()?;
             let recorded = match sink {
-                Sink::Disk(disk) => Recorded::Saved(disk.close()?),
+                Sink::Disk(disk) => Recorded::Saved(disk.into_path()),
                 Sink::Memory(words) if is_float(recording.form) => {
                     Recorded::Floats(Recording { shape, values: bytemuck::cast_vec(words) })
                 }
@@ -230,6 +232,11 @@ impl Recorder {
 }
 
 impl Track {
+    /// Ends a turn of writing. `index` is its place among the recordings.
+    fn rest(&mut self, index: usize) -> Result<()> {
+        if index < OPEN_FILES { Ok(()) } else { self.sink.close() }
+    }
+
     /// `words` is empty room to work in.
     fn take(
         &mut self,
@@ -293,6 +300,7 @@ impl Track {
 /// `totals` has the number of spikes of each trial.
 fn sort_by_trial(mut unsorted: Sink, totals: &[u64], mut sorted: Sink) -> Result<Sink> {
     const BLOCK: usize = 1 << 16;
+    unsorted.close()?;
     let mut end = 0;
     let mut next: Vec<usize> = totals.iter().map(|total| *total as usize).collect();
     next.iter_mut().for_each(|next| (*next, end) = (end, end + *next));

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Summary;
 use super::diagnosis::Signs;
+use super::stamp::{Stamp, stamps};
 use crate::error::{Error, Result};
 use crate::io::{CHECKPOINT, MODEL, OutputFolder, SUMMARY, lengths, split_recording, words, write_npy};
 
@@ -27,6 +28,9 @@ pub struct Results {
     pub model: Option<String>,
     pub(super) recordings: BTreeMap<String, Recorded>,
     pub(super) signs: Signs,
+    /// For each recording that is in a file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) stamps: BTreeMap<String, Stamp>,
 }
 
 /// A recorded array, last axis fastest.
@@ -123,15 +127,24 @@ impl Results {
 
     /// A copy with the recordings read from their files.
     pub fn in_memory(&self) -> Result<Self> {
-        let read = |(name, recorded): (&String, &Recorded)| Ok((name.clone(), recorded.in_memory()?));
-        let recordings = self.recordings.iter().map(read).collect::<Result<_>>()?;
+        let read = |name: &String| Ok((name.clone(), self.recording(name)?.in_memory()?));
+        let recordings = self.recordings.keys().map(read).collect::<Result<_>>()?;
         let (summary, trial_digests, model) = (self.summary.clone(), self.trial_digests.clone(), self.model.clone());
-        Ok(Self { summary, trial_digests, model, recordings, signs: self.signs.clone() })
+        Ok(Self { summary, trial_digests, model, recordings, signs: self.signs.clone(), stamps: BTreeMap::new() })
     }
 
-    /// A recording of any type.
+    /// A recording of any type. One whose file has since been replaced or removed is an error.
     pub fn recording(&self, name: &str) -> Result<&Recorded> {
-        self.recordings.get(name).ok_or_else(|| Error::unknown_name("recording", name, self.names()))
+        let recorded = self.recordings.get(name).ok_or_else(|| Error::unknown_name("recording", name, self.names()))?;
+        if let (Recorded::Saved(path), Some(stamp)) = (recorded, self.stamps.get(name)) {
+            stamp.check(path)?;
+        }
+        Ok(recorded)
+    }
+
+    /// Whether there is a recording of this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.recordings.contains_key(name)
     }
 
     /// Opens a folder that [`save`](Self::save) wrote. The recordings stay in their files, and there are no
@@ -169,11 +182,27 @@ impl Results {
         }
         recordings.retain(|name, _| summary.axes.contains_key(name));
         let model = std::fs::read_to_string(folder.join(MODEL)).ok();
-        Ok(Self { summary, trial_digests: Vec::new(), model, recordings, signs: Signs::default() })
+        Ok(Self {
+            summary,
+            trial_digests: Vec::new(),
+            model,
+            stamps: stamps(&recordings)?,
+            recordings,
+            signs: Signs::default(),
+        })
     }
 
     /// Writes `NAME.npy` for each recording, `model.toml`, the tables of a sweep and of named classes, and last `summary.json`.
     pub fn save(&self, folder: &OutputFolder) -> Result<()> {
+        let mut files = Vec::new();
+        for name in self.stamps.keys() {
+            if let Recorded::Saved(path) = self.recording(name)? {
+                files.push(path.as_path());
+            }
+        }
+        let arrays = self.names().map(|name| format!("{name}.npy"));
+        let others = [SUMMARY].into_iter().chain(self.model.as_ref().map(|_| MODEL)).map(String::from);
+        folder.begin(&arrays.chain(others).chain(self.table_names()).collect(), &files, 0.0)?;
         if folder.path().join(SUMMARY).exists() {
             return Err(Error::Usage(format!("{} holds results already", folder.path().display())));
         }

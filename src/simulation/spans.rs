@@ -3,10 +3,9 @@
 use super::{Position, Simulation, clock};
 use crate::engine::{Item, Observations, Span};
 use crate::error::{Error, Result};
-use crate::plan::{Episode, Form, Probe, ProbeKind, steps_in};
+use crate::plan::{Episode, Form, Plan, Probe, ProbeKind, steps_in};
 
-/// Bounds the memory of what is seen, and of what is known ahead, in one span.
-const WORDS_PER_SPAN: usize = 1 << 24;
+/// Bounds the memory of what is known ahead in one span.
 const EPISODES_PER_SPAN: usize = 1 << 16;
 
 impl Simulation {
@@ -44,7 +43,7 @@ impl Simulation {
         };
         let steps = wanted
             .min(budget)
-            .min(WORDS_PER_SPAN.checked_div(words(true)).map_or(u64::MAX, |steps| steps.max(1) as u64));
+            .min(Plan::WORDS_PER_SPAN.checked_div(words(true)).map_or(u64::MAX, |steps| steps.max(1) as u64));
         if self.current.is_some() || steps < phase.steps.into() {
             let end = (u64::from(step) + steps).min(phase.steps.into()) as u32;
             self.run_part(end)?;
@@ -53,7 +52,7 @@ impl Simulation {
         }
 
         let whole = |steps: u64| (steps / u64::from(phase.steps)).min((phase.episodes - episode).into()) as u32;
-        let fitting = whole(steps).min((WORDS_PER_SPAN / words(false).max(1)).clamp(1, EPISODES_PER_SPAN) as u32);
+        let fitting = whole(steps).min((Plan::WORDS_PER_SPAN / words(false).max(1)).clamp(1, EPISODES_PER_SPAN) as u32);
         let fitting = fitting.min(phase.batch.map_or(u32::MAX, |batch| batch - episode % batch));
         // The last episode runs by itself, so that the state is the one that running them in a row would leave.
         let together = fitting.min(whole(wanted) - 1);

@@ -11,12 +11,22 @@ fn as_text(name: &str) -> String {
 }
 
 impl Results {
+    /// The phases whose answers have names.
+    fn naming_phases(&self) -> impl Iterator<Item = &String> {
+        let phases = self.summary.phases.iter().filter(|_| !self.summary.legend.classes.is_empty());
+        phases.map(|phase| &phase.name).filter(|phase| self.has(&format!("{phase}.predictions")))
+    }
+
+    pub(super) fn table_names(&self) -> impl Iterator<Item = String> {
+        let trials = (!self.summary.sweep.is_empty()).then(|| TRIALS.into());
+        self.naming_phases().map(|phase| format!("{phase}{PREDICTIONS}")).chain(trials)
+    }
+
     pub(super) fn save_tables(&self, folder: &OutputFolder) -> Result<()> {
         if !self.summary.sweep.is_empty() {
             self.save_trials(folder)?;
         }
-        let named = self.summary.phases.iter().filter(|_| !self.summary.legend.classes.is_empty());
-        named.map(|phase| &phase.name).try_for_each(|phase| self.save_predictions(folder, phase))
+        self.naming_phases().try_for_each(|phase| self.save_predictions(folder, phase))
     }
 
     fn save_trials(&self, folder: &OutputFolder) -> Result<()> {
@@ -36,8 +46,8 @@ impl Results {
     }
 
     fn save_predictions(&self, folder: &OutputFolder, phase: &str) -> Result<()> {
-        let recorded = self.recordings.get(&format!("{phase}.predictions")).map(Recorded::in_memory).transpose()?;
-        let Some(Recorded::Signed(answers)) = recorded else { return Ok(()) };
+        let recorded = self.recording(&format!("{phase}.predictions"))?.in_memory()?;
+        let Recorded::Signed(answers) = recorded else { return Ok(()) };
         let names = Vec::from_iter(self.summary.legend.classes.iter().map(|name| as_text(name)));
         let episodes = answers.shape.last().map_or(1, |episodes| *episodes.max(&1));
         folder.write(&format!("{phase}{PREDICTIONS}"), |file| {

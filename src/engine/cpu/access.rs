@@ -22,12 +22,20 @@ struct Part<'a> {
 type Context<'a> = (&'a Shared, &'a mut Store);
 
 impl Pack {
-    /// `trials` are among the pack's, and `words` has the item of each.
-    pub(super) fn read(&mut self, (shared, common): Context, item: Item, trials: Range<usize>, words: &mut [u32]) {
-        let (size, first) = (item.words(&shared.plan).max(1), self.trials.start);
+    /// `trials` are among the pack's, and `words` has the `places` of each: the whole item, or whole rows of weights.
+    pub(super) fn read(
+        &mut self,
+        (shared, common): Context,
+        item: Item,
+        trials: Range<usize>,
+        places: Range<usize>,
+        words: &mut [u32],
+    ) {
+        let (size, first, pitch) = (places.len().max(1), self.trials.start, shared.layout.lanes);
         if let Item::Changes { projection, high } = item {
             for (trial, words) in trials.zip(words.chunks_mut(size)) {
-                let cells = self.weights.changes[projection].iter().skip(trial - first).step_by(shared.layout.lanes);
+                let cells =
+                    self.weights.changes[projection][places.start * pitch..].iter().skip(trial - first).step_by(pitch);
                 words
                     .iter_mut()
                     .zip(cells)
@@ -36,11 +44,11 @@ impl Pack {
             return;
         } else if let Some(strengths) = self.strengths(common, item) {
             for (trial, words) in trials.zip(words.chunks_mut(size)) {
-                words.iter_mut().enumerate().for_each(|(place, word)| *word = strengths.get(place, trial - first));
+                places.clone().zip(words).for_each(|(place, word)| *word = strengths.get(place, trial - first));
             }
             return;
         }
-        self.visit((shared, common), item, |part| {
+        self.visit((shared, common), item, places, |part| {
             for (trial, words) in trials.clone().zip(words.chunks_mut(size)) {
                 vector::copy_lane(
                     &mut words[part.elements.clone()],
@@ -52,8 +60,15 @@ impl Pack {
         });
     }
 
-    pub(super) fn write(&mut self, (shared, common): Context, item: Item, trials: Range<usize>, words: &[u32]) {
-        let size = item.words(&shared.plan).max(1);
+    pub(super) fn write(
+        &mut self,
+        (shared, common): Context,
+        item: Item,
+        trials: Range<usize>,
+        places: Range<usize>,
+        words: &[u32],
+    ) {
+        let (size, pitch) = (places.len().max(1), shared.layout.lanes);
         let own = self.trials.start..self.trials.end.min(item.trials(&shared.plan).end);
         // Spare lanes copy the last trial, so that they cause no work of their own.
         let lanes =
@@ -61,8 +76,10 @@ impl Pack {
         if let Item::Changes { projection, high } = item {
             let shift = 32 * u32::from(high);
             for (trial, words) in trials.zip(words.chunks(size)) {
-                let cells =
-                    self.weights.changes[projection].iter_mut().skip(trial - own.start).step_by(shared.layout.lanes);
+                let cells = self.weights.changes[projection][places.start * pitch..]
+                    .iter_mut()
+                    .skip(trial - own.start)
+                    .step_by(pitch);
                 cells
                     .map(AtomicI64::get_mut)
                     .zip(words)
@@ -70,9 +87,12 @@ impl Pack {
             }
             return;
         } else if let Some(strengths) = self.strengths(common, item) {
-            return trials.zip(words.chunks(size)).for_each(|(trial, words)| strengths.write(lanes(trial), words));
+            strengths.make_room(item.words(&shared.plan));
+            return trials
+                .zip(words.chunks(size))
+                .for_each(|(trial, words)| strengths.write(lanes(trial), places.start, words));
         }
-        self.visit((shared, common), item, |part| {
+        self.visit((shared, common), item, places, |part| {
             for (trial, words) in trials.clone().zip(words.chunks(size)) {
                 let words = &words[part.elements.clone()];
                 if part.lanes == 1 {
@@ -91,7 +111,7 @@ impl Pack {
         self.weights.sparse[projection].as_mut().or(common.sparse[projection].as_mut())
     }
 
-    fn visit(&mut self, (shared, common): Context, item: Item, mut visit: impl FnMut(Part)) {
+    fn visit(&mut self, (shared, common): Context, item: Item, places: Range<usize>, mut visit: impl FnMut(Part)) {
         let (plan, layout) = (&shared.plan, &shared.layout);
         for ((slice, own), common) in self.slices.iter_mut().zip(&mut self.weights.matrices).zip(&mut common.matrices) {
             match item {
@@ -109,8 +129,8 @@ impl Pack {
                     let Some(synapses) = own[projection].as_mut().or(common[projection].as_mut()) else { continue };
                     synapses.settle(shared);
                     let matrix = &mut synapses.matrix;
-                    for row in 0..matrix.rows {
-                        let start = row * plan.projections[projection].columns();
+                    let columns = plan.projections[projection].columns();
+                    for (row, start) in (places.start / columns..places.end / columns).zip((0..).step_by(columns)) {
                         let (lanes, elements) =
                             (matrix.lanes, start + matrix.targets.start..start + matrix.targets.end);
                         visit(Part { words: vector::words_mut(matrix.row_mut(row)), lanes, elements });

@@ -43,13 +43,17 @@ pub struct Backlog {
 }
 
 impl Backlog {
+    /// The steps that wait, for rows of so many vectors. They take no more memory than the weights.
+    pub fn capacity(width: usize) -> usize {
+        MAX_ENTRIES.min(width * WIDTH)
+    }
+
     pub fn new(matrix: &Matrix, is_soft: bool) -> Self {
         Self {
             is_soft,
             scaled: Vec::new(),
             entries: Vec::new(),
-            // It takes no more memory than the weights.
-            capacity: MAX_ENTRIES.min(matrix.width * WIDTH),
+            capacity: Self::capacity(matrix.width),
             targets: Vec::new(),
             target_factors: Vec::new(),
             source_factors: Vec::new(),

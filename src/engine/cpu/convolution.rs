@@ -1,12 +1,16 @@
 //! Delivery through a shared kernel. A spike adds a row of weights to all the maps at each place that sees it.
 
-use fearless_simd::{Simd, dispatch};
+use std::convert::identity;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, i32x16};
 
 use super::Shared;
+use super::delivery::sent_to;
 use super::matrix::Matrix;
 use super::spikes::Spikes;
 use super::sums::{Sum, Summation, rounded, sum_exactly};
-use super::vector::{self, Vector};
+use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
 use crate::plan::Convolution;
 
@@ -31,7 +35,7 @@ impl Kernel<'_> {
     #[inline(always)]
     fn deliver_with<S: Simd>(
         &self,
-        _: S,
+        simd: S,
         is_analog: bool,
         fits_one_word: bool,
         scales: &[Vector],
@@ -39,52 +43,71 @@ impl Kernel<'_> {
     ) {
         if is_analog {
             received.fill(Vector::ZERO);
-            self.each_synapse(
-                vector::reals_mut(received),
-                #[inline(always)]
-                |sum, _, x, weight| *sum += mul(x, weight),
-            );
+            self.add_analog(vector::reals_mut(received));
         } else {
-            sum_exactly(self, fits_one_word, scales, received);
+            sum_exactly(simd, self, fits_one_word, scales, received);
         }
     }
 
-    /// Calls `add` with a target's sum, the lane, what arrives and the weight.
+    /// Calls `add` with the sums of all maps at a place, what arrives there, and its row of weights.
     #[inline(always)]
-    fn each_synapse<N>(&self, sums: &mut [N], add: impl Fn(&mut N, usize, f32, f32)) {
-        let (lanes, words) = (self.weights.lanes, self.convolution.maps() * self.weights.lanes);
+    fn each_row<N>(&self, sums: &mut [N], add: impl Fn(&mut [N], &[u32], &[Vector])) {
+        let words = self.convolution.maps() * self.weights.lanes;
         for (source, values) in self.spikes.iter() {
             self.convolution.each_from(
                 source,
                 #[inline(always)]
-                |row, place| {
-                    let synapses =
-                        sums[place * words..][..words].iter_mut().zip(&vector::reals(self.weights.row(row))[..words]);
-                    if lanes == 1 {
-                        let x = f32::from_bits(values[0]);
-                        for (sum, weight) in synapses {
-                            add(sum, 0, x, *weight);
-                        }
-                    } else {
-                        for (at, (sum, weight)) in synapses.enumerate() {
-                            add(sum, at & (lanes - 1), f32::from_bits(values[at & (values.len() - 1)]), *weight);
-                        }
-                    }
-                },
+                |row, place| add(&mut sums[place * words..][..words], values, self.weights.row(row)),
             );
         }
+    }
+
+    #[inline(always)]
+    fn add_analog(&self, sums: &mut [f32]) {
+        self.each_row(
+            sums,
+            #[inline(always)]
+            |sums, values, weights| {
+                let synapses = sums.iter_mut().zip(vector::reals(weights));
+                if let [x] = *values {
+                    for (sum, weight) in synapses {
+                        *sum += mul(f32::from_bits(x), *weight);
+                    }
+                } else {
+                    for (at, (sum, weight)) in synapses.enumerate() {
+                        *sum += mul(f32::from_bits(values[at & (values.len() - 1)]), *weight);
+                    }
+                }
+            },
+        );
     }
 }
 
 impl Summation for Kernel<'_> {
     #[inline(always)]
-    fn add_up<N: Sum>(&self, scales: &[f32], sums: &mut [N]) {
-        let first = scales[0];
-        self.each_synapse(
+    fn add_up<S: Simd, N: Sum>(&self, simd: S, scales: &[Vector], sums: &mut [N]) {
+        self.each_row(
             sums,
             #[inline(always)]
-            |sum, lane, x, weight| {
-                *sum += N::from(rounded(weight, if lane == 0 { first } else { scales[lane] })) * N::from(x as i32);
+            |sums, values, weights| {
+                let add = identity(
+                    #[inline(always)]
+                    |vector: usize, sums: &mut [N]| {
+                        let amounts = rounded(simd, &weights[vector], scales[vector & (scales.len() - 1)].reals(simd));
+                        let counts: i32x16<S> = sent_to(simd, values, vector).to_int();
+                        let (amounts, counts) = (amounts.to_array(), counts.to_array());
+                        for (sum, (amount, count)) in sums.iter_mut().zip(amounts.iter().zip(&counts)) {
+                            *sum += N::from(*amount) * N::from(*count);
+                        }
+                    },
+                );
+                let (whole, rest) = sums.as_chunks_mut::<WIDTH>();
+                for (vector, sums) in whole.iter_mut().enumerate() {
+                    add(vector, sums);
+                }
+                if !rest.is_empty() {
+                    add(whole.len(), rest);
+                }
             },
         );
     }

@@ -6,7 +6,7 @@ use fearless_simd::{dispatch, f32x16, i32x16};
 use super::Shared;
 use super::matrix::Matrix;
 use super::spikes::Spikes;
-use super::sums::quantum;
+use super::sums::{quantum, rounded};
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
 use crate::plan::{Projection, sum_to_f32};
@@ -54,6 +54,15 @@ fn one_synapse(analog: bool, x: f32, weight: f32, scale: f32) -> f32 {
     if analog { mul(x, weight) } else { mul((weight * scale).round_ties_even() * x, quantum(scale)) }
 }
 
+/// The values that one source sent to a vector of targets.
+#[inline(always)]
+pub fn sent_to<S: Simd>(simd: S, values: &[u32], vector: usize) -> f32x16<S> {
+    match values {
+        [shared] => f32x16::splat(simd, f32::from_bits(*shared)),
+        _ => f32x16::from_slice(simd, bytemuck::cast_slice(&values[(vector * WIDTH) & (values.len() - 1)..][..WIDTH])),
+    }
+}
+
 struct Delivery<'a> {
     spikes: &'a Spikes,
     weights: &'a Matrix,
@@ -65,23 +74,6 @@ impl Delivery<'_> {
     #[inline(always)]
     fn scale(&self, vector: usize) -> &Vector {
         &self.scales[vector & (self.scales.len() - 1)]
-    }
-
-    /// The values that one source sent to a vector of targets.
-    #[inline(always)]
-    fn values<S: Simd>(simd: S, values: &[u32], vector: usize) -> f32x16<S> {
-        match values {
-            [shared] => f32x16::splat(simd, f32::from_bits(*shared)),
-            _ => f32x16::from_slice(
-                simd,
-                bytemuck::cast_slice(&values[(vector * WIDTH) & (values.len() - 1)..][..WIDTH]),
-            ),
-        }
-    }
-
-    #[inline(always)]
-    fn rounded<S: Simd>(simd: S, weights: &Vector, scale: f32x16<S>) -> i32x16<S> {
-        (weights.reals(simd) * scale).round_ties_even().to_int()
     }
 
     #[inline(always)]
@@ -112,8 +104,8 @@ impl Delivery<'_> {
         for (&row, values) in self.spikes.rows.iter().zip(self.spikes.values.chunks_exact(lanes)) {
             let weights = self.weights.tile::<N>(row as usize, first);
             for k in 0..N {
-                let counts: i32x16<S> = Self::values(simd, values, first + k).to_int();
-                sums[k] += Self::rounded(simd, &weights[k], scales[k]) * counts;
+                let counts: i32x16<S> = sent_to(simd, values, first + k).to_int();
+                sums[k] += rounded(simd, &weights[k], scales[k]) * counts;
             }
         }
         for (k, sum) in sums.iter().enumerate() {
@@ -127,8 +119,8 @@ impl Delivery<'_> {
         let mut sums = vec![[0i64; WIDTH]; received.len()];
         for (row, values) in self.spikes.iter() {
             for (vector, (sums, weights)) in sums.iter_mut().zip(self.weights.row(row)).enumerate() {
-                let counts = Self::values(simd, values, vector).to_int::<i32x16<S>>().to_array();
-                let rounded = Self::rounded(simd, weights, self.scale(vector).reals(simd)).to_array();
+                let counts = sent_to(simd, values, vector).to_int::<i32x16<S>>().to_array();
+                let rounded = rounded(simd, weights, self.scale(vector).reals(simd)).to_array();
                 for lane in 0..WIDTH {
                     sums[lane] += i64::from(rounded[lane]) * i64::from(counts[lane]);
                 }
@@ -144,7 +136,7 @@ impl Delivery<'_> {
         received.fill(Vector::ZERO);
         for (row, values) in self.spikes.iter() {
             for (vector, (sum, weights)) in received.iter_mut().zip(self.weights.row(row)).enumerate() {
-                let (x, weights, before) = (Self::values(simd, values, vector).to_array(), *weights, *sum);
+                let (x, weights, before) = (sent_to(simd, values, vector).to_array(), *weights, *sum);
                 *sum = Vector::from_fn(|lane| (before.real(lane) + mul(x[lane], weights.real(lane))).to_bits());
             }
         }

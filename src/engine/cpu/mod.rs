@@ -4,6 +4,7 @@ mod access;
 mod backlog;
 mod convolution;
 mod delivery;
+mod footprint;
 mod general;
 mod inputs;
 mod layout;
@@ -34,12 +35,15 @@ use self::layout::Layout;
 use self::program::{Program, Workspace};
 use self::slice::Slice;
 use self::store::{Store, Weights};
-use super::{Engine, Item, Observations, Profile, Schedule, Span};
+use super::{Engine, Fill, Item, Observations, Profile, Schedule, Span, Take};
 use crate::error::Result;
-use crate::plan::{InitialWeights, Plan, Projection, Role};
+use crate::plan::{InitialWeights, Plan, Projection, Role, Update};
 
 /// Threads take about as long to wake as to do this much work.
 const WORTH_WAKING: usize = 200_000;
+
+/// Of episodes that run side by side. More parts than threads even out episodes of unequal cost.
+const PARTS_PER_THREAD: usize = 4;
 
 pub struct Cpu {
     shared: Shared,
@@ -47,6 +51,7 @@ pub struct Cpu {
     common: Store,
     packs: Vec<Pack>,
     pool: Arc<ThreadPool>,
+    bytes: f64,
 }
 
 /// What all slices read and none changes.
@@ -114,28 +119,38 @@ impl Programs {
     }
 }
 
-impl Cpu {
-    /// Call it on the threads of `pool`.
-    pub fn new(plan: Arc<Plan>, schedule: Option<Schedule>, pool: Arc<ThreadPool>, level: Level) -> Result<Self> {
+impl Shared {
+    fn new(plan: Arc<Plan>, schedule: Option<Schedule>, threads: usize, level: Level) -> Result<Self> {
         let mut workspace = Workspace::default();
-        let layout = Layout::new(&plan, schedule, pool.current_num_threads(), &mut workspace.arena)?;
+        let layout = Layout::new(&plan, schedule, threads, &mut workspace.arena)?;
         let programs = Programs::new(&plan, &layout, &mut workspace);
         let starts = |projection: &Projection| {
             let shape = layout.shapes[plan.fields[projection.received].group];
             projection.sparse().map_or(Vec::new(), |sparse| sparse::slice_starts(sparse, shape, layout.slices))
         };
         let slice_starts = plan.projections.iter().map(starts).collect();
-        let shared = Shared { plan, level, layout, workspace, programs, slice_starts, profile: None };
-        let state = shared.workspace.arena.vectors * size_of::<vector::Vector>() * shared.layout.slices;
-        let packs = shared.plan.trials.div_ceil(shared.layout.lanes) as f64;
-        let [own, common] = [false, true].map(|is_common| Store::bytes(&shared, is_common));
-        shared.plan.check_engine_memory((state + own) as f64 * packs + common as f64)?;
+        Ok(Self { plan, level, layout, workspace, programs, slice_starts, profile: None })
+    }
+}
+
+impl Cpu {
+    /// The memory that [`new`](Self::new) would take. Call it on the threads that the engine would have.
+    pub fn bytes(plan: Arc<Plan>, schedule: Option<Schedule>) -> Result<f64> {
+        let threads = rayon::current_num_threads();
+        Shared::new(plan, schedule, threads, Level::new()).map(|shared| footprint::bytes(&shared, threads))
+    }
+
+    /// Call it on the threads of `pool`.
+    pub fn new(plan: Arc<Plan>, schedule: Option<Schedule>, pool: Arc<ThreadPool>, level: Level) -> Result<Self> {
+        let shared = Shared::new(plan, schedule, pool.current_num_threads(), level)?;
+        let bytes = footprint::bytes(&shared, pool.current_num_threads());
+        shared.plan.check_engine_memory(bytes)?;
         // Built now, so that the first spike does not wait for it.
         let plastic = shared.plan.projections.par_iter().filter(|projection| projection.rule.is_some());
         plastic.filter_map(Projection::sparse).for_each(|sparse| _ = sparse.columns());
         let firsts = (0..shared.plan.trials).into_par_iter().step_by(shared.layout.lanes);
         let packs = firsts.map(|first| Pack::new(&shared, first)).collect();
-        Ok(Self { common: Store::new(&shared, true), shared, packs, pool })
+        Ok(Self { common: Store::new(&shared, true), shared, packs, pool, bytes })
     }
 
     /// The packs that hold any of `trials`, each with those trials and the place of their words.
@@ -149,6 +164,27 @@ impl Cpu {
             let own = trials.start.max(pack * lanes)..trials.end.min((pack + 1) * lanes);
             (pack, own.clone(), (own.start - trials.start) * size..(own.end - trials.start) * size)
         })
+    }
+
+    /// Cuts one trial's item into parts. Those of weights are whole rows.
+    fn parts(&self, item: Item) -> impl Iterator<Item = Range<usize>> + use<> {
+        const WORDS: usize = 1 << 18;
+        let (plan, words) = (&self.shared.plan, item.words(&self.shared.plan));
+        let size = match item {
+            Item::Weights(projection) | Item::Changes { projection, .. } => {
+                WORDS.next_multiple_of(plan.projections[projection].columns())
+            }
+            Item::Field(_) | Item::Sent { .. } => words,
+        };
+        (0..words).step_by(size).map(move |first| first..words.min(first + size))
+    }
+
+    fn forget_sums(&mut self, item: Item) {
+        if let Item::Weights(projection) = item {
+            // Shared weights are written through one pack, and read by all.
+            let slices = self.packs.iter_mut().flat_map(|pack| &mut pack.slices);
+            slices.for_each(|slice| slice.inboxes[projection].forget_sum());
+        }
     }
 }
 
@@ -197,23 +233,43 @@ impl Engine for Cpu {
     }
 
     fn read(&mut self, item: Item, trials: Range<usize>) -> Result<Vec<u32>> {
-        let mut words = vec![0; trials.len() * item.words(&self.shared.plan)];
+        let size = item.words(&self.shared.plan);
+        let mut words = vec![0; trials.len() * size];
         for (pack, trials, place) in self.packs_of(item, &trials) {
-            self.packs[pack].read((&self.shared, &mut self.common), item, trials, &mut words[place]);
+            self.packs[pack].read((&self.shared, &mut self.common), item, trials, 0..size, &mut words[place]);
         }
         Ok(words)
     }
 
     fn write(&mut self, item: Item, trials: Range<usize>, words: &[u32]) -> Result<()> {
-        if let Item::Weights(projection) = item {
-            // Shared weights are written through one pack, and read by all.
-            let slices = self.packs.iter_mut().flat_map(|pack| &mut pack.slices);
-            slices.for_each(|slice| slice.inboxes[projection].forget_sum());
-        }
+        let size = item.words(&self.shared.plan);
+        self.forget_sums(item);
         for (pack, trials, place) in self.packs_of(item, &trials) {
-            self.packs[pack].write((&self.shared, &mut self.common), item, trials, &words[place]);
+            self.packs[pack].write((&self.shared, &mut self.common), item, trials, 0..size, &words[place]);
         }
         Ok(())
+    }
+
+    fn read_in_parts(&mut self, item: Item, trial: usize, take: Take) -> Result<()> {
+        self.parts(item).try_for_each(|part| {
+            let (pack, mut words) = (&mut self.packs[trial / self.shared.layout.lanes], vec![0; part.len()]);
+            pack.read((&self.shared, &mut self.common), item, trial..trial + 1, part, &mut words);
+            take(&words)
+        })
+    }
+
+    fn write_in_parts(&mut self, item: Item, trial: usize, _: usize, fill: Fill) -> Result<()> {
+        self.forget_sums(item);
+        self.parts(item).try_for_each(|part| {
+            let (pack, mut words) = (&mut self.packs[trial / self.shared.layout.lanes], vec![0; part.len()]);
+            fill(&mut words)?;
+            pack.write((&self.shared, &mut self.common), item, trial..trial + 1, part, &words);
+            Ok(())
+        })
+    }
+
+    fn host_bytes(&self) -> f64 {
+        self.bytes
     }
 
     fn schedule(&self) -> Option<Schedule> {
@@ -254,8 +310,9 @@ impl Pack {
         threads: usize,
         seen: &mut Observations,
     ) {
-        /// More parts than threads even out episodes of unequal cost.
-        const PARTS_PER_THREAD: usize = 4;
+        let mode = &shared.plan.phases[span.phase].mode;
+        let only_sums = shared.plan.learning(mode).all(|(.., rule)| rule.update(mode) == Update::Summed && !span.close);
+        assert!(only_sums, "episodes that share weights must not change them");
         self.weights.settle(shared);
         let fields = shared.plan.fields.iter().enumerate();
         let tallies: Vec<_> =

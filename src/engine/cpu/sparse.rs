@@ -4,14 +4,15 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x16};
 use prefetch_index::prefetch_index;
 
 use super::Shared;
 use super::layout::Shape;
 use super::learning::{Factors, clamp, potentiated};
 use super::spikes::Spikes;
-use super::sums::{Sum, Summation, rounded, sum_exactly};
+use super::sums::{Sum, Summation, rounded, rounded_one, sum_exactly};
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
 use crate::model::Norm;
@@ -59,11 +60,10 @@ impl Strengths {
         self.cell(place, lane).store(weight, Relaxed);
     }
 
-    /// Unlike atomics, these allow SIMD. The caller touches only the synapses of its own slice.
+    /// By place and then lane.
     #[inline(always)]
-    pub fn cells(&self) -> &[Cell<f32>] {
-        // SAFETY: the layouts are equal. Only one slice changes a synapse, and none does while episodes share them.
-        unsafe { std::slice::from_raw_parts(self.words.as_ptr().cast(), self.words.len()) }
+    pub fn words(&self) -> &[AtomicU32] {
+        &self.words
     }
 
     /// Takes the weights from `first` on out of `rows`, which have `lanes` words each.
@@ -72,12 +72,16 @@ impl Strengths {
         cells.iter().zip(rows.iter().step_by(lanes / self.lanes)).for_each(|(cell, word)| cell.store(*word, Relaxed));
     }
 
-    pub fn write(&mut self, lanes: Range<usize>, weights: &[u32]) {
+    /// Gives each synapse a weight of its own, so that all can be written.
+    pub fn make_room(&mut self, synapses: usize) {
         if self.is_uniform() {
-            *self = Self::zeros(weights.len(), self.lanes);
+            *self = Self::zeros(synapses, self.lanes);
         }
+    }
+
+    pub fn write(&mut self, lanes: Range<usize>, first: usize, weights: &[u32]) {
         for lane in lanes.start..lanes.end.min(self.lanes) {
-            weights.iter().enumerate().for_each(|(place, weight)| self.set(place, lane, *weight));
+            (first..).zip(weights).for_each(|(place, weight)| self.set(place, lane, *weight));
         }
     }
 }
@@ -111,8 +115,9 @@ struct Arrivals<'a, T>(&'a Part<'a>, &'a [T], &'a Spikes);
 
 impl<T: Target> Summation for Arrivals<'_, T> {
     #[inline(always)]
-    fn add_up<N: Sum>(&self, scales: &[f32], sums: &mut [N]) {
-        self.0.add_up(self.1, self.2, scales, sums);
+    fn add_up<S: Simd, N: Sum>(&self, simd: S, scales: &[Vector], sums: &mut [N]) {
+        // SAFETY: only `Part::deliver` has arrivals summed, and its caller vouches for the same.
+        unsafe { self.0.add_up(simd, self.1, self.2, vector::reals(scales), sums) };
     }
 }
 
@@ -136,16 +141,33 @@ impl<'a> Part<'a> {
         start..if self.slice + 1 == slices { all.end } else { first_at(list, start..all.end, self.targets.end) }
     }
 
+    /// The targets and the weights of the slice's synapses of a branch. Unlike atomics, cells allow SIMD.
+    ///
+    /// # Safety
+    /// While the cells live, no other thread may write these weights, nor read them if this one writes.
+    #[inline(always)]
+    unsafe fn row<'l, T: Target>(&self, list: &'l [T], branch: usize) -> (&'l [T], &[Cell<f32>]) {
+        let (places, lanes) = (self.places(list, branch), self.weights.lanes);
+        let (targets, words) = (&list[places.clone()], &self.weights.words[places.start * lanes..places.end * lanes]);
+        debug_assert!(targets.iter().all(|target| self.targets.contains(&target.index())));
+        // SAFETY: both types are an `UnsafeCell` of any 32 bits, and the caller rules out a race.
+        (targets, unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), words.len()) })
+    }
+
     /// `spikes` lists branches.
-    pub fn deliver(&self, spikes: &Spikes, fits_one_word: bool, scales: &[Vector], received: &mut [Vector]) {
-        dispatch!(self.shared.level, _simd => with_targets!(&self.sparse.targets, list => {
-            self.deliver_to(list, spikes, fits_one_word, scales, received)
+    ///
+    /// # Safety
+    /// No other thread may write the weights onto this slice's targets meanwhile.
+    pub unsafe fn deliver(&self, spikes: &Spikes, fits_one_word: bool, scales: &[Vector], received: &mut [Vector]) {
+        dispatch!(self.shared.level, simd => with_targets!(&self.sparse.targets, list => {
+            self.deliver_to(simd, list, spikes, fits_one_word, scales, received)
         }));
     }
 
     #[inline(always)]
-    fn deliver_to<T: Target>(
+    fn deliver_to<S: Simd, T: Target>(
         &self,
+        simd: S,
         list: &[T],
         spikes: &Spikes,
         fits_one_word: bool,
@@ -163,7 +185,7 @@ impl<'a> Part<'a> {
             let sums = vector::reals_mut(received);
             self.each_synapse(list, spikes, |at, _, x, weight| sums[at] += mul(x, weight));
         } else {
-            sum_exactly(&Arrivals(self, list, spikes), fits_one_word, scales, received);
+            sum_exactly(simd, &Arrivals(self, list, spikes), fits_one_word, scales, received);
         }
     }
 
@@ -182,56 +204,71 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// # Safety
+    /// As for [`deliver`](Self::deliver).
     #[inline(always)]
-    fn add_up<T: Target, N: Sum>(&self, list: &[T], spikes: &Spikes, scales: &[f32], sums: &mut [N]) {
+    unsafe fn add_up<S: Simd, T: Target, N: Sum>(
+        &self,
+        simd: S,
+        list: &[T],
+        spikes: &Spikes,
+        scales: &[f32],
+        sums: &mut [N],
+    ) {
         if self.shared.layout.lanes > 1 {
             return self.each_synapse(list, spikes, |at, lane, x, weight| {
-                sums[at] += N::from(rounded(weight, scales[lane])) * N::from(x as i32);
+                sums[at] += N::from(rounded_one(weight, scales[lane])) * N::from(x as i32);
             });
         }
         let (first, scale) = (self.targets.start, scales[0]);
         for (branch, values) in spikes.iter() {
-            let (places, count) = (self.places(list, branch), N::from(f32::from_bits(values[0]) as i32));
+            let count = N::from(f32::from_bits(values[0]) as i32);
             if self.weights.is_uniform() {
-                let amount = N::from(rounded(f32::from_bits(self.weights.uniform), scale)) * count;
-                let (fours, rest) = list[places].as_chunks::<4>();
+                let amount = N::from(rounded_one(f32::from_bits(self.weights.uniform), scale)) * count;
+                let (fours, rest) = list[self.places(list, branch)].as_chunks::<4>();
                 fours.iter().for_each(|four| four.iter().for_each(|target| sums[target.index() - first] += amount));
                 rest.iter().for_each(|target| sums[target.index() - first] += amount);
                 continue;
             }
+            // SAFETY: this only reads, and no other thread writes.
+            let (targets, weights) = unsafe { self.row(list, branch) };
             let ((targets, last_targets), (weights, last_weights)) =
-                (list[places.clone()].as_chunks::<WIDTH>(), self.weights.cells()[places].as_chunks::<WIDTH>());
+                (targets.as_chunks::<WIDTH>(), weights.as_chunks::<WIDTH>());
             for (targets, weights) in targets.iter().zip(weights) {
-                let amounts = Vector::from_fn(|lane| rounded(weights[lane].get(), scale) as u32);
-                for (target, amount) in targets.iter().zip(std::hint::black_box(&amounts.0)) {
-                    sums[target.index() - first] += N::from(*amount as i32) * count;
+                let weights = Vector::from_fn(|lane| weights[lane].get().to_bits());
+                let amounts = rounded(simd, &weights, f32x16::splat(simd, scale)).to_array();
+                for (target, amount) in targets.iter().zip(std::hint::black_box(&amounts)) {
+                    sums[target.index() - first] += N::from(*amount) * count;
                 }
             }
             for (target, weight) in last_targets.iter().zip(last_weights) {
-                sums[target.index() - first] += N::from(rounded(weight.get(), scale)) * count;
+                sums[target.index() - first] += N::from(rounded_one(weight.get(), scale)) * count;
             }
         }
     }
 
     /// Applies the whole rule to the synapses of some branches.
-    pub fn learn_branches(&self, factors: &Factors, branches: &[u32]) {
+    ///
+    /// # Safety
+    /// No other thread may use the weights onto this slice's targets meanwhile.
+    pub unsafe fn learn_branches(&self, factors: &Factors, branches: &[u32]) {
         dispatch!(self.shared.level, _simd => with_targets!(&self.sparse.targets, list => for branch in branches {
-            let (branch, places) = (*branch as usize, self.places(list, *branch as usize));
+            // SAFETY: the row has only such weights.
+            let (branch, row) = (*branch as usize, unsafe { self.row(list, *branch as usize) });
             match self.weights.lanes {
-                1 => self.learn_branch(factors, branch, &list[places.clone()], places.start, 0, 1),
-                lanes => (0..lanes).for_each(|lane| self.learn_branch(factors, branch, &list[places.clone()], places.start, lane, lanes)),
+                1 => self.learn_branch(factors, branch, row, 0, 1),
+                lanes => (0..lanes).for_each(|lane| self.learn_branch(factors, branch, row, lane, lanes)),
             }
         }));
     }
 
-    /// The synapses onto `targets` start at the place `first`. They go in blocks, so that the rule itself is SIMD.
+    /// The synapses go in blocks, so that the rule itself is SIMD.
     #[inline(always)]
     fn learn_branch<T: Target>(
         &self,
         factors: &Factors,
         branch: usize,
-        targets: &[T],
-        first: usize,
+        (targets, cells): (&[T], &[Cell<f32>]),
         lane: usize,
         lanes: usize,
     ) {
@@ -241,7 +278,7 @@ impl<'a> Part<'a> {
         let (source, bounds, offset) =
             ([source[0][from], source[1][from]], [bounds[0][lane], bounds[1][lane]], self.targets.start);
         let (mut ups, mut downs, down) = ([0.0; BLOCK], [0.0; BLOCK], &down[..up.len()]);
-        for (targets, cells) in targets.chunks(BLOCK).zip(self.weights.cells()[first * lanes..].chunks(BLOCK * lanes)) {
+        for (targets, cells) in targets.chunks(BLOCK).zip(cells.chunks(BLOCK * lanes)) {
             for (target, (own_up, own_down)) in targets.iter().zip(ups.iter_mut().zip(&mut downs)) {
                 let to = (target.index() - offset) * lanes + lane;
                 (*own_up, *own_down) = (up[to], down[to]);
@@ -298,14 +335,15 @@ impl<'a> Part<'a> {
         if target == 0.0 {
             return;
         }
-        let cells = self.weights.cells();
+        let words = self.weights.words();
         self.each_onto(
             neuron,
-            |place| prefetch_index(cells, place * lanes + lane),
+            |place| prefetch_index(words, place * lanes + lane),
             #[inline(always)]
             |branch, place| {
                 let up = mul(source[branch * source_lanes + (lane & (source_lanes - 1))], target);
-                cells[place * lanes + lane].update(|weight| f32::from_bits(potentiated(is_soft, weight, up, bounds)));
+                let word = &words[place * lanes + lane];
+                word.store(potentiated(is_soft, f32::from_bits(word.load(Relaxed)), up, bounds), Relaxed);
             },
         );
     }

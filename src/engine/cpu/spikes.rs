@@ -147,11 +147,12 @@ pub struct Ring {
 }
 
 impl Ring {
+    pub fn slots(max_delay: u32) -> usize {
+        (max_delay as usize + 1).next_power_of_two()
+    }
+
     pub fn new(max_delay: u32, lanes: usize) -> Self {
-        Self {
-            slots: vec![Spikes::new(lanes); (max_delay as usize + 1).next_power_of_two()],
-            silence: Spikes::new(lanes),
-        }
+        Self { slots: vec![Spikes::new(lanes); Self::slots(max_delay)], silence: Spikes::new(lanes) }
     }
 
     /// What arrives in `step` after `delay`.

@@ -1,7 +1,6 @@
 //! Where the weights lie: with a pack of trials, or once for all packs.
 
-use std::cell::Cell;
-use std::sync::atomic::AtomicI64;
+use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
@@ -42,7 +41,7 @@ enum Matrices<'a> {
 
 /// The weights of one plastic projection, by place and lane.
 pub enum Held<'a> {
-    Sparse(&'a [Cell<f32>]),
+    Sparse(&'a [AtomicU32]),
     Own(&'a mut Matrix),
     Shared(&'a Matrix),
 }
@@ -51,7 +50,7 @@ impl Held<'_> {
     #[inline(always)]
     pub fn get(&self, place: usize, lane: usize, lanes: usize) -> f32 {
         match self {
-            Self::Sparse(cells) => cells[place * lanes + lane].get(),
+            Self::Sparse(cells) => f32::from_bits(cells[place * lanes + lane].load(Relaxed)),
             Self::Own(matrix) => f32::from_bits(matrix.get(place, lane)),
             Self::Shared(matrix) => f32::from_bits(matrix.get(place, lane)),
         }
@@ -60,7 +59,7 @@ impl Held<'_> {
     #[inline(always)]
     pub fn set(&mut self, place: usize, lane: usize, lanes: usize, weight: u32) {
         match self {
-            Self::Sparse(cells) => cells[place * lanes + lane].set(f32::from_bits(weight)),
+            Self::Sparse(cells) => cells[place * lanes + lane].store(weight, Relaxed),
             Self::Own(matrix) => matrix.set(place, lane, weight),
             Self::Shared(_) => unreachable!("episodes that share weights only sum their changes"),
         }
@@ -140,10 +139,16 @@ impl<'a> Weights<'a> {
 
     pub fn held(&mut self, projection: usize) -> Held<'_> {
         match self.sparse(projection) {
-            Some(strengths) => Held::Sparse(strengths.cells()),
+            Some(strengths) => Held::Sparse(strengths.words()),
             None if matches!(self.own, Matrices::Shared(_)) => Held::Shared(self.matrix(projection)),
             None => Held::Own(&mut self.changing(projection).expect("plastic weights are a pack's own").matrix),
         }
+    }
+
+    /// Whether the slice has its pack's weights onto its targets to itself. [`Store::exclusive`] borrows the store
+    /// mutably, and gives each slice one `Weights`.
+    pub fn is_exclusive(&self) -> bool {
+        matches!(self.own, Matrices::Own(_))
     }
 
     pub fn sparse(&self, projection: usize) -> Option<&'a Strengths> {

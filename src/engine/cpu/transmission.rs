@@ -115,7 +115,10 @@ impl Slice {
                 (self.arena.get_disjoint_mut([received.clone(), layout.range(projection.quantum.scale)]))
                     .expect("fields do not overlap");
             if let Some(strengths) = weights.sparse(index) {
-                Part::new(shared, index, strengths, self.number).deliver(arrived, fits_one_word, scales, received);
+                let part = Part::new(shared, index, strengths, self.number);
+                // SAFETY: a slice writes only the weights onto its own targets. Weights that all trials share never
+                // learn, and those that episodes share wait for their batch, as `run_side_by_side` checks.
+                unsafe { part.deliver(arrived, fits_one_word, scales, received) };
             } else if let Some(convolution) = projection.convolution() {
                 let (kernel, source) = (
                     Kernel { convolution, weights: weights.matrix(index), spikes: arrived },
@@ -165,7 +168,9 @@ impl Slice {
             } else if let Some(strengths) = weights.sparse(index) {
                 let part = Part::new(shared, index, strengths, self.number);
                 if rule.acts_on_arrival {
-                    part.learn_branches(&Factors::new(shared, rule, &self.arena), &arrived.rows);
+                    debug_assert!(weights.is_exclusive() && !projection.shared);
+                    // SAFETY: weights that learn at once are one pack's, where each slice has those onto its targets.
+                    unsafe { part.learn_branches(&Factors::new(shared, rule, &self.arena), &arrived.rows) };
                     // Those branches have had this step's potentiation.
                     arrived.erase(vector::words_mut(&mut self.arena[layout.range(rule.source.up)]), lanes);
                 }

@@ -31,11 +31,21 @@ struct Trial {
 }
 
 impl Reference {
+    /// The memory that it takes.
+    pub fn bytes(plan: &Plan) -> f64 {
+        /// What a list takes besides its contents.
+        const LIST_WORDS: usize = 12;
+        let fields = (0..plan.fields.len()).map(|field| plan.size_of(field) + LIST_WORDS);
+        let rings = plan.sources.iter().map(|source| (source.size + LIST_WORDS) * (source.max_delay as usize + 1));
+        let changes = plan.projections.iter().map(|projection| 2 * projection.stored_changes());
+        let copies = |projection: &Projection| if projection.shared { 1.0 } else { plan.trials as f64 };
+        let weights = plan.projections.iter().map(|projection| projection.stored_weights() as f64 * copies(projection));
+        let own = fields.chain(rings).chain(changes).map(|words| words as f64 * plan.trials as f64);
+        4.0 * own.chain(weights).sum::<f64>()
+    }
+
     pub fn new(plan: Arc<Plan>) -> Result<Self> {
-        let own = plan.projections.iter().filter(|projection| !projection.shared);
-        let words = (0..plan.fields.len()).map(|field| plan.size_of(field) + 12).sum::<usize>()
-            + own.map(Projection::stored_weights).sum::<usize>();
-        plan.check_engine_memory(4.0 * words as f64 * plan.trials as f64)?;
+        plan.check_engine_memory(Self::bytes(&plan))?;
         let trial = Trial {
             fields: (0..plan.fields.len()).map(|field| vec![0; plan.size_of(field)]).collect(),
             weights: plan.projections.iter().map(|projection| vec![0.0; projection.stored_weights()].into()).collect(),
@@ -162,6 +172,10 @@ impl Engine for Reference {
         }
         self.share();
         Ok(())
+    }
+
+    fn host_bytes(&self) -> f64 {
+        Self::bytes(&self.plan)
     }
 
     fn schedule(&self) -> Option<Schedule> {

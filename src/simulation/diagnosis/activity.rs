@@ -1,5 +1,7 @@
 //! The checks on how much each neuron fired, and for which samples.
 
+use std::collections::VecDeque;
+
 use super::{Remedy, Signs, examined};
 use crate::engine::{Engine, Item};
 use crate::error::Result;
@@ -12,7 +14,26 @@ pub struct Activity<'a> {
     pub plan: &'a Plan,
     /// Each population's spikes, by trial and neuron.
     pub totals: &'a [Vec<u32>],
+    /// Those of [`depths`].
+    pub depths: &'a [Option<usize>],
     pub index: usize,
+}
+
+/// For each source, the fewest exciting projections that lead to it from an input, if any do.
+pub fn depths(plan: &Plan) -> Vec<Option<usize>> {
+    let mut excited = vec![Vec::new(); plan.sources.len()];
+    for projection in plan.projections.iter().filter(|projection| projection.excites) {
+        excited[projection.source].push(plan.populations[projection.target].source);
+    }
+    let mut depths = vec![None; plan.sources.len()];
+    let mut queue = VecDeque::from_iter((0..plan.inputs.len()).map(|input| (input, 0)));
+    while let Some((source, depth)) = queue.pop_front() {
+        if depths[source].is_none() {
+            depths[source] = Some(depth);
+            queue.extend(excited[source].iter().map(|target| (*target, depth + 1)));
+        }
+    }
+    depths
 }
 
 impl<'a> Activity<'a> {
@@ -43,19 +64,14 @@ impl<'a> Activity<'a> {
         self.population().incoming.iter().map(move |&index| &self.plan.projections[index]).filter(|p| p.excites)
     }
 
-    /// The projection on the shortest way from an input or a bias, and how long that way is.
-    fn drive(self) -> Option<(usize, Option<&'a Projection>)> {
-        let is_biased = self.population().parameter("bias").is_some_and(|bias| bias.values().iter().any(|x| *x > 0.0));
-        let mut ways: Vec<Option<(usize, Option<&Projection>)>> = vec![None; self.plan.sources.len()];
-        ways[..self.plan.inputs.len()].fill(Some((0, None)));
-        for _ in 0..self.plan.populations.len() {
-            for projection in self.plan.projections.iter().filter(|projection| projection.excites) {
-                let target = self.plan.populations[projection.target].source;
-                let through = ways[projection.source].map(|(links, _)| (links + 1, Some(projection)));
-                ways[target] = ways[target].into_iter().chain(through).min_by_key(|(links, _)| *links);
-            }
-        }
-        ways[self.population().source].or(is_biased.then_some((0, None)))
+    /// The last projection on the shortest way from an input.
+    fn input_path(self) -> Option<&'a Projection> {
+        let reached = self.exciting().filter(|projection| self.depths[projection.source].is_some());
+        reached.min_by_key(|projection| self.depths[projection.source])
+    }
+
+    fn is_biased(self) -> bool {
+        self.population().parameter("bias").is_some_and(|bias| bias.values().iter().any(|x| *x > 0.0))
     }
 
     fn key(self, key: &str) -> String {
@@ -69,7 +85,7 @@ impl<'a> Activity<'a> {
     /// The projection that should make it fire.
     fn feeder(self) -> Option<&'a Projection> {
         let from_elsewhere = || self.exciting().find(|projection| projection.source != self.population().source);
-        self.drive().map_or_else(from_elsewhere, |(_, projection)| projection)
+        self.input_path().or_else(|| from_elsewhere().filter(|_| !self.is_biased()))
     }
 
     fn more_drive(self) -> Remedy {
@@ -120,7 +136,7 @@ impl<'a> Activity<'a> {
             });
         }
         // Only the first silent layer is to blame.
-        let is_reached = self.drive().is_some();
+        let is_reached = self.input_path().is_some() || self.is_biased();
         self.add(signs, Symptom::Silent, "NAME never fired (# Hz)", self.more_drive(), |trial| {
             let is_blamed = sender.is_none_or(|sender| !is_reached && sender.rate(trial) == 0.0);
             Some(self.rate(trial)).filter(|rate| *rate == 0.0 && is_blamed)

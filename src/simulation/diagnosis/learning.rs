@@ -2,7 +2,7 @@
 
 use super::activity::Activity;
 use super::{Signs, examined};
-use crate::engine::{Engine, Item};
+use crate::engine::{Engine, Item, read_parts};
 use crate::error::Result;
 use crate::model::Symptom;
 use crate::plan::Plan;
@@ -26,13 +26,17 @@ fn sample(engine: &mut dyn Engine, plan: &Plan, index: usize) -> Result<Vec<Vec<
     let (projection, trials) = (&plan.projections[index], Vec::from_iter(examined(plan)));
     let size = projection.stored_weights();
     let is_synapse = |place: &usize| !projection.is_lateral() || !place.is_multiple_of(projection.targets + 1);
-    let places = Vec::from_iter((0..SAMPLED.min(size)).map(|k| k * STRIDE % size).filter(is_synapse));
-    let mut samples = Vec::new();
-    for run in trials.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(((1 << 22) / size.max(1)).max(1))) {
-        let words = engine.read(Item::Weights(index), run[0]..run[0] + run.len())?;
-        samples.extend(
-            (0..run.len()).map(|k| Vec::from_iter(places.iter().map(|place| f32::from_bits(words[k * size + place])))),
-        );
+    let mut places = Vec::from_iter((0..SAMPLED.min(size)).map(|k| k * STRIDE % size).filter(is_synapse));
+    places.sort_unstable();
+    let mut samples = vec![Vec::new(); trials.len()];
+    for run in trials.chunk_by(|a, b| a + 1 == *b) {
+        let before = trials.partition_point(|trial| *trial < run[0]);
+        read_parts(engine, plan, Item::Weights(index), run[0]..run[0] + run.len(), |trial, first, words| {
+            let sample = &mut samples[before + trial - run[0]];
+            let within = &places[sample.len()..places.partition_point(|place| *place < first + words.len())];
+            sample.extend(within.iter().map(|place| f32::from_bits(words[place - first])));
+            Ok(())
+        })?;
     }
     Ok(samples)
 }
@@ -43,7 +47,12 @@ fn mean(values: impl ExactSizeIterator<Item = f32>) -> f64 {
 }
 
 impl Simulation {
-    pub(super) fn check_weights(&mut self, totals: &[Vec<u32>], signs: &mut Signs) -> Result<()> {
+    pub(super) fn check_weights(
+        &mut self,
+        totals: &[Vec<u32>],
+        depths: &[Option<usize>],
+        signs: &mut Signs,
+    ) -> Result<()> {
         let plan = self.plan.clone();
         for (number, (index, projection, rule)) in plan.rules().enumerate() {
             if plan.phases.iter().all(|phase| !phase.mode.learns[index]) {
@@ -54,7 +63,7 @@ impl Simulation {
             let trials = || examined(&plan).zip(self.first_weights.0[number].iter().zip(&last));
             let key = |parameter: &str| format!("projections.{name}.plasticity.{parameter}");
 
-            let target = Activity { plan: &plan, totals, index: projection.target };
+            let target = Activity { plan: &plan, totals, depths, index: projection.target };
             let stillness = trials().map(|(trial, (first, last))| {
                 let moved = mean(first.iter().zip(last).map(|(first, last)| (last - first).abs()));
                 let size = mean(first.iter().map(|weight| weight.abs()))

@@ -5,6 +5,7 @@
 mod activity;
 mod learning;
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -101,10 +102,11 @@ impl Signs {
 
     /// Parts with other parameters may have made other checks.
     pub fn append(&mut self, later: Self) {
+        let name = |finding: &Finding| (finding.subject.clone(), finding.message.clone());
+        let places: HashMap<_, usize> = self.checks.iter().map(|(own, _)| name(own)).zip(0..).collect();
         for (finding, values) in later.checks {
-            let is_same = |own: &Finding| (&own.subject, &own.message) == (&finding.subject, &finding.message);
-            match self.checks.iter_mut().find(|(own, _)| is_same(own)) {
-                Some((_, own)) => own.extend(values),
+            match places.get(&name(&finding)) {
+                Some(&place) => self.checks[place].1.extend(values),
                 None => self.checks.push((finding, [vec![None; self.points.len()], values].concat())),
             }
         }
@@ -134,12 +136,13 @@ impl Simulation {
     /// `totals` has each population's spikes, by trial and neuron.
     pub(super) fn examine(&mut self, totals: &[Vec<u32>]) -> Result<Signs> {
         let (plan, mut signs) = (self.plan.clone(), Signs::before_running(&self.plan));
+        let depths = activity::depths(&plan);
         for index in 0..plan.populations.len() {
-            let population = activity::Activity { plan: &plan, totals, index };
+            let population = activity::Activity { plan: &plan, totals, depths: &depths, index };
             population.check_rates(&mut signs);
             population.check_answers(&mut *self.engine, &mut signs)?;
         }
-        self.check_weights(totals, &mut signs)?;
+        self.check_weights(totals, &depths, &mut signs)?;
         Ok(signs)
     }
 }
