@@ -97,6 +97,11 @@ fn finish(mut simulation: Simulation, folder: &OutputFolder, running: &Running) 
     }
 
     let summary = &results.summary;
+    for phase in &summary.phases {
+        for (input, dropped) in &phase.dropped {
+            writeln!(out, "dropped   {input} in {}: {dropped}", phase.name)?;
+        }
+    }
     for (population, rate) in &summary.rates_hz {
         writeln!(out, "rate      {population}: {rate:.2} Hz")?;
     }

@@ -9,7 +9,7 @@ use zip::ZipArchive;
 use super::binary::{read_npy, take_header};
 use super::output::npy_header;
 use crate::error::{Error, Result, gigabytes};
-use crate::model::{Array, EdgeList, Origin};
+use crate::model::{Array, EdgeList, Numbers, Origin};
 
 type Members = Vec<(String, Vec<u8>)>;
 
@@ -24,6 +24,9 @@ fn members(bytes: &[u8], is_wanted: impl Fn(&str) -> bool, mut largest: u64) -> 
         (ZipArchive::new(Cursor::new(bytes)).map_err(|cause| damaged(&cause))?, Vec::new());
     for index in 0..archive.len() {
         let file = archive.by_index(index).map_err(|cause| damaged(&cause))?;
+        if file.name_raw().ends_with(b"data.pkl") {
+            return Err("this is a PyTorch file; open it with `torch.load`, and give its tensors to the model".into());
+        }
         let name = String::from_utf8_lossy(file.name_raw()).strip_suffix(".npy").map(String::from);
         let name = name.ok_or("this is a workbook or a ZIP archive, and no NPZ; save the table as CSV")?;
         if is_wanted(&name) {
@@ -101,7 +104,8 @@ pub fn sparse_edges(path: &Path, bytes: &[u8]) -> Result<Option<EdgeList>> {
                 numbers(part)?.into_iter().map(|x| if x < 0.0 { u32::MAX } else { x as u32 }),
             ))
         };
-        let (format, weights, shape) = (raw("format")?, numbers("data")?, whole("shape")?);
+        let (format, data, shape) = (raw("format")?, read_npy(raw("data")?)?, whole("shape")?);
+        let (is_mask, weights) = (matches!(data.numbers, Numbers::Truths(_)), data.into_floats());
         let expanded = || {
             let starts = whole("indptr")?;
             let fits = starts.is_sorted() && starts.last() == Some(&(weights.len() as u32));
@@ -120,9 +124,11 @@ pub fn sparse_edges(path: &Path, bytes: &[u8]) -> Result<Option<EdgeList>> {
                 if edges.len() == weights.len() && edges.iter().all(|[row, column]| *row < tall && *column < wide) =>
             {
                 let origin = Origin { file: Some(path.into()), ..Origin::default() };
+                // A mask says which synapses there are, and leaves their weights to the projection.
+                let is_listed = |(edge, weight): ([u32; 2], &f64)| (!is_mask || *weight != 0.0).then_some(edge);
                 Ok(EdgeList {
-                    edges,
-                    weights: Some(weights),
+                    edges: edges.into_iter().zip(&weights).filter_map(is_listed).collect(),
+                    weights: (!is_mask).then_some(weights),
                     delays: None,
                     matrix: Some([tall as usize, wide as usize]),
                     origin,
@@ -142,8 +148,9 @@ pub fn dense(path: &Path, list: &EdgeList, largest: u64) -> Result<Array> {
         return Err(Error::data(path.display(), message));
     }
     let mut cells = vec![0.0; rows * columns];
-    for ([row, column], weight) in list.edges.iter().zip(list.weights.iter().flatten()) {
-        cells[*row as usize * columns + *column as usize] += weight;
+    for (at, [row, column]) in list.edges.iter().enumerate() {
+        let cell = &mut cells[*row as usize * columns + *column as usize];
+        *cell = list.weights.as_ref().map_or(1.0, |weights| *cell + weights[at]);
     }
     Ok(Array { origin: list.origin.clone(), ..Array::new(&[rows, columns], cells) })
 }

@@ -1,5 +1,6 @@
 //! Reads NPY and IDX arrays.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use indexmap::IndexSet;
@@ -9,7 +10,7 @@ use rayon::prelude::*;
 
 use super::output::npy_header;
 use crate::error::Error;
-use crate::model::{Array, Numbers};
+use crate::model::{Array, Numbers, Origin};
 use crate::plan::{Labels, Pick};
 
 type Parsed = Result<Array, String>;
@@ -124,7 +125,7 @@ impl<'a> Records<'a> {
         self.fields.iter().map(|field| field.name.clone()).collect()
     }
 
-    fn as_file(&self, index: usize) -> Result<Vec<u8>, String> {
+    pub fn as_file(&self, index: usize) -> Result<Vec<u8>, String> {
         let end_of = |fields: &[Field]| DType::Record(fields.to_vec()).num_bytes().ok_or("a field has no fixed size");
         let (size, dtype) = (end_of(&self.fields)?, &self.fields[index].dtype);
         let part = end_of(&self.fields[..index])?..end_of(&self.fields[..=index])?;
@@ -147,10 +148,11 @@ impl<'a> Records<'a> {
         }
         let cells = (0..rows).flat_map(|row| columns.iter().map(move |column| column.get(row)));
         let headings = places.iter().map(|place| all[*place].clone()).collect();
-        let matrix = match columns.iter().all(|column| matches!(column.numbers, Numbers::Bytes(_))) {
+        let mut matrix = match columns.iter().all(|column| matches!(column.numbers, Numbers::Bytes(_))) {
             true => Array::from_bytes(&[rows, columns.len()], cells.map(|x| x as u8).collect()),
             false => Array::new(&[rows, columns.len()], cells.collect()),
         };
+        matrix.origin.is_reordered = !places.is_sorted();
         Ok(Array { headings, ..matrix })
     }
 }
@@ -167,8 +169,8 @@ pub fn read_names(path: &Path, mut data: &[u8]) -> crate::Result<Option<Labels>>
         .and_then(|()| NpyFile::with_header(header, data).into_vec::<String>().map_err(unreadable));
     let mut names = IndexSet::new();
     let texts = texts.map_err(|message| Error::data(path.display(), message))?;
-    if let Some(at) = texts.iter().position(|name| name.is_empty() || name == "nan") {
-        return Err(Error::data(path.display(), format!("entry {at} is missing; give every sample its class")));
+    if let Some(at) = texts.iter().position(|name| matches!(name.trim(), "" | "nan" | "<NA>")) {
+        return Err(Error::data(path.display(), format!("entry {at} is missing; give it a name")));
     }
     let mut numbers = Array::new(&shape, texts.into_iter().map(|name| names.insert_full(name).0 as f64).collect());
     numbers.origin.file = Some(path.into());
@@ -186,7 +188,7 @@ fn decode_npy(header: NpyHeader, data: &[u8]) -> Parsed {
     let shape = lengths(&header);
     let item_bytes = kind.num_bytes().ok_or(&unsupported)?;
     check_length(&shape, item_bytes, data.len())?;
-    let (order, file) = (header.order(), NpyFile::with_header(header, data));
+    let (order, file) = (header.order(), NpyFile::with_header(header.clone(), data));
     macro_rules! floats {
         ($type:ty) => {
             floats!($type, |x| x as f64)
@@ -222,8 +224,29 @@ fn decode_npy(header: NpyHeader, data: &[u8]) -> Parsed {
     let is_whole = matches!(kind.type_char(), TypeChar::Int | TypeChar::Uint);
     Ok(match is_whole && numbers.iter().all(|x| (0.0..=255.0).contains(x)) {
         true => Array::from_bytes(&shape, numbers.into_iter().map(|x| x as u8).collect()),
+        false if is_whole && numbers.iter().copied().any(Origin::is_long) => {
+            let mut array = Array::new(&shape, numbers);
+            array.origin.long_numbers = long_numbers(header, data, kind.type_char() == TypeChar::Int)?;
+            array
+        }
         false => Array::new(&shape, numbers),
     })
+}
+
+/// The first in each column of an array of 64-bit integers.
+fn long_numbers(header: NpyHeader, data: &[u8], is_signed: bool) -> Result<BTreeMap<usize, String>, String> {
+    let (shape, order, file) = (lengths(&header), header.order(), NpyFile::with_header(header, data));
+    let integers = match is_signed {
+        true => Vec::from_iter(file.into_vec::<i64>().map_err(unreadable)?.into_iter().map(i128::from)),
+        false => Vec::from_iter(file.into_vec::<u64>().map_err(unreadable)?.into_iter().map(i128::from)),
+    };
+    let (columns, mut first) = (shape.iter().skip(1).product::<usize>(), BTreeMap::new());
+    for (at, integer) in in_row_order(integers, &shape, order).into_iter().enumerate() {
+        if Origin::is_long(integer as f64) {
+            first.entry(at % columns).or_insert_with(|| integer.to_string());
+        }
+    }
+    Ok(first)
 }
 
 fn in_row_order<T: Copy>(numbers: Vec<T>, shape: &[usize], order: Order) -> Vec<T> {

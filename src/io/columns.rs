@@ -8,9 +8,12 @@ use rayon::prelude::*;
 use super::binary::{self, Records};
 use super::{decode, table};
 use crate::error::{Error, Result};
-use crate::model::{Array, Origin};
+use crate::model::{Array, Numbers, Origin};
 
 pub type Names<'a> = &'a [&'static str];
+
+/// Columns that part the rows into samples, or multiply them. To ignore one would change what the rows mean.
+const NEVER_IGNORED: [&str; 4] = ["sample", "trial", "episode", "count"];
 
 /// The columns to look for.
 #[derive(Clone, Copy, Default)]
@@ -23,6 +26,8 @@ pub struct Wanted<'a> {
     pub headings: Option<&'a [String]>,
     /// A column that may hold names in place of numbers, and whether it must.
     pub named: Option<(&'static str, bool)>,
+    /// What the only column of a file is, if that is enough.
+    pub alone: Option<&'static str>,
     /// What to do about a file with no header.
     pub help: &'a str,
 }
@@ -33,6 +38,8 @@ pub struct Columns {
     /// As the file has them.
     pub headings: Vec<String>,
     pub numbers: Vec<Vec<f64>>,
+    /// The places of those that the file holds as `f32`.
+    pub singles: Vec<usize>,
     /// Those of a column of names, whose numbers are then their places here.
     pub labels: Option<IndexSet<String>>,
     pub origin: Origin,
@@ -41,30 +48,52 @@ pub struct Columns {
 impl Columns {
     /// Reads a file that names its columns.
     pub fn read(path: &Path, bytes: &[u8], wanted: Wanted) -> Result<Self> {
-        let fault = |message| Error::data(path.display(), message);
-        let Some(records) = Records::new(bytes) else {
-            return match (binary::read_array(path, bytes)?, wanted.headings) {
-                (None, _) => table::read_columns(path, &decode(bytes), wanted),
-                (Some(array), Some(headings)) if array.shape.len() == 2 && array.shape[1] == headings.len() => {
-                    let (columns, places) = wanted.choose(headings).map_err(fault)?;
-                    Ok(Self {
-                        numbers: places.into_iter().map(|place| column(&array, place)).collect(),
-                        origin: array.origin,
-                        ..columns
-                    })
-                }
-                (Some(array), _) => Err(fault(format!(
-                    "its columns have no names, and its shape is {:?}; {}",
-                    array.shape, wanted.help
-                ))),
-            };
+        if let Some(records) = Records::new(bytes) {
+            return Self::from_records(path, &records, wanted);
+        }
+        let Some(array) = binary::read_array(path, bytes)? else {
+            return table::read_columns(path, &decode(bytes), wanted);
         };
+        let (fault, alone) = (|message| Error::data(path.display(), message), wanted.alone.map(|name| [name.into()]));
+        let width = match array.shape[..] {
+            [_] => 1,
+            [_, width] => width,
+            _ => 0,
+        };
+        let given = wanted.headings.or(alone.as_ref().map(|alone| &alone[..]));
+        let headings = given.filter(|headings| headings.len() == width).ok_or_else(|| {
+            fault(format!("its columns have no names, and its shape is {:?}; {}", array.shape, wanted.help))
+        })?;
+        let (columns, places) = wanted.choose(headings).map_err(fault)?;
+        let headings = if wanted.headings.is_some() { columns.headings } else { Vec::new() };
+        Ok(Self { headings, ..Self::from_places(array, &columns.names, &places) })
+    }
+
+    fn from_records(path: &Path, records: &Records, wanted: Wanted) -> Result<Self> {
+        let fault = |message| Error::data(path.display(), message);
         let own = Vec::from_iter(records.fields.iter().map(|field| field.name.clone()));
-        let (columns, places) =
-            wanted.choose(wanted.headings.filter(|given| given.len() == own.len()).unwrap_or(&own)).map_err(fault)?;
-        let numbers = places.par_iter().map(|place| Ok(records.column(*place)?.into_floats()));
-        let numbers = numbers.collect::<std::result::Result<_, String>>().map_err(fault)?;
-        Ok(Self { numbers, origin: Origin { file: Some(path.into()), ..Origin::default() }, ..columns })
+        if let Some(given) = wanted.headings.filter(|given| given.len() != own.len()) {
+            return Err(fault(format!("`columns` names {}, but it has `{}`", given.len(), own.join("`, `"))));
+        }
+        let (mut columns, places) = wanted.choose(wanted.headings.unwrap_or(&own)).map_err(fault)?;
+        let read = |(name, place): (&&str, &usize)| {
+            let field = records.as_file(*place).map_err(fault)?;
+            let may_be_names = wanted.named.is_some_and(|(named, _)| named == *name);
+            Ok(match if may_be_names { binary::read_names(path, &field)? } else { None } {
+                Some(labels) => (Array::clone(&labels.numbers), Some(IndexSet::from_iter(labels.names))),
+                None => (binary::read_npy(&field).map_err(fault)?, None),
+            })
+        };
+        let fields: Vec<Result<_>> = columns.names.par_iter().zip(&places).map(read).collect();
+        for (at, field) in fields.into_iter().enumerate() {
+            let (mut array, labels) = field?;
+            columns.singles.extend(matches!(array.numbers, Numbers::Singles(_)).then_some(at));
+            columns.origin.long_numbers.extend(array.origin.long_numbers.pop_first().map(|(_, text)| (at, text)));
+            columns.labels = columns.labels.or(labels);
+            columns.numbers.push(array.into_floats());
+        }
+        columns.origin.file = Some(path.into());
+        Ok(columns)
     }
 
     /// The same, or a matrix whose columns come in the order of the names, as `layout` tells the user.
@@ -90,8 +119,35 @@ impl Columns {
 
     /// The columns of a matrix, which has no header, in the order of `names`.
     pub fn from_array(array: Array, names: Names) -> Self {
-        let numbers = (0..array.shape[1]).into_par_iter().map(|place| column(&array, place)).collect();
-        Self { names: names[..array.shape[1]].into(), numbers, origin: array.origin, ..Self::default() }
+        let width = array.shape[1];
+        Self::from_places(array, &names[..width], &Vec::from_iter(0..width))
+    }
+
+    /// Some columns of a matrix, each under its name.
+    fn from_places(array: Array, names: Names, places: &[usize]) -> Self {
+        let (rows, width) = array.rows_and_columns();
+        let column = |place: &usize| (0..rows).map(|row| array.get(row * width + place)).collect();
+        let numbers = places.par_iter().map(column).collect();
+        let singles = (0..places.len()).filter(|_| matches!(array.numbers, Numbers::Singles(_))).collect();
+        let long = |(at, place)| Some((at, array.origin.long_numbers.get(place)?.clone()));
+        let long_numbers = places.iter().enumerate().filter_map(long).collect();
+        let origin = Origin { long_numbers, ..array.origin };
+        Self { names: names.into(), numbers, singles, origin, ..Self::default() }
+    }
+
+    fn place(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|known| *known == name)
+    }
+
+    /// Whether a column has been rounded to `f32`, even if it was widened or printed in full since.
+    pub fn is_single_precision(&self, name: &str) -> bool {
+        let Some(place) = self.place(name) else { return false };
+        let all = |test: fn(f64) -> bool| self.numbers[place].iter().all(|x| test(*x));
+        if self.singles.contains(&place) {
+            return !all(|x| x.fract() == 0.0 && x.abs() <= f64::from(1 << f32::MANTISSA_DIGITS));
+        }
+        // Halves, quarters and eighths fit `f32` without having been rounded to it.
+        all(|x| f64::from(x as f32) == x) && !all(|x| (8.0 * x).fract() == 0.0)
     }
 
     pub fn heading(&self, name: &str) -> &str {
@@ -99,7 +155,7 @@ impl Columns {
     }
 
     pub fn take(&mut self, name: &str) -> Option<Vec<f64>> {
-        self.names.iter().position(|known| *known == name).map(|index| std::mem::take(&mut self.numbers[index]))
+        self.place(name).map(|place| std::mem::take(&mut self.numbers[place]))
     }
 
     /// A column that is missing has no rows.
@@ -108,13 +164,13 @@ impl Columns {
         let Some(row) = numbers.iter().position(|x| f64::from(*x as u32) != *x) else {
             return Ok(numbers.iter().map(|x| *x as u32).collect());
         };
-        let message = format!("the {name} is {}; it must be a whole number, counted from 0", numbers[row]);
+        let quoted = self.origin.quote(self.place(name).unwrap_or(0), numbers[row]);
+        let message = match numbers[row] > u32::MAX.into() {
+            true => format!("the {name} is {quoted}, which is too large; replace such ids by numbers counted from 0"),
+            false => format!("the {name} is {quoted}; it must be a whole number, counted from 0"),
+        };
         Err(Error::data(self.origin.row(name, row), message))
     }
-}
-
-fn column(array: &Array, place: usize) -> Vec<f64> {
-    (0..array.shape[0]).map(|row| array.get(row * array.shape[1] + place)).collect()
 }
 
 impl Wanted<'_> {
@@ -131,7 +187,8 @@ impl Wanted<'_> {
     }
 
     pub fn are_among(&self, headings: &[impl AsRef<str>]) -> bool {
-        self.required.iter().all(|name| !self.places(headings, name).is_empty())
+        let is_there = |name: &&str| !self.places(headings, name).is_empty();
+        self.required.iter().all(is_there) || headings.len() == 1 && self.alone.iter().any(is_there)
     }
 
     /// The columns that are among the headings, still empty, and their places.
@@ -159,7 +216,12 @@ impl Wanted<'_> {
         // It might be an absent column under another name, and ignoring it would change the result.
         let is_stranger =
             |at: &usize| !places.contains(at) && all[*at] != "-" && !(*at == 0 && table::is_index(all[0]));
-        match (0..all.len()).find(is_stranger).filter(|_| !absent.is_empty()) {
+        let matters = |at: &usize| NEVER_IGNORED.contains(&&*all[*at].to_lowercase());
+        match (0..all.len()).filter(is_stranger).find(|at| !absent.is_empty() || matters(at)) {
+            Some(at) if absent.is_empty() => Err(format!(
+                "the column {:?} would be ignored, though it tells what the rows mean; split the file by it, or remove it",
+                all[at]
+            )),
             Some(at) => Err(format!(
                 "is the column {:?} the `{}`? If so, call it that; if not, remove it",
                 all[at],

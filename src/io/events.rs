@@ -1,51 +1,30 @@
 //! Reads the recordings of event cameras.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::columns::Columns;
 use crate::error::{Error, Result};
 use crate::model::{Array, Spike, SpikeTable, TimeUnit};
 use crate::plan::Camera;
 
-const NAMES: [&str; 4] = ["x", "y", "p", "t"];
+pub const NAMES: [&str; 4] = ["x", "y", "p", "t"];
 /// N-MNIST's files have no header, so only their names tell their layout.
-const PACKED: [&str; 2] = ["bin", "bs2"];
+pub const PACKED: [&str; 2] = ["bin", "bs2"];
+/// A packed record with this `y` is no event, but a tick of the clock's high bits.
+const OVERFLOW_ROW: u8 = 240;
+/// In microseconds.
+const OVERFLOW_TIME: f64 = 8192.0;
 
-/// The recordings in a folder and below it, in the order of their paths.
-pub fn recordings(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name() {
-        let entry = entry.map_err(|cause| Error::data(folder.display(), cause.to_string()))?;
-        let is_hidden = entry.file_name().to_string_lossy().starts_with('.');
-        if entry.file_type().is_file() && !is_hidden && has_extension(entry.path(), &[PACKED, ["npy", "csv"]].concat())
-        {
-            paths.push(entry.into_path());
-        }
-    }
-    if paths.is_empty() {
-        return Err(Error::data(folder.display(), "the folder holds no .bin, .bs2, .npy or .csv file"));
-    }
-    Ok(paths)
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
-}
-
-/// The class of each recording, which is the name of the folder that it lies in.
-pub fn classes(recordings: &[PathBuf]) -> Result<Array> {
-    let class = |path: &PathBuf| {
-        let number = path.parent().and_then(Path::file_name).and_then(|name| name.to_str()?.parse::<u16>().ok());
-        number.map(f64::from).ok_or_else(|| Error::data(path.display(), "its folder's name is not a class number"))
-    };
-    let classes: Vec<f64> = recordings.iter().map(class).collect::<Result<_>>()?;
-    Ok(Array::new(&[classes.len()], classes))
+/// Looks past a final `.gz`.
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    name.trim_end_matches(".gz").rsplit_once('.').is_some_and(|(_, extension)| extensions.contains(&extension))
 }
 
 /// Adds a recording to the table, as its next sample.
 pub fn append(table: &mut SpikeTable, key: &str, camera: Camera, path: &Path, bytes: &[u8]) -> Result<()> {
     let (mut columns, unit) = if has_extension(path, &PACKED) {
-        (unpack(path, bytes)?, TimeUnit::Us)
+        (unpack(path, bytes, camera)?, TimeUnit::Us)
     } else {
         let unknown = || {
             Error::at(key, format!("the unit of the times in {} is not known", path.display()))
@@ -56,6 +35,7 @@ pub fn append(table: &mut SpikeTable, key: &str, camera: Camera, path: &Path, by
             camera.time_unit.ok_or_else(unknown)?,
         )
     };
+    table.is_single_precision |= columns.is_single_precision("t");
     let (xs, ys, [width, height]) = (columns.take_whole("x")?, columns.take_whole("y")?, camera.sensor);
     let [polarities, times] = ["p", "t"].map(|name| columns.take(name).unwrap_or_default());
     let first = table.spikes.len();
@@ -77,14 +57,25 @@ pub fn append(table: &mut SpikeTable, key: &str, camera: Camera, path: &Path, by
 }
 
 /// Five bytes each: x, y, a bit of polarity, and 23 bits of microseconds.
-fn unpack(path: &Path, bytes: &[u8]) -> Result<Columns> {
-    let (events, []) = bytes.as_chunks::<5>() else {
+fn unpack(path: &Path, bytes: &[u8], camera: Camera) -> Result<Columns> {
+    let (records, []) = bytes.as_chunks::<5>() else {
         return Err(Error::data(path.display(), "its length is no multiple of five bytes; get the file again"));
     };
-    let fields = |&[x, y, high, middle, low]: &[u8; 5]| {
-        [x.into(), y.into(), (high >> 7).into(), u32::from_be_bytes([0, high & 0x7f, middle, low]).into()]
-    };
-    let mut array = Array::new(&[events.len(), 4], events.iter().flat_map(fields).collect());
+    let has_overflows = camera.sensor[1] <= OVERFLOW_ROW.into();
+    let (mut fields, mut rows, mut offset) = (Vec::with_capacity(4 * records.len()), Vec::new(), 0.0);
+    for (row, &[x, y, high, middle, low]) in records.iter().enumerate() {
+        if has_overflows && y == OVERFLOW_ROW {
+            offset += OVERFLOW_TIME;
+            continue;
+        }
+        let time = f64::from(u32::from_be_bytes([0, high & 0x7f, middle, low]));
+        fields.extend([x.into(), y.into(), (high >> 7).into(), offset + time]);
+        rows.push(row);
+    }
+    let mut array = Array::new(&[rows.len(), 4], fields);
     array.origin.file = Some(path.into());
+    if rows.len() < records.len() {
+        array.origin.numbers = rows;
+    }
     Ok(Columns::from_array(array, &NAMES))
 }

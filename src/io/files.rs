@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::binary::Records;
 use super::columns::Columns;
-use super::{SUMMARY, archive, binary, decode, events, spike_table, table};
+use super::{SUMMARY, archive, binary, decode, event_folder, events, foreign, spike_table, table};
 use crate::error::{Error, Result, gigabytes};
 use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable};
 use crate::plan::{Camera, EarlierRun, Labels, Loader, Pick};
@@ -53,12 +53,26 @@ impl<'a> Files<'a> {
         later.take_while(move |name| name.starts_with(path))
     }
 
+    fn is_folder(&self, path: &Path) -> bool {
+        self.attached(path).next().map_or_else(|| path.is_dir(), |first| first != path)
+    }
+
+    /// Whether any labels are a list, and not the names of folders.
+    fn has_listed_labels(&self) -> bool {
+        let of_phases = self.model.phases.iter().flat_map(|phase| &phase.labels);
+        let mut all = of_phases.chain(self.model.readout.iter().flat_map(|readout| &readout.labels));
+        all.any(|labels| !labels.path().is_some_and(|path| self.is_folder(&self.resolve(path))))
+    }
+
     /// The recordings in a folder, or `None` for a file.
     fn recordings(&self, path: &Path) -> Result<Option<Vec<PathBuf>>> {
-        match self.attached(path).next() {
-            Some(first) => Ok((first != path).then(|| self.attached(path).cloned().collect())),
-            None => path.is_dir().then(|| events::recordings(path)).transpose(),
-        }
+        let files = match Vec::from_iter(self.attached(path).cloned()) {
+            _ if !self.is_folder(path) => return Ok(None),
+            attached if attached.is_empty() => event_folder::files(path)?,
+            attached => attached,
+        };
+        let read = |file: &Path| Ok(self.unzip(file, self.fetch(&file.to_string_lossy(), file)?)?.into_owned());
+        event_folder::recordings(path, files, read).map(Some)
     }
 
     fn load<T>(&self, key: &str, data: &Data<T>, parse: impl Fn(&Path, &[u8]) -> Result<T>) -> Result<Arc<T>> {
@@ -105,6 +119,11 @@ impl<'a> Files<'a> {
                 .map_err(|message| Error::data(path.display(), message))?;
             bytes = unpacked.into();
         }
+        let bytes = self.unzip(path, bytes)?;
+        foreign::refuse(path, &bytes).map(|()| bytes)
+    }
+
+    fn unzip(&self, path: &Path, mut bytes: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>> {
         if bytes.starts_with(&GZIP_MAGIC) {
             let damaged = |cause| Error::data(path.display(), format!("cannot unzip it ({cause}); get the file again"));
             bytes = self.read_all(flate2::bufread::MultiGzDecoder::new(&bytes[..])).map_err(damaged)?.into();
@@ -178,8 +197,17 @@ impl Loader for Files<'_> {
     fn events(&self, key: &str, data: &Data<SpikeTable>, camera: Camera) -> Result<Arc<SpikeTable>> {
         let Data::File(path) = data else { return self.spikes(key, data, &Input::default()) };
         let (path, mut table, mut size) = (self.resolve(path), SpikeTable::default(), 0);
-        for file in self.recordings(&path)?.unwrap_or_else(|| vec![path.clone()]) {
-            let bytes = self.read_raw(key, &file)?;
+        let recordings = self.recordings(&path)?.unwrap_or_else(|| vec![path.clone()]);
+        if self.has_listed_labels() {
+            event_folder::check_order(&recordings)?;
+        }
+        for file in recordings {
+            // Packed events may start with any bytes, so only their name can say that they are zipped.
+            let is_zipped = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+            let bytes = match events::has_extension(&file, &events::PACKED) && !is_zipped {
+                true => self.read_raw(key, &file)?,
+                false => self.read(key, &file, true)?,
+            };
             size += bytes.len();
             self.check_size(&path, size)?;
             events::append(&mut table, key, camera, &file, &bytes)?;
@@ -193,7 +221,7 @@ impl Loader for Files<'_> {
             return self.array(key, data).map(numbered);
         };
         if let Some(recordings) = self.recordings(&path)? {
-            return events::classes(&recordings).map(Arc::new).map(numbered);
+            return event_folder::classes(&path, &recordings);
         }
         let bytes = self.read(key, &path, false)?;
         if !binary::is_array(&bytes) && !archive::is_archive(&bytes) {

@@ -3,8 +3,10 @@
 mod archive;
 mod binary;
 mod columns;
+mod event_folder;
 mod events;
 mod files;
+mod foreign;
 mod model_file;
 mod output;
 mod sheet;

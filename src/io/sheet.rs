@@ -1,6 +1,7 @@
 //! Cuts a file of text into rows and cells, and reads columns of them as numbers.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use csv_core::ReadRecordResult;
@@ -13,6 +14,7 @@ use crate::model::{Array, Origin};
 /// What spreadsheets, R and pandas write for a value that is missing. They are neither comments nor headings.
 pub const MISSING: [&str; 12] =
     ["#N/A", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "NA", "N/A", "NULL", "None", "?"];
+const MINUS_SIGNS: [char; 2] = ['\u{2212}', '\u{2013}'];
 /// Threads take parts of about this many bytes.
 const PART: usize = 1 << 20;
 
@@ -126,12 +128,14 @@ pub struct Body {
     pub names: IndexSet<String>,
     /// The first line that has cells, all of them empty.
     pub gap: Option<u64>,
+    long_numbers: BTreeMap<usize, String>,
 }
 
 impl Body {
     pub fn into_array(self, path: &Path, columns: usize) -> Array {
         let array = Array::new(&[self.lines.len(), columns], self.numbers);
-        Array { origin: Origin { file: Some(path.into()), lines: self.lines, ..Origin::default() }, ..array }
+        let Self { lines, long_numbers, .. } = self;
+        Array { origin: Origin { file: Some(path.into()), lines, long_numbers, ..Origin::default() }, ..array }
     }
 }
 
@@ -141,6 +145,8 @@ pub struct Cells<'a> {
     /// No row may be wider than this one.
     pub widest: &'a Row,
     pub columns: &'a [usize],
+    /// A row to pass over, since files that were joined each bring their own.
+    pub header: Option<&'a Row>,
     /// The one of them that holds names.
     pub named: Option<usize>,
     /// What to do about text where a number should be.
@@ -154,31 +160,41 @@ impl<'a> Sheet<'a> {
             if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text.into() };
         let last = text.lines().rfind(|line| is_content(line)).unwrap_or_default().trim();
         let is_spaced = last.contains(' ') && !is_list;
-        let delimiter = [b';', b'\t', b','].into_iter().find(|mark| last.as_bytes().contains(mark));
+        let delimiter = (*b";\t,").into_iter().find(|mark| last.as_bytes().contains(mark));
         let sheet = Self { path, delimiter: delimiter.or((!is_spaced).then_some(b',')), text, decimal_commas: false };
         if !matches!(delimiter, Some(b';' | b'\t')) {
             return Ok(sheet);
         }
-        let mut with_points = sheet.rows().flat_map(|row| {
-            let cells = row.cells().filter(|cell| cell.contains('.') && cell.parse::<f64>().is_ok());
-            Vec::from_iter(cells.map(|cell| (row.line, cell.to_owned())))
-        });
-        let Some((line, cell)) = sheet.text.contains('.').then(|| with_points.next()).flatten() else {
-            drop(with_points);
-            return Ok(Self { decimal_commas: true, ..sheet });
-        };
-        if delimiter == Some(b';')
-            && may_group_thousands(&cell)
-            && with_points.all(|(_, cell)| may_group_thousands(&cell))
-        {
-            let message = format!(
-                "the point in {cell:?} could mark decimals or thousands; \
-                 save the file with no thousands separators, or with commas between the cells"
-            );
-            return Err(Error::data(format!("{}:{line}", path.display()), message));
+        // Semicolons go with decimal commas, so there a point is in doubt. Tabs go with either mark, but programs
+        // write points, so there a comma is.
+        let decimal_commas = sheet.numbers_with('.').next().is_none();
+        match delimiter {
+            Some(b';') => sheet.check_mark('.', "point")?,
+            _ if decimal_commas => sheet.check_mark(',', "comma")?,
+            _ => {}
         }
-        drop(with_points);
-        Ok(sheet)
+        Ok(Self { decimal_commas, ..sheet })
+    }
+
+    /// The cells that are numbers with this decimal mark, and their lines.
+    fn numbers_with(&self, mark: char) -> impl Iterator<Item = (u64, String)> + '_ {
+        let has_it = move |cell: &&str| cell.contains(mark) && plain(&cell.replace(mark, ".")).is_some();
+        let rows = self.text.contains(mark).then(|| self.rows()).into_iter().flatten();
+        rows.flat_map(move |row| Vec::from_iter(row.cells().filter(has_it).map(|cell| (row.line, cell.to_owned()))))
+    }
+
+    /// Refuses a mark that could group thousands wherever it stands.
+    fn check_mark(&self, mark: char, name: &str) -> Result<()> {
+        let mut numbers = self.numbers_with(mark).peekable();
+        let Some((line, cell)) = numbers.peek().cloned() else { return Ok(()) };
+        if !numbers.all(|(_, cell)| may_group_thousands(&cell, mark)) {
+            return Ok(());
+        }
+        let message = format!(
+            "the {name} in {cell:?} could mark decimals or thousands; \
+             save the file with no thousands separators, or with decimal points and commas between the cells"
+        );
+        Err(Error::data(format!("{}:{line}", self.path.display()), message))
     }
 
     fn cursor(&self, part: std::ops::Range<usize>, line: u64) -> Cursor<'_> {
@@ -210,7 +226,7 @@ impl<'a> Sheet<'a> {
     }
 
     pub fn parse(&self, cell: &str) -> Option<f64> {
-        cell.parse().ok().or_else(|| cell.replace(',', ".").parse().ok().filter(|_| self.decimal_commas))
+        plain(cell).or_else(|| plain(&cell.replace(',', ".")).filter(|_| self.decimal_commas))
     }
 
     /// Where rows start with text, one that starts with `#` would be lost as a comment.
@@ -249,7 +265,8 @@ impl<'a> Sheet<'a> {
             parts.into_par_iter().map(|(part, line)| self.read(self.cursor(part, line), cells)).collect();
         let mut whole = Body::default();
         for part in parts {
-            let Body { numbers, lines, names, gap } = part?;
+            let Body { numbers, lines, names, gap, long_numbers } = part?;
+            whole.long_numbers = long_numbers.into_iter().chain(whole.long_numbers).collect();
             whole.numbers.extend(numbers);
             whole.lines.extend(lines);
             (whole.names, whole.gap) = (names, whole.gap.or(gap));
@@ -258,18 +275,20 @@ impl<'a> Sheet<'a> {
         Ok(whole)
     }
 
-    fn read(&self, mut cursor: Cursor, Cells { widest, columns, named, help }: Cells) -> Result<Body> {
+    fn read(&self, mut cursor: Cursor, Cells { widest, columns, header, named, help }: Cells) -> Result<Body> {
         let (mut body, mut row) = (Body::default(), Row::default());
         while cursor.read(&mut row) {
             if row.len() == 0 {
                 body.gap.get_or_insert(row.line);
+                continue;
+            } else if header.is_some_and(|header| header.text == row.text && header.ends == row.ends) {
                 continue;
             } else if row.len() > widest.len() {
                 let message =
                     format!("there are {} cells here, but {} on line {}", row.len(), widest.len(), widest.line);
                 return Err(self.fault(&row, message));
             }
-            for &column in columns {
+            for (place, &column) in columns.iter().enumerate() {
                 let number = match row.cell(column) {
                     "" => Err(format!("column {} is empty; fill it in or remove the row", column + 1)),
                     cell if named == Some(column) && (MISSING.contains(&cell) || cell.eq_ignore_ascii_case("nan")) => {
@@ -283,7 +302,11 @@ impl<'a> Sheet<'a> {
                         .parse(cell)
                         .ok_or_else(|| format!("{cell:?} in column {} is not a number; {help}", column + 1)),
                 };
-                body.numbers.push(number.map_err(|message| self.fault(&row, message))?);
+                let number = number.map_err(|message| self.fault(&row, message))?;
+                if Origin::is_long(number) {
+                    body.long_numbers.entry(place).or_insert_with(|| row.cell(column).into());
+                }
+                body.numbers.push(number);
             }
             body.lines.push(row.line);
         }
@@ -291,11 +314,16 @@ impl<'a> Sheet<'a> {
     }
 }
 
-/// As in `12.500`, which is 12500 where spreadsheets end their cells at semicolons.
-fn may_group_thousands(cell: &str) -> bool {
+/// A number with a decimal point. Typeset tables, and spreadsheets in some languages, have their own minus sign.
+fn plain(cell: &str) -> Option<f64> {
+    cell.parse().ok().or_else(|| cell.replace(MINUS_SIGNS, "-").parse().ok())
+}
+
+/// As in `12.500` or `12,500`, either of which is 12500 somewhere.
+fn may_group_thousands(cell: &str, mark: char) -> bool {
     let has_length = |digits: &str, lengths: std::ops::RangeInclusive<usize>| {
         lengths.contains(&digits.len()) && digits.bytes().all(|digit| digit.is_ascii_digit())
     };
-    (cell.trim_start_matches('-').split_once('.'))
+    (cell.trim_start_matches(['-', '+']).trim_start_matches(MINUS_SIGNS).split_once(mark))
         .is_some_and(|(high, low)| has_length(high, 1..=3) && !high.starts_with('0') && has_length(low, 3..=3))
 }

@@ -55,11 +55,13 @@ pub fn read(key: &str, path: &Path, bytes: &[u8], input: &Input) -> Result<Spike
         alias: Some(alias),
         headings: input.columns.as_deref(),
         named: Some(("neuron", input.channels.is_some())),
+        alone: (input.size == 1).then_some("time"),
         help: "add them, or give the input `columns = [\"time\", \"neuron\"]` in the file's order",
     };
     let mut columns = Columns::read(path, bytes, wanted)?;
-    let is_own_format = input.columns.is_none()
-        && ["time", "neuron"].iter().all(|name| columns.heading(name).eq_ignore_ascii_case(name));
+    let has_neurons = columns.names.contains(&"neuron");
+    let is_headed = |name: &str| columns.heading(name).eq_ignore_ascii_case(name);
+    let is_own_format = input.columns.is_none() && is_headed("time") && (is_headed("neuron") || !has_neurons);
     let unit = match (split_unit(columns.heading("time")).1, input.time_unit) {
         (Some(own), Some(given)) if own != given => {
             return Err(Error::at(key, format!("`time_unit` is not that of the column {:?}", columns.heading("time"))));
@@ -71,22 +73,35 @@ pub fn read(key: &str, path: &Path, bytes: &[u8], input: &Input) -> Result<Spike
         (own, given) => own.or(given),
     };
     let samples = columns.take_whole("sample")?.into_iter().chain(std::iter::repeat(0));
-    let rows = neurons(key, &mut columns, input)?.into_iter().zip(columns.take("time").unwrap_or_default());
+    let is_single_precision = columns.is_single_precision("time");
+    let times = columns.take("time").unwrap_or_default();
+    let channels = channel_names(&columns, input);
+    let neurons = if has_neurons { neurons(key, &mut columns, &channels, input)? } else { vec![0; times.len()] };
+    let rows = neurons.into_iter().zip(times);
     let spike = |((neuron, time), sample)| Spike { sample, time: unit.unwrap_or(TimeUnit::Ms).to_ms(time), neuron };
     Ok(SpikeTable {
         spikes: rows.zip(samples).map(spike).collect(),
         samples: 0,
         unit_is_assumed: unit.is_none(),
+        channels,
+        is_single_precision,
         origin: columns.origin,
     })
 }
 
-fn neurons(key: &str, columns: &mut Columns, input: &Input) -> Result<Vec<u32>> {
+/// Those that the input lists, or else those of the file in their natural order.
+fn channel_names(columns: &Columns, input: &Input) -> Vec<String> {
+    let mut found = Vec::from_iter(columns.labels.iter().flatten().cloned());
+    found.sort_by_cached_key(|name| natural_order(name));
+    input.channels.clone().unwrap_or(found)
+}
+
+fn neurons(key: &str, columns: &mut Columns, channels: &[String], input: &Input) -> Result<Vec<u32>> {
     let (ids, size) = (columns.take_whole("neuron")?, input.size as usize);
     let fault = |row: usize, message: String| Error::data(columns.origin.row(key, row), message);
     let Some(labels) = &columns.labels else {
         if input.channels.is_some() && !ids.is_empty() {
-            return Err(Error::at(key, "`channels` names the channels of a table of text, and these are numbers"));
+            return Err(Error::at(key, "`channels` lists names, but these neurons are numbers; give them as text"));
         }
         let Some(first) = input.first_id else { return Ok(ids) };
         let number = |(row, id): (usize, &u32)| {
@@ -96,9 +111,6 @@ fn neurons(key: &str, columns: &mut Columns, input: &Input) -> Result<Vec<u32>> 
         };
         return ids.iter().enumerate().map(number).collect();
     };
-    let mut found = Vec::from_iter(labels.iter().cloned());
-    found.sort_by_cached_key(|name| natural_order(name));
-    let channels = input.channels.as_ref().unwrap_or(&found);
     if input.first_id.is_some() {
         return Err(Error::at(key, "its channels have names, so they take no `first_id`"));
     } else if channels.len() != size {
@@ -108,6 +120,9 @@ fn neurons(key: &str, columns: &mut Columns, input: &Input) -> Result<Vec<u32>> 
         );
     }
     let places: HashMap<_, _> = channels.iter().zip(0..).collect();
+    if let Some((name, _)) = channels.iter().zip(0..).find(|(name, place)| places[name] != *place) {
+        return Err(Error::at(key, format!("`channels` lists {name:?} twice")));
+    }
     let place = |(row, id): (usize, &u32)| {
         let name = &labels[*id as usize];
         places.get(name).copied().ok_or_else(|| fault(row, format!("the channel {name:?} is not among the `channels`")))

@@ -163,7 +163,7 @@ impl Input {
         Self { size, feed: Some(feed), ..Self::default() }
     }
 
-    setters!(shape: [u32; 3], filter: Filter, per_trial: bool, time_unit: TimeUnit, crop: bool, window: f64, interval: f64);
+    setters!(shape: [u32; 3], filter: Filter, per_trial: bool, cycle: bool, time_unit: TimeUnit, crop: bool, window: f64, interval: f64);
     setters!(range: Range, tuning: Tuning, code: Code, max_rate: f64, total_rate: f64, cutoff: f64);
 }
 
@@ -252,7 +252,7 @@ impl Phase {
         Self { name: name.into(), ..Self::default() }
     }
 
-    setters!(episodes: u32, duration: f64, samples: [u32; 2], order: Order, frozen: bool, readout: ReadoutRole);
+    setters!(episodes: u32, duration: f64, samples: [u32; 2], order: Order, frozen: bool, frozen_noise: bool, readout: ReadoutRole);
     setters!(learn: Vec<String>, batch: Batch);
 
     /// Gives a parameter or variable, such as `out.theta`, a new value.

@@ -1,5 +1,6 @@
 //! Arrays and spike tables, in a file or in memory.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -81,14 +82,28 @@ pub(crate) struct Origin {
     pub parts: Vec<(usize, Origin)>,
     /// A line that may or may not be a row, and why. It matters where no other key gives the number of rows.
     pub doubt: Option<(u64, &'static str)>,
+    /// The columns were taken in another order than the file's.
+    pub is_reordered: bool,
+    /// For each column, its first number that `f64` may have rounded, such as a 64-bit id, as the file has it.
+    pub long_numbers: BTreeMap<usize, String>,
 }
 
 impl Origin {
+    /// Whether a number lies where `f64` no longer holds every whole one.
+    pub fn is_long(number: f64) -> bool {
+        number.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64
+    }
+
     /// That of the same rows in another order.
     pub fn reordered(&self, rows: &[usize]) -> Self {
         let lines = rows.iter().filter_map(|&row| self.lines.get(row)).copied().collect();
         let numbers = if self.lines.is_empty() { rows.to_vec() } else { Vec::new() };
         Self { file: self.file.clone(), lines, numbers, ..Self::default() }
+    }
+
+    /// A column's first faulty number, for an error.
+    pub fn quote(&self, column: usize, number: f64) -> String {
+        self.long_numbers.get(&column).filter(|_| Self::is_long(number)).cloned().unwrap_or_else(|| number.to_string())
     }
 
     /// Names a row. `key` stands for data that came from no file.
@@ -210,6 +225,12 @@ pub struct SpikeTable {
     pub(crate) samples: u32,
     /// Nothing said that the times are in ms.
     pub(crate) unit_is_assumed: bool,
+    /// The name of each channel, if the file has names.
+    #[serde(skip)]
+    pub(crate) channels: Vec<String>,
+    /// The times were rounded to `f32` before they came here.
+    #[serde(skip)]
+    pub(crate) is_single_precision: bool,
     #[serde(skip)]
     pub(crate) origin: Origin,
 }

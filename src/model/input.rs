@@ -18,6 +18,9 @@ pub struct Input {
     /// Gives trial r the sample r in every episode.
     #[serde(default)]
     pub per_trial: bool,
+    /// Starts again from its first sample where another input has more of them, which otherwise is an error.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cycle: bool,
 
     /// Spike times.
     pub spikes: Option<Data<SpikeTable>>,
@@ -36,7 +39,8 @@ pub struct Input {
     pub first_id: Option<u32>,
     /// The names that the channels have in that table, in their order.
     pub channels: Option<Vec<String>>,
-    /// Drops the spikes that lie outside the episode, which otherwise are an error.
+    /// Drops the data that does not fit, which otherwise is an error: spikes and rows outside the episode, samples past
+    /// the last trial, and what lies well beyond the `range`.
     #[serde(default)]
     pub crop: bool,
     /// Sends, in place of the spikes, their count in each window of this length. In a latency code, the time that the

@@ -28,6 +28,9 @@ pub struct Phase {
     /// Freezes weights, kept variables and normalisation. The episodes then run side by side.
     #[serde(default)]
     pub frozen: bool,
+    /// Draws the same random numbers in every episode, so that a sample's spikes do not depend on its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub frozen_noise: bool,
     /// The projections that learn; by default all that are plastic. Populations that none of them ends on are frozen.
     pub learn: Option<Vec<String>>,
     /// Learns from several episodes at once.

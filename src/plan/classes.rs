@@ -1,9 +1,11 @@
 //! Gives each sample its class, and numbers the classes that have names.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use super::columns::spelling;
 use super::learned::Learned;
 use super::phases::Outline;
 use super::{Labels, Phase};
@@ -29,6 +31,7 @@ pub(super) fn label(
             labelled.push((load(learned, settings, outline, *samples as usize)?, phase));
         }
     }
+    check_spellings(if is_refitted { &[] } else { &earlier }, labelled.iter().map(|(labels, _)| labels))?;
     let groups = if let Classifier::Groups(groups) = settings.classifier { Some(groups) } else { None };
     let is_untaught = earlier.is_empty() && labelled.iter().all(|(_, phase)| phase.role == Some(ReadoutRole::Test));
     let taught =
@@ -44,6 +47,25 @@ pub(super) fn label(
         phase.labels = numbers(&key, &labels, &names, groups.unwrap_or(MAX_CLASSES))?;
     }
     Ok(Vec::from_iter(names))
+}
+
+/// Refuses names that differ only in case, spacing or Unicode form: they could be one class, or two.
+fn check_spellings<'a>(earlier: &'a [String], all: impl Iterator<Item = &'a (String, Labels)>) -> Result<()> {
+    let mut known = HashMap::<_, _>::from_iter(earlier.iter().map(|name| (spelling(name), name)));
+    for (key, labels) in all {
+        for (number, name) in labels.names.iter().enumerate() {
+            let other = *known.entry(spelling(name)).or_insert(name);
+            if other != name && !earlier.contains(name) {
+                let sample = labels.numbers.find(0, |label| label == number as f64).unwrap_or(0);
+                let message = format!(
+                    "the labels {name:?} and {other:?} differ only in case, spacing or Unicode form; \
+                     write one class in one way, or give two classes names that differ more"
+                );
+                return Err(Error::data(labels.numbers.place(key, sample), message));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Also returns their key.
@@ -83,7 +105,11 @@ fn numbers(key: &str, labels: &Labels, names: &IndexSet<String>, most: u32) -> R
             Some(name) => (names.get_index_of(name).map(|class| class as u32))
                 .ok_or_else(|| format!("no sample of the class {name:?} was learned; {}", suggest(name, names))),
             None if label.fract() == 0.0 && (0.0..most.into()).contains(&label) => Ok(label as u32),
-            None => Err(format!("the label {label} is not a whole number from 0 to {}", most - 1)),
+            None => Err(format!(
+                "the label {} is not a whole number from 0 to {}",
+                labels.numbers.origin.quote(0, label),
+                most - 1
+            )),
         };
         class.map_err(|message| Error::data(labels.numbers.place(key, sample), message))
     };

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::learned::Learned;
 use crate::error::{Error, Result, suggest};
-use crate::model::{Array, Input};
+use crate::model::{Array, Input, Origin};
 
 /// What a model says about one input's columns.
 pub(super) struct Columns<'a> {
@@ -46,7 +48,11 @@ impl<'a> Columns<'a> {
 
     /// For a phase's table, which stands in for that one.
     pub fn like<'b>(&'b self, own: &'b Array) -> Pick<'b> {
-        self.matching(self.taken(own))
+        match own.origin.is_reordered {
+            // With no headings, its columns could be in the order of that file or in the order that was chosen.
+            true => Pick::Only(&own.headings),
+            false => self.matching(self.taken(own)),
+        }
     }
 
     fn matching<'b>(&'b self, headings: Option<&'b Vec<String>>) -> Pick<'b> {
@@ -54,9 +60,20 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// Headings with the same spelling mean the same, unless a table has both.
-fn spelling(heading: &str) -> String {
-    heading.parse::<f64>().map_or_else(|_| heading.to_lowercase(), |number| number.to_string())
+/// Whether a table has one of the `wanted` headings in another place.
+pub(super) fn is_moved(headings: &[String], wanted: &[String]) -> bool {
+    let known = HashSet::<String>::from_iter(wanted.iter().map(|name| spelling(name)));
+    let pairs = headings.iter().zip(wanted).map(|(heading, name)| (spelling(heading), spelling(name)));
+    pairs.into_iter().any(|(heading, name)| heading != name && known.contains(&heading))
+}
+
+/// A name without its letter case, spacing and Unicode form. Headings with the same spelling mean the same, unless a
+/// table has both.
+pub(super) fn spelling(name: &str) -> String {
+    const INVISIBLE: [char; 4] = ['\u{ad}', '\u{200b}', '\u{2060}', '\u{feff}'];
+    let visible = name.nfkc().filter(|c| !c.is_whitespace() && !c.is_control() && !INVISIBLE.contains(c));
+    let name = String::from_iter(visible.flat_map(char::to_uppercase).flat_map(char::to_lowercase));
+    name.parse::<f64>().ok().filter(|number| !Origin::is_long(*number)).map_or(name, |number| number.to_string())
 }
 
 /// The columns to take from a table, by their headings.

@@ -249,7 +249,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     /// Two words that differ for every stream, trial, episode, element and `count`.
     pub fn random_words(&mut self, stream: &str, count: Value) -> [Value; 2] {
         self.draft.plan.has_noise = true;
-        let (trial_key, episode_key) = (self.key(&self.draft.draws.keys(stream, false)), self.episode_key());
+        let (trial_key, episode_key) = (self.key(&self.draft.draws.keys(stream, false)), self.noise_key());
         let key = [0, 1].map(|half| self.tape.op(Op::Xor, trial_key[half], episode_key[half]));
         let element = self.tape.load(Slot::Index);
         random::threefry(&mut self.tape, key, [element, count])
@@ -273,6 +273,18 @@ impl<'a, 'm> Compiler<'a, 'm> {
 
     pub fn key(&mut self, keys: &Table<Key>) -> [Value; 2] {
         [0, 1].map(|half| self.table(keys.map(|key| key[half])))
+    }
+
+    /// The episode's key, but one for all episodes whose noise is frozen.
+    fn noise_key(&mut self) -> [Value; 2] {
+        let is_frozen = Vec::from_iter(self.draft.model.phases.iter().map(|phase| phase.frozen_noise));
+        if !is_frozen.contains(&true) {
+            return self.episode_key();
+        }
+        [0, 1].map(|half| {
+            let is_frozen = is_frozen.clone();
+            self.timed(move |moment, earlier| if is_frozen[moment.phase as usize] { 0 } else { earlier[half] })
+        })
     }
 
     /// Words that differ for every phase and episode.

@@ -6,7 +6,7 @@ use super::limits::{in_range, out_of_range, positive, whole_steps};
 use super::stimuli::{GRID_SLACK, SpikeEvents, check_numbers, check_rows};
 use crate::equations::word;
 use crate::error::{Error, Result};
-use crate::model::{Array, Wave};
+use crate::model::{Array, Dropped, Input, Wave};
 
 /// A frame has a value for each channel, or one for all.
 pub struct Frames {
@@ -14,6 +14,8 @@ pub struct Frames {
     pub(super) samples: u32,
     /// No value is lower or higher.
     pub(super) range: [f64; 2],
+    /// The spikes or rows that `crop` dropped.
+    pub(super) dropped: Dropped,
     form: Form,
 }
 
@@ -39,7 +41,8 @@ fn extremes(values: impl Iterator<Item = f64>) -> [f64; 2] {
 }
 
 impl Frames {
-    pub(super) fn rows(key: &str, array: Arc<Array>, size: u32, per_step: f64, steps: u32) -> Result<Self> {
+    pub(super) fn rows(key: &str, array: Arc<Array>, input: &Input, per_step: f64, steps: u32) -> Result<Self> {
+        let size = input.size;
         let (samples, rows) = match array.shape[..] {
             [rows] if size == 1 => (1, rows),
             [rows, columns] if columns == size as usize => (1, rows),
@@ -55,23 +58,35 @@ impl Frames {
         check_rows(&array)?;
         check_numbers(key, &array)?;
         let range = extremes(array.iter());
-        let frames = Self { width: size as usize, samples, range, form: Form::Rows { array, rows, per_step } };
+        let form = Form::Rows { array, rows, per_step };
+        let mut frames = Self { width: size as usize, samples, range, dropped: Dropped::default(), form };
         let needed = frames.number(steps - 1) + 1;
         if rows < needed {
             return Err(Error::at(key, format!("there are {rows} rows of values, but an episode needs {needed}"))
                 .help("add rows, shorten `duration`, or set `interval` to the time that a row lasts"));
+        } else if rows > needed && !input.crop {
+            return Err(Error::at(key, format!("there are {rows} rows of values, but an episode plays only {needed}"))
+                .help("lengthen `duration`, set `interval` to the time that a row lasts, or set `crop = true` to drop the rest"));
         }
+        frames.dropped.rows = (rows - needed) as u64 * u64::from(samples);
         Ok(frames)
     }
 
     pub(super) fn counts(events: Arc<SpikeEvents>, size: u32, window: u32) -> Self {
-        Self { width: size as usize, samples: events.samples, range: [0.0; 2], form: Form::Counts { events, window } }
+        let dropped = Dropped { spikes: events.cropped, ..Dropped::default() };
+        Self {
+            width: size as usize,
+            samples: events.samples,
+            range: [0.0; 2],
+            dropped,
+            form: Form::Counts { events, window },
+        }
     }
 
     pub(super) fn waves(key: &str, waves: Vec<Wave>, dt: f64) -> Result<Self> {
         let levels: Vec<Vec<f64>> = waves.iter().map(|wave| Self::levels(key, wave, dt)).collect::<Result<_>>()?;
         let (samples, range) = (waves.len() as u32, extremes(levels.into_iter().flatten()));
-        Ok(Self { width: 1, samples, range, form: Form::Waves { waves, dt } })
+        Ok(Self { width: 1, samples, range, dropped: Dropped::default(), form: Form::Waves { waves, dt } })
     }
 
     /// Checks a wave, and returns levels among which are its extremes.

@@ -11,6 +11,11 @@ use crate::equations::word;
 use crate::error::{Error, Result};
 use crate::model::{Array, Code, Input, Numbers, Range};
 
+/// A number this many widths of its range beyond it is no mere outlier.
+const FAR: f64 = 3.0;
+/// Among fewer numbers than this, most may lie outside their range by chance.
+const FEW: usize = 10;
+
 /// From a sample's numbers to each channel's strength, which lies from 0 to 1 unless the code takes any number.
 #[derive(Clone)]
 pub(super) struct Scaling {
@@ -61,6 +66,50 @@ impl Scaling {
         };
         Ok(Self { ranges, tuning, retina: Retina::new(key, input)? })
     }
+
+    /// Counts the numbers that are clipped to their range. New data has a few of them. Many mean another unit or offset,
+    /// which would leave the samples all alike, so they need `crop`.
+    fn count_clipped(&self, key: &str, array: &Array, input: &Input) -> Result<u64> {
+        #[derive(Clone, Default)]
+        struct Tally {
+            all: usize,
+            outside: usize,
+            far: usize,
+            first: Option<usize>,
+        }
+        if self.ranges.is_empty() {
+            return Ok(0);
+        }
+        // Pixels share a unit, while each feature may have its own.
+        let mut tallies = vec![Tally::default(); if input.images.is_some() { 1 } else { array.rows_and_columns().1 }];
+        let places = (0..tallies.len()).cycle().zip(self.ranges.iter().cycle());
+        for (at, (x, (column, [low, high]))) in array.iter().zip(places).enumerate() {
+            let (tally, beyond) = (&mut tallies[column], (low - x).max(x - high));
+            tally.all += 1;
+            if beyond > 0.0 {
+                tally.outside += 1;
+                tally.far += usize::from(beyond > FAR * (high - low));
+                tally.first.get_or_insert(at);
+            }
+        }
+        let is_off = |tally: &&Tally| tally.all >= FEW && 2 * tally.outside > tally.all || 10 * tally.far > tally.all;
+        if let Some(&Tally { all, outside, first: Some(at), .. }) = tallies.iter().find(is_off).filter(|_| !input.crop)
+        {
+            let (column, [low, high]) = (at % tallies.len(), self.ranges[at % self.ranges.len()]);
+            let numbers = match array.headings.get(column) {
+                _ if input.images.is_some() => "pixels".into(),
+                Some(heading) => format!("numbers in the column {heading:?}"),
+                None => format!("numbers in column {}", column + 1),
+            };
+            let message = format!(
+                "{outside} of the {all} {numbers} lie outside their range, as {} does that from {low} to {high}; \
+                 check their unit, give another `range`, or set the input's `crop = true` to clip them",
+                array.get(at)
+            );
+            return Err(Error::data(array.place(key, at), message));
+        }
+        Ok(tallies.iter().map(|tally| tally.outside as u64).sum())
+    }
 }
 
 pub struct Images {
@@ -72,6 +121,27 @@ pub struct Images {
     /// The step of the weakest stimulus, and the strength that sends no spike.
     latency: Option<(u32, f64)>,
     pub(super) brightest: f64,
+    /// The numbers that lie outside their range.
+    pub(super) clipped: u64,
+}
+
+/// Refuses images whose axes are those of the input's `shape` in another order, as PyTorch has the channels first.
+fn check_axes(key: &str, array: &Array, input: &Input) -> Result<()> {
+    let Some(shape) = input.shape else { return Ok(()) };
+    let long_axes = |axes: &[usize]| Vec::from_iter(axes.iter().copied().filter(|length| *length > 1));
+    let [height, width, channels] = shape.map(|length| length as usize);
+    let own_channels = array.rows_and_columns().1 / (height * width);
+    let (wanted, given) =
+        (long_axes(&[height, width, own_channels.min(channels)]), long_axes(array.shape.get(1..).unwrap_or_default()));
+    let sorted = |mut axes: Vec<usize>| {
+        axes.sort_unstable();
+        axes
+    };
+    if given != wanted && sorted(given) == sorted(wanted) {
+        return Err(Error::at(key, format!("the images have the shape {:?}, but `shape` is {shape:?}", array.shape))
+            .help("transpose them, so that their axes are sample, row, column and channel"));
+    }
+    Ok(())
 }
 
 impl Images {
@@ -89,6 +159,7 @@ impl Images {
             );
         }
         check_rows(&array)?;
+        check_axes(key, &array, input)?;
         let (share_out, is_plain) =
             (input.total_rate.is_some(), scaling.tuning.is_none() && input.filter.is_none() && ranges == 0);
         let white = match &array.numbers {
@@ -112,10 +183,10 @@ impl Images {
                 1.0
             }
         };
-        let mut scaling = scaling.clone();
+        let (clipped, mut scaling) = (scaling.count_clipped(key, &array, input)?, scaling.clone());
         scaling.ranges.extend((ranges == 0 && !is_plain).then_some([0.0, white]));
         let latency = (input.code == Some(Code::Latency)).then(|| (steps - 1, input.cutoff.unwrap_or(0.0)));
-        let mut images = Self { array, columns, scaling, scales: Vec::new(), latency, brightest: 0.0 };
+        let mut images = Self { array, columns, scaling, scales: Vec::new(), latency, brightest: 0.0, clipped };
         let measure = |sample| if is_plain || share_out { images.sum_and_peak(sample) } else { (1.0, 1.0) };
         for (sum, peak) in (0..count).into_par_iter().map(measure).collect::<Vec<_>>() {
             let scale = 1.0

@@ -50,7 +50,7 @@ pub struct Legend {
     /// The name of each class, if the labels were names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub classes: Vec<String>,
-    /// For each input whose table has headings, those of the columns that it took.
+    /// For each input whose table has headings, those of the columns that it took. For spikes, its channels' names.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub columns: BTreeMap<String, Vec<String>>,
     /// For each input with `range = "auto"`, each column's two ends.

@@ -10,6 +10,10 @@ use crate::model::{Array, SpikeTable};
 
 /// A time this far before a step, in steps, still belongs to it.
 pub(super) const GRID_SLACK: f64 = 0.001;
+/// For a spike, that is at most this many ms, so that times in whole microseconds keep their steps.
+const LARGEST_SLACK: f64 = 0.0004;
+/// From this step on, two neighbouring `f32` times may be more than a step apart.
+const MAX_SINGLE_STEP: f64 = 1.0 / f32::EPSILON as f64;
 
 #[derive(Clone, Copy)]
 pub struct SpikeEvent {
@@ -23,6 +27,15 @@ pub struct SpikeEvent {
 pub struct SpikeEvents {
     events: Vec<SpikeEvent>,
     pub samples: u32,
+    /// The spikes that `crop` dropped.
+    pub(super) cropped: u64,
+}
+
+/// The step of a spike. A time that was rounded to just before a step belongs to it.
+fn step_of(time: f64, dt: f64, is_single_precision: bool) -> f64 {
+    let rounding = if is_single_precision { time.abs() * f64::from(f32::EPSILON) } else { 0.0 };
+    let slack = GRID_SLACK.min(LARGEST_SLACK / dt).max((rounding / dt).min(0.5));
+    (time / dt + slack).floor()
 }
 
 impl SpikeEvents {
@@ -43,11 +56,17 @@ impl SpikeEvents {
         let mut binned = Vec::with_capacity(table.spikes.len());
         for (row, spike) in table.spikes.iter().enumerate() {
             let fault = |message: String| Err(Error::data(table.origin.row(key, row), message));
-            let step = (spike.time / dt + GRID_SLACK).floor();
+            let step = step_of(spike.time, dt, table.is_single_precision);
             if spike.neuron >= size {
                 return fault(format!(
                     "neuron {} is out of range: neurons count from 0 or from `{key}.first_id`, and `{key}.size` is {size}",
                     spike.neuron
+                ));
+            } else if table.is_single_precision && (MAX_SINGLE_STEP..f64::from(steps)).contains(&step) {
+                return fault(format!(
+                    "the times are 32-bit floats, which cannot tell steps of {dt} ms apart at {} ms; \
+                     keep them in 64 bits, or raise `dt`",
+                    spike.time
                 ));
             } else if (0.0..f64::from(steps)).contains(&step) {
                 binned.push((u64::from(spike.sample) << 32 | step as u64, spike.neuron, row as u32));
@@ -80,7 +99,8 @@ impl SpikeEvents {
             });
         }
         let last_sample = table.spikes.iter().map(|spike| spike.sample).max().unwrap_or(0);
-        Ok(Self { events, samples: last_sample.saturating_add(1).max(table.samples) })
+        let cropped = (table.spikes.len() - binned.len()) as u64;
+        Ok(Self { events, samples: last_sample.saturating_add(1).max(table.samples), cropped })
     }
 
     /// From counts by sample, step and channel.
@@ -101,7 +121,7 @@ impl SpikeEvents {
             return Err(Error::at(key, format!("the raster has {rows} steps, but an episode has {steps}"))
                 .help("change `duration`, or set `crop = true` to drop the rest"));
         }
-        let mut events = Vec::new();
+        let (mut events, mut cropped) = (Vec::new(), 0);
         let next = |first: usize| array.find(first, |count| count != 0.0);
         for index in std::iter::successors(next(0), |last| next(last + 1)) {
             let count = array.get(index);
@@ -112,9 +132,13 @@ impl SpikeEvents {
             let (row, neuron) = (index / size as usize, (index % size as usize) as u32);
             let event =
                 SpikeEvent { sample: (row / rows) as u32, step: (row % rows) as u32, neuron, count: count as f32 };
-            events.extend(Some(event).filter(|event| event.step < steps));
+            if event.step < steps {
+                events.push(event);
+            } else {
+                cropped += count as u64;
+            }
         }
-        Ok(Self { events, samples: samples as u32 })
+        Ok(Self { events, samples: samples as u32, cropped })
     }
 
     /// A sample's events from `step` on.

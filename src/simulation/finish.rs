@@ -58,6 +58,7 @@ impl Simulation {
             is_test: phase.role == Some(ReadoutRole::Test),
             accuracy: None,
             accuracy_by_trial: self.judge.accuracies(&plan, index),
+            dropped: plan.dropped(index),
         });
         Ok(Summary {
             format_version: FORMAT_VERSION,

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Backend, Finding, FixedPointSummary, Network, digest};
+use crate::model::Dropped;
 use crate::plan::Legend;
 
 /// The facts of a run.
@@ -85,6 +86,9 @@ pub struct PhaseSummary {
     /// The same for each trial.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy_by_trial: Option<Vec<f64>>,
+    /// What it left out of each input's data, if anything.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub dropped: BTreeMap<String, Dropped>,
 }
 
 impl Summary {

@@ -22,7 +22,7 @@ fn digest(project: &Project, overrides: &[&str]) -> String {
     project.run(overrides).unwrap().summary.digest
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()

@@ -83,11 +83,11 @@ pub fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
-fn list<T: npyz::AutoSerialize + Copy>(values: &[T]) -> Vec<u8> {
+pub fn list<T: npyz::AutoSerialize + Copy>(values: &[T]) -> Vec<u8> {
     npy(&[values.len() as u64], Order::C, values)
 }
 
-fn raw_npy(kind: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn raw_npy(kind: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': {shape}, }}");
     [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), data].concat()
 }

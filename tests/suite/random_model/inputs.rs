@@ -24,7 +24,7 @@ pub fn input(dice: &mut Dice, size: u32, dt: f64, steps: u32) -> Input {
         11 | 12 => {
             let curves = if size.is_multiple_of(3) { 3 } else { 1 };
             let numbers = Array::new(&[SAMPLES, count / curves], dice.list(SAMPLES * count / curves, -1.0, 3.0));
-            let mut input = Input::features(size, numbers).range(Range::Same([0.0, 2.0]));
+            let mut input = Input::features(size, numbers).range(Range::Same([0.0, 2.0])).crop(true);
             input.tuning = (curves > 1).then_some(Tuning { curves: 3, width: None });
             input.code(dice.pick(&[Code::Direct, Code::Latency]))
         }
@@ -43,6 +43,7 @@ pub fn input(dice: &mut Dice, size: u32, dt: f64, steps: u32) -> Input {
                 .map(|x| if x > 0.6 { 0.0 } else { x });
             Input::values(size, Array::new(&[SAMPLES, steps as usize, count], values.collect()))
                 .interval(dt * dice.pick(&[1.0, 2.5]))
+                .crop(true)
         }
         3 | 4 => {
             let pixels = (0..SAMPLES * count).map(|_| dice.pick(&[0, 0, 30, 200, 255])).collect();

@@ -28,7 +28,8 @@ pub fn random_model(dice: &mut Dice, small: bool) -> Model {
         let size = dice.pick(&sizes);
         let input = input(dice, size, dt, steps);
         let per_trial = has_samples(&input) && dice.chance(0.25);
-        model = model.input(&format!("in{index}"), input.per_trial(per_trial));
+        let input = if per_trial { input.per_trial(true).crop(true).cycle(true) } else { input };
+        model = model.input(&format!("in{index}"), input);
     }
     for index in 0..1 + dice.below(3) {
         let (name, size) = (format!("pop{index}"), dice.pick(&sizes));

@@ -1,13 +1,16 @@
 //! Checks the keys of each input, and loads its data for each phase.
 
+mod samples;
+
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use super::columns::Columns;
+use super::columns::{Columns, Pick, is_moved};
 use super::images::Scaling;
 use super::learned::Learned;
 use super::limits::{positive, whole_steps};
 use super::phases::Outline;
-use super::{Camera, Frames, Images, Legend, SpikeEvents};
+use super::{Camera, Frames, Images, Legend, Loader, SpikeEvents};
 use crate::error::{Error, Result};
 use crate::model::{Array, Code, Data, Input, Model, Range, Wave};
 
@@ -26,12 +29,17 @@ pub struct Stimulus {
 impl Stimulus {
     /// The samples that a phase's episodes go through.
     pub(super) fn samples(&self, phase: usize) -> u32 {
+        if self.per_trial { 1 } else { self.held_samples(phase) }
+    }
+
+    /// Those of a phase's data, whether episodes or trials go through them.
+    pub(super) fn held_samples(&self, phase: usize) -> u32 {
         let counts = [
             self.spikes.get(phase).map(|table| table.samples),
             self.frames.get(phase).map(|frames| frames.samples),
             self.images.get(phase).map(|images| images.samples()),
         ];
-        counts.into_iter().flatten().next().filter(|_| !self.per_trial).unwrap_or(1)
+        counts.into_iter().flatten().next().unwrap_or(1)
     }
 }
 
@@ -66,7 +74,9 @@ pub(super) fn load(
             return Err(Error::unknown(outline.key(&format!("data.{name}")), "input with a file", name, with_files()));
         }
     }
-    model.inputs.iter().map(|(name, input)| load_one(learned, name, input, outlines, (earlier, legend))).collect()
+    let stimuli = model.inputs.iter().map(|(name, input)| load_one(learned, name, input, outlines, (earlier, legend)));
+    let stimuli = stimuli.collect::<Result<Vec<_>>>()?;
+    samples::check(model, outlines, &stimuli).map(|()| stimuli)
 }
 
 /// Returns the input's kind.
@@ -80,9 +90,11 @@ fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
     let (is_spikes, is_array) = (matches!(kind, "spikes" | "raster" | "events"), matches!(kind, "images" | "features"));
     let code = is_array.then(|| input.code.unwrap_or(Code::Rate));
     let (is_rate, is_latency) = (code == Some(Code::Rate), code == Some(Code::Latency));
+    let has_samples = is_spikes || is_array || kind == "values";
+    let can_crop = has_samples && (!is_array || input.range.is_some() || input.per_trial);
     const ARRAYS: &str = "`images` or `features`";
     for (option, is_given, is_allowed, owner) in [
-        ("crop", input.crop, is_spikes, "`spikes`, `raster` or `events`"),
+        ("crop", input.crop, can_crop, "`spikes`, `raster`, `events`, `values`, a `range` or `per_trial`"),
         ("window", input.window.is_some(), is_spikes || is_latency, "`spikes`, `raster`, `events` or a latency code"),
         ("sensor", input.sensor.is_some(), kind == "events", "`events`"),
         ("time_unit", input.time_unit.is_some(), matches!(kind, "spikes" | "events"), "`spikes` or `events`"),
@@ -98,7 +110,8 @@ fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
         ("max_rate", input.max_rate.is_some(), is_rate, "`images` or `features` in a rate code"),
         ("total_rate", input.total_rate.is_some(), is_rate, "`images` or `features` in a rate code"),
         ("cutoff", input.cutoff.is_some(), is_latency, "a latency code"),
-        ("per_trial", input.per_trial, is_spikes || is_array || kind == "values", "samples"),
+        ("per_trial", input.per_trial, has_samples, "samples"),
+        ("cycle", input.cycle, has_samples, "samples"),
     ] {
         if is_given && !is_allowed {
             return Err(Error::at(format!("{key}.{option}"), format!("only an input with {owner} takes it")));
@@ -135,14 +148,20 @@ fn load_one(
         window => window.map(|window| whole_steps(window, dt)),
     };
     let (mut stimulus, mut spikes) = (Stimulus { per_trial: input.per_trial, ..Stimulus::default() }, Vec::new());
-    let (phases, array) = (Phases { input: name, kind, outlines }, |key: &str, data: &_| loader.array(key, data));
+    let (phases, first_headings) = (Phases { input: name, kind, outlines }, OnceCell::new());
+    let array = |key: &str, data: &_| load_by_heading(*loader, key, data, &first_headings);
     if let Some(data) = input.spikes.as_ref().or(input.events.as_ref()) {
         let camera = (kind == "events").then(|| camera(&key, input)).transpose()?;
+        let learned_names = earlier.columns.get(name).filter(|_| input.channels.is_none());
+        let names = learned_names.cloned().map(OnceCell::from).unwrap_or_default();
         let load = |key: &str, data: &_| {
-            camera.map_or_else(|| loader.spikes(key, data, input), |camera| loader.events(key, data, camera))
+            let table =
+                camera.map_or_else(|| loader.spikes(key, data, input), |camera| loader.events(key, data, camera))?;
+            check_channel_names(key, &table.channels, &names).map(|()| table)
         };
         spikes =
             phases.each(data, load, |_, table, steps| SpikeEvents::new(&key, table, size, dt, steps, input.crop))?;
+        legend.columns.extend(names.into_inner().map(|names| (name.into(), names)));
     } else if let Some(data) = &input.raster {
         spikes = phases
             .each(data, array, |key, raster, steps| SpikeEvents::from_raster(key, raster, size, steps, input.crop))?;
@@ -153,8 +172,8 @@ fn load_one(
             return Err(Error::at(interval_key, format!("rows of {interval} ms would be skipped by steps of {dt} ms"))
                 .help("lower `dt`, or average the rows first"));
         }
-        stimulus.frames =
-            phases.each(data, array, |key, rows, steps| Frames::rows(key, rows.clone(), size, dt / interval, steps))?;
+        stimulus.frames = phases
+            .each(data, array, |key, rows, steps| Frames::rows(key, rows.clone(), input, dt / interval, steps))?;
     } else if let Some(wave) = &input.wave {
         let swept = swept_waves(model, name, wave);
         (stimulus.is_swept, stimulus.per_trial) = (swept.is_some(), swept.is_some());
@@ -184,6 +203,35 @@ fn load_one(
         None => stimulus.spikes = spikes,
     }
     Ok(stimulus)
+}
+
+/// Loads an array with a column for each channel. Where an input's tables have the same headings in different orders,
+/// the `first` one's order holds.
+fn load_by_heading(
+    loader: &dyn Loader,
+    key: &str,
+    data: &Data<Array>,
+    first: &OnceCell<Vec<String>>,
+) -> Result<Arc<Array>> {
+    let array = loader.array(key, data)?;
+    if array.headings.is_empty() {
+        return Ok(array);
+    }
+    let wanted = first.get_or_init(|| array.headings.clone());
+    let needs_matching = array.headings.len() == wanted.len() && is_moved(&array.headings, wanted);
+    if needs_matching { loader.samples(key, data, Pick::Like(wanted)) } else { Ok(array) }
+}
+
+/// Each spike table numbers its named channels by itself, so all of an input's tables need the names of the `first`.
+fn check_channel_names(key: &str, names: &[String], first: &OnceCell<Vec<String>>) -> Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    let mut pairs = names.iter().zip(first.get_or_init(|| names.to_vec()));
+    pairs.find(|(name, known)| name != known).map_or(Ok(()), |(name, known)| {
+        Err(Error::at(key, format!("the channel {name:?} would play in the place of {known:?}"))
+            .help("list the names of all channels, in the network's order, as the input's `channels`"))
+    })
 }
 
 /// The wave at each point of the sweep, if that changes it.
