@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .errors import UsageError
+
 
 def is_array(value: object) -> bool:
     return hasattr(value, "__array__") and getattr(value, "ndim", 1) > 0
@@ -25,20 +27,41 @@ def headed(labels: Any) -> Any:
     return labels.to_frame() if hasattr(labels, "to_frame") and isinstance(labels.name, str) else labels
 
 
+def to_records(columns: Any) -> NDArray[Any]:
+    """A data frame or a dict of columns, as one array with a field for each."""
+    arrays = {str(name): to_numpy(columns[name]) for name in getattr(columns, "columns", columns)}
+    if any(array.ndim != 1 for array in arrays.values()) or len({len(array) for array in arrays.values()}) > 1:
+        raise ValueError("each column needs a heading of its own, and one entry in each row")
+    return np.rec.fromarrays(list(arrays.values()), [(name, array.dtype) for name, array in arrays.items()])
+
+
+def check_plain(data: Any) -> None:
+    """NumPy would strip units and masks in silence, also from the items of a list."""
+    if type(data) is np.ndarray and data.dtype != object:
+        return
+    # Those of Neo and Pint, Astropy, unyt and Brian2.
+    has_units = hasattr(data, "dimensionality") or any(hasattr(type(data), name) for name in ("unit", "to_ndarray"))
+    if has_units or hasattr(data, "dim") and not callable(data.dim):
+        raise UsageError("it has units; give plain numbers, with times in ms and rates in Hz")
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise UsageError("some entries are masked; fill them in")
+    if isinstance(data, list | tuple):
+        items = data
+    else:
+        items = np.asarray(data).ravel().tolist() if getattr(data, "dtype", None) == np.dtype(object) else []
+    if not set(map(type, items)) <= {float, int, bool, str, np.float64}:
+        for item in items:
+            check_plain(item)
+
+
 def to_numpy(data: Any) -> NDArray[Any]:
     """Refuses what would lose its meaning."""
     if is_columns(data):
-        columns = {str(name): to_numpy(data[name]) for name in getattr(data, "columns", data)}
-        if any(column.ndim != 1 for column in columns.values()):
-            raise ValueError("each column needs a heading of its own, and one entry in each row")
-        return np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
+        return to_records(data)
     if hasattr(data, "detach"):
         data = data.detach().cpu()
         data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
-    if hasattr(data, "dimensionality") or hasattr(data, "dim") and not callable(data.dim):
-        raise ValueError("it has units; give plain numbers, with times in ms and rates in Hz")
-    if np.ma.is_masked(data):
-        raise ValueError("some entries are masked; fill them in")
+    check_plain(data)
     array = np.asarray(data)
     if array.dtype.kind in "mM":
         raise ValueError("it holds dates or durations; give plain numbers in ms")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import is_array, is_columns, to_numpy
+from ._arrays import is_array, is_columns, to_numpy, to_records
 from .errors import ModelError
 
 Key = tuple[str, ...]
@@ -68,6 +68,8 @@ class Packer:
                 return self._folder(key, value, arrays | {"summary.json": json.dumps(value.summary).encode()})
             if is_list and value and getattr(getattr(value[0], "dtype", None), "names", None):
                 return self._folder(key, value, {f"{at:09}.npy": npy(events) for at, events in enumerate(value)})
+            if isinstance(value, Mapping) and key != ("load",) and not is_data:
+                return self._file(key, to_records(value))
             if is_data or is_list and key[-1] != "per_trial":
                 return self._file(key, value)
         elif matches(key, VALUES) and (is_data or is_list and np.ndim(value) > 1):

@@ -8,10 +8,12 @@ import numpy as np
 import quantities as pq
 from numpy.typing import NDArray
 
+from .errors import UsageError
 from .results import Results
 
 
 def block(results: Results, units: Mapping[str, str]) -> neo.Block:
+    _check_units(results, units)
     summary, whole = results.summary, neo.Block(digest=results.summary["digest"])
     recorded = [phase for phase in summary["phases"] if phase["first_recorded_episode"] is not None]
     phases = [phase for phase in recorded for _ in range(phase["episodes"])]
@@ -26,6 +28,20 @@ def block(results: Results, units: Mapping[str, str]) -> neo.Block:
                 segment.analogsignals.append(_signal(results, name, (trial, episode), units))
             whole.segments.append(segment)
     return whole
+
+
+def _check_units(results: Results, units: Mapping[str, str]) -> None:
+    """Rates and counts have units of their own, which another label would falsify."""
+    variables = [name for name in results if results._is_state(name)]
+    for name, unit in units.items():
+        if unit == "Hz" and name.endswith(".rates") and name in results:
+            continue
+        if name not in variables:
+            raise UsageError(f"`units` names `{name}`, but the recorded state variables are {variables}")
+        try:
+            pq.Quantity(1, unit)
+        except (LookupError, SyntaxError, TypeError) as cause:
+            raise UsageError(f"`units` gives `{name}` the unit {unit!r}, which Neo does not know") from cause
 
 
 def _by_episode(spikes: NDArray[np.uint32], episodes: int) -> Iterator[NDArray[np.uint32]]:
@@ -50,7 +66,7 @@ def _signal(results: Results, name: str, at: tuple[int, int], units: Mapping[str
         np.array(results[name][at]),
         units=units.get(name, "dimensionless" if has_neurons else "Hz"),
         sampling_period=results.summary["steps_per_row"][name] * results.summary["dt"] * pq.ms,
-        t_start=0 * pq.ms,
+        t_start=results.coordinates(name, "time")[0] * pq.ms,
         name=name,
         array_annotations=notes,
     )

@@ -8,12 +8,16 @@ import ray
 
 from . import _core
 from ._files import Packer
+from .errors import UsageError
 from .model import FilePath, Model, to_core
 from .results import Results
 from .simulation import Engine, Progress, progress_bar, warn
 
 # A worker that dies takes one part's work with it, and several parts even out workers of unequal speed.
 PARTS_FOR_A_WORKER = 4
+
+# For each address that `run` has connected to, the one that the cluster gives itself.
+_clusters: dict[str, str] = {}
 
 
 def run(
@@ -27,16 +31,17 @@ def run(
 ) -> Results:
     """Gives the bits of `spikelet.run`. There is a worker for each GPU or, with none or on the CPU, for each core.
 
-    It uses the cluster that Ray is connected to, else the one at `address`, else a new one on this machine. The
+    It uses the cluster at `address`, else the one that Ray is connected to, else a new one on this machine. The
     model's files are sent along. `progress` may be called with the trials done and those in all.
     """
+    if parts is not None and parts < 1:
+        raise UsageError(f"`parts` must be at least 1, but is {parts}")
     model = model.replace(set or {}) if isinstance(model, Model) else Model.load(model, set)
     source = to_core(model, {}).source
     packer: Packer = Packer(lambda key, path: packer.carry(key, model.folder / path))
     text = _core.toml_document(packer.plain(model.table))
     trials = _core.Model.parse(text, "", []).total_trials
-    if address or not ray.is_initialized():
-        ray.init(address or "local", include_dashboard=False)
+    _connect(address)
     resources = ray.cluster_resources()
     on_gpus = engine in ("auto", "gpu") and resources.get("GPU", 0) >= 1
     workers = max(int(resources.get("GPU" if on_gpus else "CPU", 0)), 1)
@@ -59,6 +64,19 @@ def run(
         for unwanted in waiting:
             ray.cancel(unwanted)
     return warn(Results(_core.Results.join([done[part] for part in tasks], source)))
+
+
+def _connect(address: str | None) -> None:
+    """A process has one connection, which stays open for later calls."""
+    if not ray.is_initialized():
+        ray.init(address or "local", include_dashboard=False)
+        _clusters[address or "local"] = ray.get_runtime_context().gcs_address
+    current = ray.get_runtime_context().gcs_address
+    if address and address != "auto" and _clusters.get(address, address) != current:
+        raise UsageError(
+            f"Ray is connected to {current}; leave out `address` to use that cluster, "
+            f"or call `ray.shutdown()` before you connect to {address}"
+        )
 
 
 def _run_part(text: str, files: dict[str, bytes], engine: Engine, trials: tuple[int, int]) -> _core.Results:

@@ -61,14 +61,20 @@ class Results(Mapping[str, NDArray[Any]]):
         return tuple(self.summary["axes"][name])
 
     def coordinates(self, name: str, axis: str) -> NDArray[Any]:
-        """What each place along an axis stands for: a time in ms, a neuron's number, or else the place itself."""
+        """What each place along an axis stands for: a time in ms, a neuron's number, or else the place itself.
+
+        State is recorded at the end of a step. The time of a count or a rate is the start of its window.
+        """
         places = np.arange(self[name].shape[self.axes(name).index(axis)])
         if axis == "time":
-            return places * self.summary["steps_per_row"][name] * self.summary["dt"]
+            return (places * self.summary["steps_per_row"][name] + self._is_state(name)) * self.summary["dt"]
         if axis in ENDS:
             projection = self.summary["network"]["projections"][name.partition(".")[0]]
             return places + int(projection.get("first", (0, 0))[ENDS.index(axis)])
         return self[f"{name}.neurons"] if axis == "neuron" and f"{name}.neurons" in self else places
+
+    def _is_state(self, name: str) -> bool:
+        return self.axes(name)[2:] == ("time", "neuron") and not name.endswith(".counts")
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 

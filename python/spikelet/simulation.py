@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from tqdm import tqdm
 
 from . import _core
+from ._arrays import check_plain
 from .errors import DiagnosisWarning, UsageError
 from .model import FilePath, Model, to_core
 from .results import Results
@@ -108,6 +109,7 @@ class Simulation:
 
     def feed(self, input: str, values: ArrayLike) -> None:
         """Gives an input with `feed` its spike counts for the next step, or its values (a reward too) from now on."""
+        check_plain(values)
         self._core.feed(input, values)
 
     def spikes(self, population: str) -> NDArray[np.bool_]:
@@ -120,6 +122,7 @@ class Simulation:
 
     def set_state(self, variable: str, values: ArrayLike) -> None:
         """Sets a variable for the next step. Between episodes, the reset runs first."""
+        check_plain(values)
         self._core.set_state(variable, values)
 
     def parameter(self, name: str) -> NDArray[np.float64]:
@@ -132,6 +135,7 @@ class Simulation:
 
     def set_weights(self, projection: str, weights: ArrayLike) -> None:
         """Replaces the weights. Those of a plastic projection must lie within its bounds."""
+        check_plain(weights)
         self._core.set_weights(projection, weights)
 
     def synapses(self, projection: str) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:

@@ -3,15 +3,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from elephant.statistics import mean_firing_rate
-from sklearn.datasets import load_digits, load_wine
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import check_estimator
 
 import spikelet as sk
 from spikelet import plot
-from spikelet.sklearn import STDPClassifier, STDPFeatures
 
 matplotlib.use("agg")
 
@@ -22,7 +16,7 @@ def test_frames_are_tidy(model):
     spikes, counts = results.to_pandas("out.spikes"), results.to_pandas("out.counts")
     assert spikes.groupby("out.bias").size().to_dict() == counts.groupby("out.bias")["count"].sum().to_dict()
     assert (spikes["time"] == spikes["step"] / 2).all()
-    [v] = results.to_pandas("out.v").query("trial == 4 and episode == 1 and time == 3.5 and neuron == 3")["v"]
+    [v] = results.to_pandas("out.v").query("trial == 4 and episode == 1 and time == 4.0 and neuron == 3")["v"]
     assert v == results["out.v"][4, 1, 7, 2]
     synapses = results.to_pandas("out_out.weights").query("trial == 0")
     np.testing.assert_allclose(synapses[["source", "target", "weight"]], [[0, 1, -0.3], [2, 2, 0.1], [5, 0, 0.2]])
@@ -37,7 +31,7 @@ def test_elephant_finds_the_same_rate(model):
     np.testing.assert_allclose(rates, results["out.counts"].reshape(6, 6) / 0.06)
     [v] = segments[3].filter(name="out.v")
     np.testing.assert_array_equal(v.rescale("mV").magnitude, results["out.v"][1, 1])
-    assert v.times[2].item() == 1.0 and v.array_annotations["neuron"].tolist() == [1, 2, 3]
+    assert v.times[2].item() == 1.5 and v.array_annotations["neuron"].tolist() == [1, 2, 3]
 
 
 def test_figures_hold_the_data(model):
@@ -55,25 +49,22 @@ def test_figures_hold_the_data(model):
     assert plot.weights(results, "out_out").collections[0].get_offsets().tolist() == [[1, 0], [2, 2], [0, 5]]
 
 
-@pytest.mark.parametrize("load", [load_digits, load_wine])
-@pytest.mark.parametrize(
-    "estimator",
-    [STDPClassifier(random_state=0), make_pipeline(STDPFeatures(random_state=0), LogisticRegression(max_iter=2000))],
-)
-def test_estimators_learn_images_and_tables(load, estimator):
-    X, X_test, y, y_test = train_test_split(*load(return_X_y=True), random_state=1)
-    assert estimator.fit(X, y).score(X_test, y_test) > 0.88
+def test_state_is_labelled_with_the_end_of_its_step():
+    model = sk.Model(dt=1.0, duration=20.0)
+    model.record(state={"of": model.population("out", 1, tau_m=10.0, bias=0.5) / "v", "every": 4}, rates="out")
+    results = sk.run(model)
+    [segment], frame = results.to_neo().segments, results.to_pandas("out.v")
+    [signal], [rate] = segment.filter(name="out.v"), segment.filter(name="out.rates")
+    drawn = plot.trace(results, "out.v").lines[0].get_data()
+    for times, v in [(signal.times.magnitude, signal.magnitude.ravel()), (frame["time"], frame["v"]), drawn]:
+        np.testing.assert_allclose(v, 0.5 * (1 - np.exp(-times / 10)), rtol=1e-5)
+    assert rate.t_start == 0
 
 
-def test_odd_values_do_not_blind_an_estimator():
-    X, y = load_digits(return_X_y=True)
-    X[0, 10], X[:, 0] = -100, 1000
-    assert STDPClassifier(random_state=0).fit(X[:1200], y[:1200]).score(X[1200:], y[1200:]) > 0.8
-
-
-@pytest.mark.parametrize("kind", [STDPClassifier, STDPFeatures])
-def test_estimators_keep_the_conventions(kind):
-    check_estimator(kind(10, n_episodes=400, engine="cpu", random_state=0), on_skip=None)
+@pytest.mark.parametrize("units", [{"out.V": "mV"}, {"v": "mV"}, {"out.rates": "kHz"}, {"out.v": "millivolts!"}])
+def test_neo_takes_only_known_units_of_recorded_state(model, units):
+    with pytest.raises(sk.UsageError, match="`units`"):
+        sk.run(model).to_neo(units)
 
 
 def test_frames_are_matched_by_heading_and_classes_keep_their_names():

@@ -159,3 +159,59 @@ def test_each_of_snntorchs_resets_has_its_import(reset, keys):
     found = sk.run(from_nir(graph, dt=0.1, duration=30.0, input={"raster": given}, reset=reset))
     assert np.sum(expected) > 200
     np.testing.assert_array_equal(raster(found, "lif"), expected)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"integrate_per": "seconds"}, {"reset": "subtract"}, {"rest": "soft"}, {"input": {"raster": noise(10, 4, 1)}}],
+)
+def test_a_faulty_option_of_the_import_is_refused(option):
+    graph = nir.NIRGraph.from_list(nir.Linear(np.array([[0.7]])), nir.IF(np.ones(1), np.ones(1)))
+    with pytest.raises(sk.SpikeletError, match="`integrate_per`|`reset`|`rest`|time seems to be its first axis"):
+        from_nir(graph, dt=1.0, duration=10.0, **option)
+
+
+@pytest.mark.parametrize("option", [{"target": "snnTorch"}, {"trial": 1}])
+def test_a_faulty_option_of_the_export_is_refused(option):
+    with pytest.raises(sk.UsageError, match=next(iter(option))):
+        to_nir(two_layers(), **option)
+
+
+def ring(*delays):
+    """A neuron for each delay in ms, each of which makes the next one fire."""
+    one, names = np.ones(1), [f"n{k}" for k in range(len(delays))]
+    nodes, edges = {"x": nir.Input(np.array([1])), "y": nir.Output(np.array([1]))}, [("x", "n0"), ("n0", "y")]
+    for name, delay, following in zip(names, delays, np.roll(names, -1).tolist(), strict=True):
+        nodes |= {name: nir.LIF(one * 1e-3, one, one * 0, one / 2), f"{name}_delay": nir.Delay(one * delay / 1000)}
+        edges += [(name, f"{name}_delay"), (f"{name}_delay", following)]
+    return from_nir(nir.NIRGraph(nodes, edges), dt=1.0, duration=20.0, input={"raster": np.eye(20, 1)})
+
+
+@pytest.mark.parametrize("delays", [[5], [1], [0], [5, 0], [0, 5], [2, 0, 3], [0, 0]])
+def test_a_loop_takes_its_own_delays_and_at_least_one_step(delays):
+    assert sk.run(ring(*delays))["n0.spikes"][:, 2].tolist() == list(range(0, 20, max(sum(delays), 1)))
+
+
+def test_a_negative_delay_is_refused():
+    with pytest.raises(sk.ModelError, match="negative delay"):
+        ring(-2)
+
+
+@pytest.mark.parametrize(("there", "back"), [(1, 1), (0, 1), (1, 0), (3, 0), (0, 3), (2, 3), (3, 1)])
+def test_an_exported_loop_keeps_its_length(there, back):
+    model, given = sk.Model(dt=1.0, duration=20.0), np.eye(20, 1)
+    model.connect(model.input("x", 1, raster=given), model.population("a", 1), weight=2.0, delay=0)
+    model.connect("a", model.population("b", 1), weight=2.0, delay=there)
+    model.connect("b", "a", weight=2.0, delay=back)
+    model.record(spikes="b")
+    imported = from_nir(to_nir(model), dt=1.0, duration=20.0, input={"raster": given})
+    assert sk.run(imported)["b.spikes"][:, 2].tolist() == list(range(there, 20, there + back))
+
+
+def test_one_number_serves_a_whole_layer():
+    lif = nir.LIF(tau=np.array(1e-3), r=np.array(10.0), v_leak=np.array(0.0), v_threshold=np.array(1.0))
+    nodes = {"x": nir.Input([2]), "w": nir.Linear(np.full((3, 2), 0.3)), "lif": lif, "y": nir.Output([3])}
+    graph = nir.NIRGraph(nodes, [("x", "w"), ("w", "lif"), ("lif", "y")], type_check=False)
+    model = from_nir(graph, dt=0.1, duration=1.0, input={"raster": np.ones((10, 2), int)})
+    # It reaches 0.6 in one step, and 1.14 in two.
+    assert sk.run(model)["lif.counts"].ravel().tolist() == [5, 5, 5]

@@ -146,14 +146,15 @@ impl Shown<'_> {
             (self.array.first::<f32>(), self.array.shape[2].max(1), self.array.shape.get(3).copied());
         let (row_time, dt, columns) = (self.run.row_time(self.name), self.run.summary.dt, width.unwrap_or(1).max(1));
         let variable = self.name.split_once('.').map_or("", |(_, variable)| variable);
-        let (title, label, middle) = match width {
-            None => (format!("Recorded rate of {}", self.owner), "rate (Hz)".into(), 0.5),
-            Some(_) => (format!("{variable} of {}", self.owner), format!("{variable} (the model's units)"), 0.0),
+        // A rate stands in the middle of its window, and state at the end of its step.
+        let (title, label, offset) = match width {
+            None => (format!("Recorded rate of {}", self.owner), "rate (Hz)".into(), row_time / 2.0),
+            Some(_) => (format!("{variable} of {}", self.owner), format!("{variable} (the model's units)"), dt),
         };
         let (mut figure, mut run) = (self.over_time(title, &label), 1);
         for (column, neuron) in self.neurons.iter().enumerate().take(columns.min(TRACES)) {
             let time =
-                |row: usize| self.clock.step(row / rows, 0) as f64 * dt + ((row % rows) as f64 + middle) * row_time;
+                |row: usize| self.clock.step(row / rows, 0) as f64 * dt + (row % rows) as f64 * row_time + offset;
             let points;
             (points, run) = envelope(values.len() / columns, self.run.points / columns.min(TRACES), |row| {
                 (time(row), values[row * columns + column])

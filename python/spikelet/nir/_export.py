@@ -9,12 +9,12 @@ import nir
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import ModelError
+from ..errors import ModelError, UsageError
 from ..model import FilePath, Model, to_core, whole
 from ..results import Results
 from ..settings import Table
 from ..simulation import Simulation, check
-from ._graph import Edge, camera_order, feedback, refuse
+from ._graph import Edge, camera_order, check_option, feedback, refuse
 
 Floats = NDArray[np.float64]
 
@@ -26,6 +26,15 @@ class Layer(NamedTuple):
     bias: Floats
     # The steps by which the node would feel a spike sooner than the model does.
     lead: int = 0
+
+
+class Link(NamedTuple):
+    """The synapses of one projection and one delay."""
+
+    name: str
+    ends: Edge
+    steps: int
+    node: nir.Affine
 
 
 def to_nir(
@@ -41,19 +50,22 @@ def to_nir(
     Potentials count from `v_rest`. The outputs are the populations whose spikes or counts are recorded, or else those
     that send to no other. A `target` suits the graph to that framework's importer, and refuses what it would misread.
     """
+    check_option("target", target, "snntorch", "norse", None)
     model = model.replace(set or {}) if isinstance(model, Model) else Model.load(model, set)
     if results is not None and (key := _difference(model, results)):
         raise ModelError(f"{key}: the results are of a model that differs here; give the same `set`", key)
     simulation = Simulation(model, engine="cpu", set={"record": {}})
-    table, dt = model.table, model.table["dt"]
+    table, dt, outline = model.table, model.table["dt"], check(model)
+    if not -outline["trials"] <= trial < outline["trials"]:
+        raise UsageError(f"there is no trial {trial}: they go from 0 to {outline['trials'] - 1}")
     inputs, populations, projections = (table.get(kind, {}) for kind in ("inputs", "populations", "projections"))
     _refuse_keys("", table, ["fixed_point"])
     sizes = {name: keys["size"] for name, keys in (inputs | populations).items()}
     ends = {name: (whole(keys["from"]), whole(keys["to"])) for name, keys in projections.items()}
-    analog = {name for name, keys in check(model)["network"]["inputs"].items() if keys["analog"]}
+    analog = {name for name, keys in outline["network"]["inputs"].items() if keys["analog"]}
     nodes: dict[str, Any] = {name: nir.Input(np.array([sizes[name]])) for name in inputs}
-    edges: list[Edge] = []
-    closing = feedback(inputs, ends.values())
+    links: list[Link] = []
+    closing = feedback(inputs, ends.values(), ends.values())
     for name in populations:
         incoming = {
             projection: _synapse(model, projection, source in analog)
@@ -75,17 +87,20 @@ def to_nir(
                 matrix, sensor = np.zeros((sizes[name], sizes[source])), inputs.get(source, {}).get("sensor")
                 np.add.at(matrix, (post, camera_order(*sensor)[pre] if sensor else pre), weights)
                 matrix *= np.reshape(gain * layer.gains[synapse["kind"]], (-1, 1))
-                wait = steps + layer.lead - (ends[projection] in closing)
-                if wait < 0:
-                    raise _refusal(f"projections.{projection}.delay", "a loop that closes with no delay")
+                affine, bias = nir.Affine(np.float32(matrix), np.float32(gain * bias)), 0 * bias
                 # No name in a model has a plus.
                 node = f"{projection}+{number}" if number else projection
-                chain = {f"{node}+delay": nir.Delay(np.full(sizes[source], wait * dt / 1000))} if wait else {}
-                chain[node] = nir.Affine(np.float32(matrix), np.float32(gain * bias))
-                nodes, bias = nodes | chain, 0 * bias
-                edges += pairwise([source, *chain, name])
+                links.append(Link(node, ends[projection], steps + layer.lead, affine))
         if not incoming:
             raise _refusal(f"populations.{name}", "neurons with no input")
+    edges: list[Edge] = []
+    implied = _implied_steps(list(inputs), links, closing)
+    for link in links:
+        (source, name), wait = link.ends, 0 if link.steps == 1 and link.ends in implied else link.steps
+        chain = {f"{link.name}+delay": nir.Delay(np.full(sizes[source], wait * dt / 1000))} if wait else {}
+        chain[link.name] = link.node
+        nodes |= chain
+        edges += pairwise([source, *chain, name])
     entries = [entry for kind in ("spikes", "counts") for entry in table.get("record", {}).get(kind, [])]
     recorded = {whole(entry["of"] if isinstance(entry, dict) else entry) for entry in entries}
     sinks = populations.keys() - {source for source, _ in {*ends.values()} - closing}
@@ -95,6 +110,13 @@ def to_nir(
     if target:
         _check_target(target, dt, nodes, bool(closing))
     return nir.NIRGraph(nodes, edges)
+
+
+def _implied_steps(inputs: list[str], links: list[Link], closing: set[Edge]) -> set[Edge]:
+    """The edges whose delay of one step needs no Delay node, because an importer gives it to what closes a loop."""
+    instant = {link.ends for link in links if link.steps == 0}
+    single = {link.ends for link in links if link.steps == 1} & closing - instant
+    return single if feedback(inputs, (link.ends for link in links), instant | single) == single else set()
 
 
 def _difference(model: Model, results: Results) -> str | None:

@@ -9,13 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import to_numpy
-from ..errors import ModelError
+from ..errors import ModelError, UsageError
 
 Edge = tuple[str, str]
 
 
 def refuse(name: str, node: Any, reason: str) -> ModelError:
     return ModelError(f"the NIR node `{name}` ({type(node).__name__}) {reason}", name)
+
+
+def check_option(name: str, value: object, *choices: str | None) -> None:
+    if value not in choices:
+        raise UsageError(f"`{name}` is {value!r}; choose from {', '.join(map(repr, choices))}")
 
 
 def _plain(node: Any) -> Any:
@@ -53,19 +58,28 @@ def flatten(graph: nir.NIRGraph, prefix: str = "") -> tuple[dict[str, Any], list
     return nodes, edges + [(port(source, nir.Output), port(target, nir.Input)) for source, target in graph.edges]
 
 
-def feedback(inputs: Iterable[str], edges: Iterable[Edge]) -> set[Edge]:
-    """The edges that close a loop on a walk from the inputs. They carry the spikes of the step before."""
-    ordered, closing, seen = sorted(set(edges)), set(), set()
+def feedback(inputs: Iterable[str], edges: Iterable[Edge], instant: Iterable[Edge]) -> set[Edge]:
+    """The edges that close a loop of `instant` edges, which have no delay. They carry the spikes of the step before.
 
-    def walk(path: list[str]) -> None:
-        seen.add(path[-1])
+    Which edge closes a loop depends on where a walk from the inputs along all `edges` enters it.
+    """
+    reached, _ = _walk(sorted(inputs), edges)
+    return _walk(reached, instant)[1]
+
+
+def _walk(starts: list[str], edges: Iterable[Edge]) -> tuple[list[str], set[Edge]]:
+    """Goes depth first. Returns the nodes as it meets them, and the edges that lead back onto its path."""
+    ordered, closing, seen = sorted(set(edges)), set(), []
+
+    def visit(path: list[str]) -> None:
+        seen.append(path[-1])
         for target in (target for source, target in ordered if source == path[-1]):
             if target in path:
                 closing.add((path[-1], target))
             elif target not in seen:
-                walk([*path, target])
+                visit([*path, target])
 
-    for start in [*sorted(inputs), *(source for source, _ in ordered)]:
+    for start in [*starts, *(source for source, _ in ordered)]:
         if start not in seen:
-            walk([start])
-    return closing
+            visit([start])
+    return seen, closing

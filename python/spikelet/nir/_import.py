@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache, reduce
 from math import prod
-from operator import add
 from typing import Any, Literal
 
 import nir
@@ -12,10 +10,10 @@ import numpy as np
 
 from .._arrays import to_numpy
 from ..errors import UsageError
-from ..model import FilePath, Model
+from ..model import FilePath, Model, to_core
 from ..settings import Table
-from ._graph import camera_order, feedback, flatten, refuse
-from ._linear import Signal, apply
+from ._graph import camera_order, check_option, feedback, flatten, refuse
+from ._linear import Signal, Signals
 
 # With Euler's method, these take the steps that the training frameworks take: `v` sees this step's synaptic current.
 LEAKY = ["dv/dt = (v_leak - v + r*i)/tau"]
@@ -50,9 +48,16 @@ def from_nir(
     """Each layer of neurons becomes a population of its name, and what reaches an Output node is recorded.
 
     `dt` is the step in ms that the network was trained with. `input` has the keys of the Input node's data, such as
-    `{"raster": array}` with the axes (sample, step, ...), or `inputs` has them by name; by default a program feeds spikes. `integrate_per` tells whether
-    an IF or I node adds `r` times its input in a step or in a second; by default a second only if `r` is 1/dt.
+    `{"raster": array}` with the axes (sample, step, ...), or `inputs` has them by name; by default a program feeds
+    spikes. `integrate_per` tells whether an IF or I node adds `r` times its input in a step or in a second; by default
+    a second only if `r` is 1/dt. Other `keys` are the model's.
     """
+    check_option("reset", reset, "hard", "soft", "delayed")
+    check_option("integrate_per", integrate_per, "step", "second", None)
+    if input and inputs:
+        raise UsageError("give either `input` or `inputs`")
+    if not dt > 0:
+        raise UsageError(f"`dt` must be above 0, but is {dt}")
     nodes, edges = flatten(graph if isinstance(graph, nir.NIRGraph) else nir.read(graph))
     names = {name: re.sub(r"[^\w-]", "_", name) for name in nodes}
     entrances = [name for name, node in nodes.items() if isinstance(node, nir.Input)]
@@ -61,30 +66,20 @@ def from_nir(
     if data.keys() - set(entrances) or input and len(entrances) > 1:
         raise UsageError(f"the graph's inputs are {entrances}; give the data of each in `inputs`")
 
-    def shape(name: str) -> tuple[int, ...]:
-        return tuple(map(int, nodes[name].output_type["output"]))
-
-    @cache
-    def given_to(name: str, path: tuple[str, ...] = ()) -> Signal:
-        if name in path:
-            raise refuse(name, nodes[name], "lies on a loop with no neurons")
-        signals = [sent_by(source, (*path, name)) for source, target in edges if target == name]
-        if len({len(signal.bias) for signal in signals}) != 1:
-            raise refuse(name, nodes[name], "has no input, or inputs of different sizes")
-        return reduce(add, signals)
-
-    def sent_by(name: str, path: tuple[str, ...]) -> Signal:
-        if name in entrances or name in layers:
-            return Signal.of(name, shape(name))
-        return apply(name, nodes[name], given_to(name, path), dt)
-
+    signals = Signals(nodes, edges, entrances, layers, dt)
+    given_to, shapes = signals.given_to, signals.shapes
     keys.setdefault("expect", ["coarse_step"])
     model = Model(dt=dt, duration=duration, **keys)
+    # A misspelt option would be among the keys, so they are parsed now.
+    to_core(model, {})
     for name in entrances:
-        model.input(names[name], prod(shape(name)), **_flat(data.get(name, {"feed": "spikes"}), shape(name)))
-    closing = feedback(entrances, ((source, name) for name in layers for source, _ in given_to(name).terms))
+        played = _flat(data.get(name, {"feed": "spikes"}), shapes[name])
+        _check_samples_first(played, round(duration / dt))
+        model.input(names[name], prod(shapes[name]), **played)
+    links = [((source, name), steps) for name in layers for source, steps in given_to(name).terms]
+    closing = feedback(entrances, (edge for edge, _ in links), (edge for edge, steps in links if steps == 0))
     for name in layers:
-        _add_layer(model, names[name], nodes[name], given_to(name), reset, integrate_per)
+        _add_layer(model, names[name], nodes[name], shapes[name], given_to(name), reset, integrate_per)
         for (source, steps), matrix in given_to(name).terms.items():
             if source in layers and not hasattr(nodes[source], "v_threshold"):
                 raise refuse(source, nodes[source], f"sends no spikes, so it cannot drive `{name}`")
@@ -97,7 +92,7 @@ def from_nir(
                 names[name],
                 name=f"{names[source]}-{names[name]}" + f"-{steps}" * (steps > 0),
                 synapse="current",
-                delay=(steps + ((source, name) in closing)) * dt,
+                delay=max(steps, (source, name) in closing) * dt,
                 **({"weight": matrix.toarray(), "rows": "post"} if is_dense else {"connect": matrix.T}),
             )
     model.record()
@@ -130,6 +125,16 @@ def _flat(keys: Table, shape: tuple[int, ...]) -> Table:
     return keys | {kind: array.reshape(*array.shape[: -len(shape)], -1) for kind, array in fitting.items()}
 
 
+def _check_samples_first(keys: Table, steps: int) -> None:
+    """The frameworks have time first, and such a raster would play as many short samples."""
+    shape: tuple[int, ...] = getattr(keys.get("raster"), "shape", ())
+    if len(shape) == 3 and shape[0] == steps > shape[1]:
+        raise UsageError(
+            f"the raster has the shape {shape} for {steps} steps, so time seems to be its first axis; "
+            f"swap the first two axes, or pad each sample to {steps} steps"
+        )
+
+
 def _camera_order(name: str, node: Any, keys: Table) -> Any:
     width, height = keys.get("sensor", (0, 0))
     if tuple(shape := node.output_type["output"].tolist()) not in [(2, height, width), (2 * height * width,)]:
@@ -137,14 +142,16 @@ def _camera_order(name: str, node: Any, keys: Table) -> Any:
     return camera_order(width, height)
 
 
-def _add_layer(model: Model, name: str, node: Any, given: Signal, reset: str, integrate_per: str | None) -> None:
-    kind, dt, shape = type(node).__name__, model.table["dt"], node.output_type["output"]
+def _add_layer(
+    model: Model, name: str, node: Any, shape: tuple[int, ...], given: Signal, reset: str, integrate_per: str | None
+) -> None:
+    kind, dt = type(node).__name__, model.table["dt"]
     params: Table = {}
     for key in (key for key in PARAMETERS if getattr(node, key, None) is not None):
         values = np.broadcast_to(np.asarray(getattr(node, key), np.float64), shape).ravel()
         params[key.replace("v_threshold", "v_th")] = values * (1000 if key.startswith("tau") else 1)
     if len(given.bias) != prod(shape):
-        raise refuse(name, node, f"has the shape {tuple(shape)}, but its input has {given.shape}")
+        raise refuse(name, node, f"has the shape {shape}, but its input has {given.shape}")
     if (shortest := min((x.min() for key, x in params.items() if key.startswith("tau")), default=dt)) < 0.999 * dt:
         hint = "give the `dt` of the training, and export from Norse with `dt=1.0`"
         raise refuse(name, node, f"has a time constant of {shortest:g} ms, less than a step of {dt} ms; {hint}")
@@ -164,5 +171,5 @@ def _add_layer(model: Model, name: str, node: Any, given: Signal, reset: str, in
         model.neuron_model(kind, params=dict.fromkeys(params, 1), state=state, equations=EQUATIONS[kind], **firing)
     params = {key: float(np.min(x)) if np.ptp(x) == 0 else x for key, x in (params | {"bias": given.bias}).items()}
     model.population(
-        name, int(prod(shape)), kind, method="euler", reset="soft" if fires and reset == "soft" else None, params=params
+        name, prod(shape), kind, method="euler", reset="soft" if fires and reset == "soft" else None, params=params
     )

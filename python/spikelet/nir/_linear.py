@@ -1,7 +1,10 @@
 """The nodes with no state, as matrices. Those between two layers of neurons multiply to one projection."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, reduce
 from math import prod
+from operator import add
 from typing import Any
 
 import nir
@@ -9,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ._graph import refuse
+from ._graph import Edge, refuse
 
 POOLS = (nir.SumPool2d, nir.AvgPool2d)
 
@@ -35,7 +38,50 @@ class Signal:
         return Signal(shape, {key: matrix @ term for key, term in self.terms.items()}, matrix @ self.bias + bias)
 
 
-def apply(name: str, node: Any, signal: Signal, dt: float) -> Signal:
+class _UnknownShape(Exception):
+    """A signal comes from a layer whose own shape is still to be found."""
+
+
+class Signals:
+    """Follows a graph's edges back to its inputs and its layers of neurons, which have the `shapes`."""
+
+    def __init__(
+        self, nodes: dict[str, Any], edges: list[Edge], inputs: list[str], layers: list[str], dt: float
+    ) -> None:
+        self._nodes, self._edges, self._dt = nodes, edges, dt
+        self.shapes = {name: tuple(map(int, nodes[name].output_type["output"])) for name in inputs + layers}
+        self.given_to = cache(self._given_to)
+        self._find_shapes([name for name in layers if not self.shapes[name]])
+
+    def _find_shapes(self, shapeless: list[str]) -> None:
+        """A layer whose parameters are single numbers has the shape of its input."""
+        self._shapeless = shapeless
+        for _ in range(len(shapeless)):
+            for source, name in self._edges:
+                if name in shapeless:
+                    with suppress(_UnknownShape):
+                        self.shapes[name] = self._sent_by(source, ()).shape
+                        shapeless.remove(name)
+        if shapeless:
+            raise refuse(shapeless[0], self._nodes[shapeless[0]], "has no shape, and no input that tells it")
+
+    def _given_to(self, name: str, path: tuple[str, ...] = ()) -> Signal:
+        if name in path:
+            raise refuse(name, self._nodes[name], "lies on a loop with no neurons")
+        signals = [self._sent_by(source, (*path, name)) for source, target in self._edges if target == name]
+        if len({len(signal.bias) for signal in signals}) != 1:
+            raise refuse(name, self._nodes[name], "has no input, or inputs of different sizes")
+        return reduce(add, signals)
+
+    def _sent_by(self, name: str, path: tuple[str, ...]) -> Signal:
+        if name in self._shapeless:
+            raise _UnknownShape
+        if name in self.shapes:
+            return Signal.of(name, self.shapes[name])
+        return _apply(name, self._nodes[name], self.given_to(name, path), self._dt)
+
+
+def _apply(name: str, node: Any, signal: Signal, dt: float) -> Signal:
     if node is None:
         return signal
     if isinstance(node, nir.Flatten):
@@ -86,6 +132,8 @@ def _delay(name: str, node: Any, signal: Signal, dt: float) -> Signal:
     exact = np.broadcast_to(node.delay, signal.shape).ravel() * 1000 / dt
     if signal.bias.any() or not np.allclose(exact, steps := np.rint(exact).astype(int), atol=0.01):
         raise refuse(name, node, f"can delay only spikes with no bias, by whole steps of {dt} ms")
+    if (steps < 0).any():
+        raise refuse(name, node, "has a negative delay")
     delayed = Signal(signal.shape, {}, signal.bias)
     for wait in np.unique(steps).tolist():
         terms = signal.through(sparse.diags_array((steps == wait) * 1.0), signal.shape).terms
