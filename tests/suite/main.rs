@@ -13,6 +13,7 @@ mod examples;
 mod expressions;
 mod files;
 mod fixed_point;
+mod folders;
 mod foreign_files;
 mod inputs;
 mod misread_data;
