@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::expr::{Binary, Expr, Unary};
 use super::method::{Increment, Step, System, TIME};
-use super::sum::{Sum, slope};
+use super::sum::{Sum, rough_slope, slope};
 
 /// The share of a step by which a neuron is behind the clock, because its last spike came before the end of a step.
 /// A system with a `spike_peak` reads it, and makes the time up.
@@ -111,16 +111,21 @@ impl<'a> Splitting<'a> {
 
     /// Advances one variable over a part of the step, while the others stand still.
     fn take_turn(&mut self, variable: usize, part: Range<f64>) {
-        let (name, length) = (self.name(variable), (part.end - part.start) * self.dt);
+        let (name, mut length) = (self.name(variable), Expr::from((part.end - part.start) * self.dt));
+        if self.peak(variable).is_some() {
+            length = length * steps_due();
+        }
         let derivative = self.derivative_during(variable, &part);
         let start = self.present_value(variable);
-        let gain = |rate: &Expr, length: f64| (rate.clone() * length).unary(Unary::Exprel) * length;
         let change = match slope(&derivative, name) {
-            Some(rate) => derivative.replace(name, &start) * gain(&rate, length),
-            // The exponential midpoint rule: the linear part of the decay is solved, and the rest is taken half-way.
+            Some(rate) => derivative.replace(name, &start) * ((rate * length.clone()).unary(Unary::Exprel) * length),
+            // The exponential midpoint rule: a linear decay is solved, and the rest is taken half-way.
+            // It is of second order with any rate, and stable with one near the true rate.
             None => {
-                let rate = Sum::of(&derivative, &|other| other == name).coefficient(name).binary(Binary::Min, 0.0);
-                let half_gain = gain(&rate, length / 2.0);
+                let rate = rough_slope(&derivative, name).map_or(0.0.into(), |rate| rate.replace(name, &start));
+                let rate = rate.binary(Binary::Min, 0.0);
+                let half_length = length * 0.5;
+                let half_gain = rough_exprel(rate.clone() * half_length.clone()) * half_length;
                 let halfway = start.clone() + derivative.replace(name, &start) * half_gain.clone();
                 let halfway = self.cut_off(variable, halfway);
                 let drive = derivative.replace(name, &halfway) - rate.clone() * (halfway - start);
@@ -177,23 +182,22 @@ impl<'a> Splitting<'a> {
         self.stage(between.scaled(Binary::Div, &(end - start).into()).increment(INTEGRAL).drive)
     }
 
-    /// For how many steps' worth `v`, and the variables that stop with it at a spike's peak, go on in this step.
+    /// For how many steps' worth the variables that stop with `v` at a spike's peak go on in this step.
     ///
     /// A reset falls on the end of a step, and that would lengthen every interval by half a step. So the neuron
     /// stands still from the peak on, and makes that time up in the step after the reset.
-    fn durations(&mut self) -> [Expr; 2] {
+    fn duration(&mut self) -> Expr {
         let spiking = (0..self.sums.len()).find_map(|v| Some((self.peak(v)?, self.changes[v].clone()?)));
-        let Some((peak, change)) = spiking else { return [1.0.into(), 1.0.into()] };
-        let due = Expr::name(LAG) + 1.0;
+        let Some((peak, change)) = spiking else { return 1.0.into() };
         let rise = change.binary(Binary::Max, 1.0 / FAR).binary(Binary::Min, FAR);
-        let to_peak = ((peak.clone() - Expr::name("v")) / rise).binary(Binary::Min, due.clone());
-        let taken = self.stage(if_below(peak, to_peak, due.clone()));
-        self.stages.push((NEXT_LAG.into(), (due.clone() - taken.clone()).binary(Binary::Min, 1.0)));
-        [due, taken]
+        let to_peak = ((peak.clone() - Expr::name("v")) / rise).binary(Binary::Min, 1.0);
+        let taken = self.stage(steps_due() * if_below(peak, to_peak, 1.0.into()));
+        self.stages.push((NEXT_LAG.into(), (steps_due() - taken.clone()).binary(Binary::Min, 1.0)));
+        taken
     }
 
     fn finish(mut self) -> Step {
-        let [of_v, of_others] = self.durations();
+        let duration = self.duration();
         let increment = |variable: usize| {
             let name = self.name(variable);
             let decay = self.sums[variable].coefficient(name) * self.dt;
@@ -201,11 +205,22 @@ impl<'a> Splitting<'a> {
                 let exact = self.system.exact(&self.sums, variable, self.dt).expect("it took no turn, so it is linear");
                 return Increment { decay, ..exact.increment(name) };
             };
-            let duration = if name == "v" { &of_v } else { &of_others };
-            Increment { own: 0.0.into(), drive: change * duration.clone(), decay }
+            Increment { own: 0.0.into(), drive: if name == "v" { change } else { change * duration.clone() }, decay }
         };
         Step { increments: (0..self.sums.len()).map(increment).collect(), stages: self.stages }
     }
+}
+
+/// This step and the lag.
+fn steps_due() -> Expr {
+    Expr::name(LAG) + 1.0
+}
+
+/// `exprel` of what is not positive, from a Padé approximant of `exp`. It has the right slope at 0 and the right
+/// asymptote, for a third of the cost.
+fn rough_exprel(x: Expr) -> Expr {
+    let distance = Expr::from(1.0) - x;
+    (distance.clone() + 1.0) / (distance.clone() * distance + 1.0)
 }
 
 /// Chooses by whether `v` starts the step below `peak`.

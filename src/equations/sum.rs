@@ -9,6 +9,24 @@ pub(super) fn slope(expr: &Expr, variable: &str) -> Option<Expr> {
     sum.terms.iter().all(|(atom, _)| *atom == Expr::name(variable)).then(|| sum.coefficient(variable))
 }
 
+/// The derivative by `variable` through sums, products and whole powers, or `None` for 0. Divisors and functions count
+/// as constants, so it has a value wherever the expression has one.
+pub(super) fn rough_slope(expr: &Expr, variable: &str) -> Option<Expr> {
+    let Expr::Binary(op, x, y) = expr else { return (*expr == Expr::name(variable)).then(|| 1.0.into()) };
+    let ([of_x, of_y], x, y) = ([x, y].map(|side| rough_slope(side, variable)), (**x).clone(), (**y).clone());
+    let terms = match (op, &y) {
+        (Binary::Add, _) => [of_x, of_y],
+        (Binary::Sub, _) => [of_x, of_y.map(|slope| slope * -1.0)],
+        (Binary::Mul, _) => [of_x.map(|slope| slope * y), of_y.map(|slope| slope * x)],
+        (Binary::Div, _) => return Some(of_x? / y),
+        (Binary::Pow, &Expr::Number(n)) if n >= 1.0 && n.fract() == 0.0 => {
+            return Some(of_x? * n * x.binary(Binary::Pow, n - 1.0));
+        }
+        _ => return None,
+    };
+    terms.into_iter().flatten().reduce(|sum, term| sum + term)
+}
+
 /// An expression as a constant plus atoms times coefficients. An atom is a changing name or a non-linear part.
 #[derive(Clone)]
 pub(super) struct Sum {

@@ -56,9 +56,13 @@ pub(super) enum Twin {
 
 impl Twin {
     pub fn new(model: &Model, options: &Options) -> Self {
-        let compares = model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false));
-        let twin = || Model { fixed_point: None, record: Some(Record::nothing()), ..model.clone() };
-        if compares { Self::Waiting(twin().into(), options.clone()) } else { Self::Off }
+        if model.fixed_point.as_ref().is_none_or(|settings| settings.compare == Some(false)) {
+            return Self::Off;
+        }
+        let mut twin = Model { fixed_point: None, record: Some(Record::nothing()), ..model.clone() };
+        // It takes the methods that fixed point takes, so that only the arithmetic differs.
+        twin.populations.values_mut().for_each(|population| population.is_first_order = true);
+        Self::Waiting(twin.into(), options.clone())
     }
 
     /// Its progress counts as the end of the run's. If that breaks off, it starts again the next time.

@@ -34,7 +34,7 @@ fn one_spike() -> Input {
 #[test]
 fn errors_fall_with_the_order_of_the_method() {
     let logistic = 1.0 / (1.0 + 9.0 * (-2f64).exp());
-    for (method, dt, order) in [("euler", 0.125, 1.0), ("rk4", 0.5, 4.0)] {
+    for (method, dt, order) in [("euler", 0.125, 1.0), ("splitting", 0.125, 2.0), ("rk4", 0.5, 4.0)] {
         let error =
             |dt: f64| last_v(&own(&[&format!("populations.cell.method={method}"), &format!("dt={dt}")])) - logistic;
         assert_close((error(dt) / error(dt / 2.0)).log2(), order, 0.3);
@@ -113,8 +113,12 @@ fn a_loser_is_reset_from_its_own_variables_and_defaults_ignore_phases() {
 
 #[test]
 fn divergence_names_the_same_place_on_every_engine() {
-    let runaway =
-        ["models.own.equations=['dv/dt = -k*v*v']", "populations.cell.size=3", "populations.cell.init.v=[0.1,-8,0.1]"];
+    let runaway = [
+        "models.own.equations=['dv/dt = -k*v*v']",
+        "populations.cell.size=3",
+        "populations.cell.init.v=[0.1,-8,0.1]",
+        "populations.cell.method=euler",
+    ];
     let frozen = "phases=[{name='calm',episodes=2,set.'cell.k'=0},{name='wild',episodes=9,frozen=true,set.'cell.k'=1}]";
     let undefined = ["models.own.equations=['dv/dt = 1/(1 - k + bias) + log(k)']"];
     for (model, expected) in [
@@ -195,7 +199,10 @@ fn random_equations_cause_no_panic_and_no_nan() {
             })
         };
         let equations = format!("models.own.equations=['dv/dt = {}', 'dg/dt = {}']", formula(), formula());
-        let method = format!("populations.cell.method={}", dice.pick(&["exact", "exponential_euler", "euler", "rk4"]));
+        let method = format!(
+            "populations.cell.method={}",
+            dice.pick(&["exact", "exponential_euler", "euler", "rk4", "splitting"])
+        );
         if let Ok(results) =
             Simulation::new(&own(&[&equations, &method]), &Engine::Cpu.into()).and_then(Simulation::run)
         {

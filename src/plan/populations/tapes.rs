@@ -82,6 +82,7 @@ impl Neurons<'_> {
         let is_frozen = |name: &str| frozen && self.settings.keep.iter().any(|kept| kept == name);
         let lag = self.lag.map_or(zero, |field| compiler.load(field));
         compiler.bind(LAG, lag);
+        compiler.checks.bound(lag, 0.0, 1.0);
         compiler.bind(NEXT_LAG, zero);
         let mut next = self.advance(&mut compiler, is_frozen)?;
         let next_lag = compiler.lower(&Expr::name(NEXT_LAG))?;
