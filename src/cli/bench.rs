@@ -156,7 +156,7 @@ impl Bench {
             }
             measurement => Some(measurement?),
         };
-        Ok(serde_json::to_writer(stdout(), &measurement)?)
+        Ok(writeln!(stdout(), "{}", serde_json::to_string(&measurement)?)?)
     }
 
     fn measure(&self, workload: &str, model: &Model, options: &Options) -> Result<Measurement> {

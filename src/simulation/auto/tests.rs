@@ -216,3 +216,36 @@ fn a_gpu_that_fails_part_way_hands_the_run_back() {
     assert!(results.summary.backend.to_string().starts_with("cpu"), "{}", results.summary.backend);
     assert!(results.summary.backend.to_string().contains("the GPU failed part-way"));
 }
+
+/// The real scout, on whichever adapter there is. The simulated run would not wait for its thread.
+struct PatientScout(GpuScout);
+
+impl Scout for PatientScout {
+    fn survey(&self) -> Pending<Survey> {
+        after(SURVEY_SECONDS, Survey { device: new_device(), schedules: vec![Schedule::Workgroup] })
+    }
+
+    fn bring_up(&self, schedule: Schedule) -> Pending<Candidate> {
+        let mut pending = self.0.bring_up(schedule);
+        let polls = std::iter::repeat_with(|| {
+            std::thread::sleep(Duration::from_millis(10));
+            pending()
+        });
+        after(BRING_UP_SECONDS, polls.flatten().next().unwrap().unwrap())
+    }
+}
+
+#[test]
+fn a_run_moves_onto_a_real_adapter_in_the_middle_of_an_episode() {
+    if crate::adapters().is_empty() {
+        return eprintln!("skipped, because no adapter was found");
+    }
+    let (mut simulation, _) = start_on("", |_, _| 60.0, &[]);
+    let scout = PatientScout(GpuScout::new(simulation.plan.clone(), &Options::default()));
+    simulation.auto = Some(Auto::new(&simulation.plan, 1, scout));
+    while simulation.backend().engine == Engine::Cpu {
+        simulation.step().unwrap();
+    }
+    assert!(simulation.position().episode > 0 && simulation.position().step > 0, "{:?}", simulation.position());
+    assert_eq!(finish(simulation).summary.backend.schedule, Some(Schedule::Workgroup));
+}
