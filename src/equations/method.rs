@@ -127,6 +127,12 @@ impl System {
         !rates.any(|rate| rate.any_name(&is_scheduled))
     }
 
+    /// The share of a variable that decays in a ms, as far as parameters tell.
+    pub fn decay_rate(&self, variable: &str) -> Expr {
+        let (_, derivative) = self.equations.iter().find(|(name, _)| name == variable).expect("it has an equation");
+        Sum::of(derivative, &|name| self.changes(name)).coefficient(variable) * -1.0
+    }
+
     /// Whether the derivative of a variable is linear in that variable.
     pub fn is_linear_in_itself(&self, variable: &str) -> bool {
         self.equations.iter().all(|(name, derivative)| name != variable || slope(derivative, name).is_some())

@@ -30,6 +30,8 @@ pub enum Symptom {
     NotLearning,
     /// The step is long for a time constant.
     CoarseStep,
+    /// In fixed point, a variable can stop well short of its steady level.
+    DeadBand,
 }
 
 impl fmt::Display for Symptom {

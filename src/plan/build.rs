@@ -31,6 +31,8 @@ pub(super) struct Draft<'m> {
     pub plan: Plan,
     /// For each population, the reversal potential above which a conductance surely excites it.
     pub exciting_reversals: Vec<f64>,
+    /// For each plastic projection, the share of the way to its threshold that a weight of 1 can move a target.
+    pub weight_effects: BTreeMap<String, f64>,
     /// The fields that hold coefficients, which several tapes may share.
     coefficients: Vec<usize>,
 }
@@ -95,6 +97,7 @@ impl Plan {
             recorded_weights: Vec::new(),
             fixed_point: model.fixed_point.as_ref().map(Format::new).transpose()?,
             time_constants: Vec::new(),
+            dead_bands: Vec::new(),
             // `Compiler::episode_key` reads the first two.
             timed: vec![
                 episode_key(0),
@@ -117,6 +120,7 @@ impl Plan {
             variations,
             plan,
             exciting_reversals: Vec::new(),
+            weight_effects: BTreeMap::new(),
             coefficients: Vec::new(),
         };
         draft.add_sources();
@@ -289,13 +293,15 @@ impl Draft<'_> {
 
     /// The user's value, or else the default, before the sweep and the phases act on it.
     pub fn parameter(&self, earlier: &Parameters, given: &Given, name: &str, default: &Expr) -> Result<Parameter> {
-        let followed = if let Expr::Name(other) = default { earlier.get(other) } else { None };
         let key = format!("{}.{name}", given.key);
-        Ok(match (given.values.get(name), followed) {
-            (Some(value), _) => Parameter::new(&key, self.per_neuron(&key, value, given.size)?),
-            // A default that is another parameter follows it through sweeps and phases.
-            (None, Some(other)) => Parameter { key, ..other.clone() },
-            (None, None) => Parameter::new(&key, earlier.evaluate(default, None)),
+        if let Some(value) = given.values.get(name) {
+            return Ok(Parameter::new(&key, self.per_neuron(&key, value, given.size)?));
+        }
+        let own_start = self.variations.changes(&format!("{}.{name}", given.owner)).first().map(|(start, _)| *start);
+        Ok(Parameter {
+            changed_at: earlier.changed_at(default).map(String::from),
+            formula: Some(default.clone()),
+            ..Parameter::new(&key, earlier.evaluate(default, own_start))
         })
     }
 

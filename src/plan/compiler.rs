@@ -7,12 +7,12 @@ use super::build::Draft;
 use super::draws::Key;
 use super::fixed_point::Rewriting;
 use super::limits::{MAX_MAGNITUDE, in_range, whole_steps};
-use super::parameters::Parameters;
+use super::parameters::{Parameter, Parameters};
 use super::table::Table;
 use super::{FieldId, GroupId, Kernel, Moment, Role, Slot, TRIAL, Variable};
 use crate::equations::{
-    Arithmetic, Binary, Checked, Checks, Expr, Increment, Method, Op, System, TIME, TapeBuilder, Unary, Value, math,
-    random, word,
+    Arithmetic, Binary, Checked, Checks, Expr, Increment, Method, Op, System, TIME, TRUE, TapeBuilder, Unary, Value,
+    math, random, word,
 };
 use crate::error::{Error, Result};
 
@@ -312,7 +312,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     /// A decay of 0 counts too: the parameters then say nothing of how small the variable's steps are.
     fn is_slow(&self, variable: &str, decay: &Expr) -> Expr {
         let mut share = decay.clone().unary(Unary::Abs);
-        let is_fixed = |name: &str| self.parameters.get(name).is_some_and(|parameter| parameter.course.is_level());
+        let is_fixed = |name: &str| self.parameters.get(name).is_some_and(|parameter| parameter.is_level());
         // A potential from -60 to -50 spends most of its digits on the offset.
         if variable == "v" && is_fixed("v_th") && is_fixed("v_reset") {
             let [top, bottom] = ["v_th", "v_reset"].map(Expr::name);
@@ -369,7 +369,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     }
 
     fn is_timed(&self, expr: &Expr) -> bool {
-        self.parameters.any_in(expr, |parameter| !parameter.course.is_level())
+        self.parameters.changed_at(expr).is_some()
     }
 
     pub fn timed(&mut self, word: impl Fn(Moment, &[u32]) -> u32 + Send + Sync + 'static) -> Value {
@@ -383,13 +383,18 @@ impl<'a, 'm> Compiler<'a, 'm> {
         let is_moderate = |x: f64| in_range(x) && (!name.starts_with("tau_") || in_range(1.0 / x));
         let extreme = |x| format!("{x:e} is too extreme for a parameter that a phase changes");
         self.parameters.require(name, &Expr::name(name), is_moderate, extreme)?;
-        let (base, course, same_course) =
-            (parameter.base.map(word), parameter.course.clone(), parameter.course.clone());
-        let base = self.table(base);
+        let Parameter { base, course, formula, .. } = parameter.clone();
+        let followed = formula.filter(|formula| self.is_timed(formula));
+        let followed = followed.map(|formula| self.coefficient(&formula)).transpose()?;
+        let Some(start) = course.start() else { return Ok(followed.expect("a phase changes it or its formula")) };
+        let (base, same_course) = (self.table(base.map(word)), course.clone());
         let scale = self.timed(move |moment, _| word(course.at(moment.number).scale));
         let offset = self.timed(move |moment, _| word(same_course.at(moment.number).offset));
         let scaled = self.tape.op(Op::Mul, base, scale);
-        Ok(self.tape.op(Op::Add, scaled, offset))
+        let own = self.tape.op(Op::Add, scaled, offset);
+        let Some(followed) = followed else { return Ok(own) };
+        let follows = self.timed(move |moment, _| if moment.number < start { TRUE } else { 0 });
+        Ok(self.tape.select(follows, followed, own))
     }
 }
 

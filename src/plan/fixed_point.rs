@@ -73,6 +73,27 @@ impl Format {
         (self.ends()[0].into()..=self.ends()[1].into()).contains(&(x * self.one()).round())
     }
 
+    /// The formats with more bits after the point, and as many before it as are left, coarsest first.
+    pub(super) fn finer(self) -> impl Iterator<Item = Self> {
+        let whole = self.bits - self.fraction;
+        (self.fraction + 1..=MAX_BITS - 2).map(move |fraction| Self {
+            bits: (whole + fraction).min(MAX_BITS),
+            fraction,
+            ..self
+        })
+    }
+
+    /// How far from its steady level a variable can stop, if it should lose the share `loss` in each step.
+    pub(super) fn dead_band(self, loss: f64) -> f64 {
+        match (loss * self.one()).round() {
+            _ if loss <= 0.0 => 0.0,
+            // With no decay left, it stays wherever it is.
+            0.0 if !self.recalibrates => -f64::from(self.ends()[0]) / self.one(),
+            // The loss of a variable within this distance is under half of the smallest step.
+            steps => 0.5 / steps.max(1.0),
+        }
+    }
+
     pub(super) fn does_not_hold(self, x: f64) -> String {
         let limit = -f64::from(self.ends()[0]) / self.one();
         format!("{x} does not fit {self}, which goes from -{limit} to just under {limit}")
@@ -133,6 +154,11 @@ fn less<A: Arithmetic>(a: &mut A, x: A::Word, y: A::Word) -> A::Word {
     a.op(Op::IntLess, x, y)
 }
 
+/// What is left of a variable after a step that is this share of its time constant.
+pub(super) fn decay_factor(share: f64, method: Option<Method>) -> f64 {
+    if method == Some(Method::Euler) { 1.0 - share } else { libm::exp(-share) }
+}
+
 impl Plan {
     /// The nearest number that a variable or a static weight can be.
     pub fn representable(&self, x: f32) -> f32 {
@@ -143,7 +169,7 @@ impl Plan {
     pub(super) fn calibrate(&self, tau: f64, method: Option<Method>) -> (TimeConstant, f64) {
         let (dt, is_euler) = (self.dt, method == Some(Method::Euler));
         let Some(format) = self.fixed_point else { return (TimeConstant { asked: tau, effective: Some(tau) }, tau) };
-        let mut steps = (format.one() * if is_euler { 1.0 - dt / tau } else { libm::exp(-dt / tau) }).round();
+        let mut steps = (format.one() * decay_factor(dt / tau, method)).round();
         if format.recalibrates && tau.is_finite() {
             steps = steps.clamp(1.0, format.one() - 1.0);
         }

@@ -19,6 +19,7 @@ mod kinetics;
 mod learned;
 mod limits;
 mod loader;
+mod normalization;
 mod parameters;
 mod phases;
 mod populations;
@@ -52,6 +53,7 @@ pub use input_data::Stimulus;
 pub use limits::MAX_MAGNITUDE;
 pub use loader::{Camera, DrawOrigin, EarlierRun, Labels, Legend, Loader};
 pub use phases::{Episode, Mode, Moment, Phase, steps_in};
+pub use populations::DeadBand;
 pub use probes::{Probe, ProbeKind};
 pub use projection::{Echo, Eligibility, Factors, Normalization, Projection, Release, Rule, Update};
 pub use projections::split_slice;
@@ -124,6 +126,7 @@ pub struct Plan {
     pub fixed_point: Option<Format>,
     /// What fixed point makes of them, by name.
     pub time_constants: Vec<(String, TimeConstant)>,
+    pub dead_bands: Vec<DeadBand>,
     timed: Vec<TimedWord>,
     /// In bytes, before the network is built and after.
     free_memory: f64,

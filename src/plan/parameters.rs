@@ -15,13 +15,25 @@ pub struct Parameter {
     pub key: String,
     pub base: Table<f64>,
     pub course: Course,
-    /// Where a phase changes it.
+    /// Where a phase changes it, or a parameter that it is derived from.
     pub changed_at: Option<String>,
+    /// Its default, if that applies. It follows this until its own course begins, which starts from `base`.
+    pub formula: Option<Expr>,
 }
 
 impl Parameter {
     pub fn new(key: &str, base: Table<f64>) -> Self {
-        Self { key: key.into(), base, course: Course::default(), changed_at: None }
+        Self { key: key.into(), base, course: Course::default(), changed_at: None, formula: None }
+    }
+
+    /// Whether it is the same in every episode.
+    pub fn is_level(&self) -> bool {
+        self.changed_at.is_none()
+    }
+
+    /// Its formula, where phases matter and its own course has not begun.
+    fn followed_at(&self, episode: Option<u32>) -> Option<&Expr> {
+        self.formula.as_ref().filter(|_| !self.is_level() && !episode.is_some_and(|now| self.course.has_begun(now)))
     }
 
     fn at(&self, episode: Option<u32>) -> Table<f64> {
@@ -53,6 +65,17 @@ impl Parameters {
         self.by_name.insert(name.into(), parameter);
     }
 
+    /// Gives other values to a parameter that no phase changes, and so to those that are derived from it.
+    pub fn replace(&mut self, name: &str, base: Table<f64>) {
+        let index = self.by_name.get_index_of(name).expect("it is one of them");
+        self.by_name[index] = Parameter::new(&self.by_name[index].key, base);
+        for later in index + 1..self.by_name.len() {
+            if let Some(formula) = &self.by_name[later].formula {
+                self.by_name[later].base = self.evaluate(formula, self.by_name[later].course.start());
+            }
+        }
+    }
+
     pub fn get(&self, name: &str) -> Option<&Parameter> {
         self.by_name.get(name)
     }
@@ -61,8 +84,10 @@ impl Parameters {
         self.by_name.keys().map(String::as_str).collect()
     }
 
-    pub fn any_in(&self, expr: &Expr, test: impl Fn(&Parameter) -> bool) -> bool {
-        expr.any_name(&|name| self.get(name).is_some_and(&test))
+    /// Where a phase changes the value of `expr`, if one does.
+    pub fn changed_at(&self, expr: &Expr) -> Option<&str> {
+        let key = |name: &str| self.get(name)?.changed_at.as_deref();
+        key(expr.find_name(&|name| key(name).is_some())?)
     }
 
     /// `expr` names parameters only. With no episode, they have their values from before any phase.
@@ -70,7 +95,11 @@ impl Parameters {
         let episode = episode.into();
         match expr {
             Expr::Number(x) => Table::uniform(*x),
-            Expr::Name(name) => self.by_name[&**name].at(episode),
+            Expr::Name(name) => {
+                let parameter = &self.by_name[&**name];
+                let formula = parameter.followed_at(episode);
+                formula.map_or_else(|| parameter.at(episode), |formula| self.evaluate(formula, episode))
+            }
             Expr::MatrixExprel(matrix, entry) => {
                 let mut solved = self.solved.lock().unwrap_or_else(PoisonError::into_inner);
                 let index = solved
@@ -99,12 +128,17 @@ impl Parameters {
 
     /// What `expr` comes to at its extremes in time, each with its episode.
     fn extremes<'a>(&'a self, expr: &'a Expr) -> impl Iterator<Item = (u32, Table<f64>)> + 'a {
-        let count = if self.any_in(expr, |parameter| !parameter.course.is_level()) { usize::MAX } else { 1 };
+        let count = if self.changed_at(expr).is_some() { usize::MAX } else { 1 };
         self.landmarks.iter().take(count).map(|&episode| (episode, self.evaluate(expr, episode)))
     }
 
     pub fn largest(&self, expr: &Expr) -> f64 {
         self.extremes(expr).flat_map(|(_, table)| table.values().to_vec()).fold(f64::NEG_INFINITY, f64::max)
+    }
+
+    /// The largest value over time, for each trial and neuron.
+    pub fn peaks(&self, expr: &Expr) -> Table<f64> {
+        self.extremes(expr).fold(Table::uniform(f64::NEG_INFINITY), |peaks, (_, table)| peaks.zip(&table, f64::max))
     }
 
     /// Checks `expr` in every trial, neuron and phase. A fault is laid at the key of the parameter `blamed`.
@@ -117,14 +151,23 @@ impl Parameters {
     ) -> Result<()> {
         for (episode, table) in self.extremes(expr) {
             if let Some(&value) = table.values().iter().find(|value| !allowed(**value)) {
-                let key = self.get(blamed).map_or(&self.key, |parameter| match &parameter.changed_at {
-                    Some(key) if parameter.course.has_begun(episode) => key,
-                    _ => &parameter.key,
-                });
+                let key = self.changed_by(blamed, episode).or(self.get(blamed).map(|parameter| &*parameter.key));
+                let key = key.unwrap_or(&self.key);
                 return Err(Error::at(key, message(value)));
             }
         }
         Ok(())
+    }
+
+    /// The key of a phase that has changed a parameter by an episode.
+    fn changed_by(&self, name: &str, episode: u32) -> Option<&str> {
+        let parameter = self.get(name)?;
+        match parameter.followed_at(Some(episode)) {
+            Some(formula) => {
+                self.changed_by(formula.find_name(&|name| self.changed_by(name, episode).is_some())?, episode)
+            }
+            None => parameter.changed_at.as_deref().filter(|_| parameter.course.has_begun(episode)),
+        }
     }
 
     pub fn require_not_negative(&self, name: &str) -> Result<()> {

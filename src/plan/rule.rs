@@ -5,20 +5,18 @@ use std::sync::Arc;
 
 use super::build::{Draft, Given, expression};
 use super::compiler::Compiler;
-use super::limits::{MAX_COUNT, MAX_STEPS, in_range, out_of_range};
-use super::parameters::{Parameter, Parameters};
+use super::limits::{MAX_COUNT, MAX_STEPS};
+use super::parameters::Parameters;
 use super::products::{Product, SPIKES, Terms};
 use super::projections::Link;
 use super::reward::{self, TAU_ELIGIBILITY, TAU_REWARD, VERDICTS, Verdicts};
 use super::table::Table;
 use super::weights::Limits;
-use super::{Eligibility, Factors, FieldId, GroupId, GroupKind, Normalization, Role, Rule, TRIAL, Wiring};
-use crate::equations::{Arithmetic, Binary, Expr, ONE, Op, TRUE, Value, math, word};
+use super::{Eligibility, Factors, GroupId, GroupKind, Role, Rule, TRIAL, Wiring, normalization, times};
+use crate::equations::{Arithmetic, Binary, Expr, ONE, Op, TRUE, Value, word};
 use crate::error::{Error, Result};
 use crate::model::builtin::{COMMON_RULE_PARAMS, RULES};
-use crate::model::{
-    self, Bounds, Connect, LearningRule, Neurons, Norm, Normalize, Pairing, Plasticity, Reward, SameStep, Synapse,
-};
+use crate::model::{self, Bounds, LearningRule, Pairing, Plasticity, Reward, SameStep, Synapse};
 
 pub(super) fn plan(
     draft: &mut Draft,
@@ -27,7 +25,7 @@ pub(super) fn plan(
 ) -> Result<Option<(Rule, Table<Limits>)>> {
     let (name, key) = (&link.name, format!("projections.{}.plasticity", link.name));
     let is_convolution = matches!(link.wired.wiring, Wiring::Convolution(_));
-    check_normalization(projection, link, is_convolution)?;
+    normalization::check(projection, link)?;
     let Some(plasticity) = &projection.plasticity else { return Ok(None) };
     let (definition, definition_key) = match (draft.model.rules.get(&plasticity.rule), RULES.get(&plasticity.rule)) {
         (Some(own), _) => (own, format!("rules.{}", plasticity.rule)),
@@ -86,8 +84,8 @@ pub(super) fn plan(
     let spike = compiler.tape.with_bits(Op::And, mask, ONE);
     let (target, _) = sides.factors(compiler, 1, targets, spike)?;
 
-    let normalization = |normalize| normalization(draft, name, link.column_group, normalize, recent);
-    let (normalization, norms) = projection.normalize.map(normalization).transpose()?.unzip();
+    let normalization = |normalize| normalization::plan(draft, link, normalize, &bounds, recent);
+    let (normalization, sizes) = projection.normalize.map(normalization).transpose()?.unzip();
     let mut setting = |what: &str, words| draft.setting(format!("{name}.{what}"), TRIAL, words);
     let [low, high] =
         [("w_min", 0), ("w_max", 1)].map(|(bound, end)| setting(bound, bounds.map(|ends| ends[end].to_bits())));
@@ -99,12 +97,10 @@ pub(super) fn plan(
     let acts_on_arrival = (has_up && !terms.up.needs[1]) || (has_down && !terms.down.needs[1]);
     let is_crossed = (has_up && !terms.up.needs[1]) || (has_down && terms.down.needs[1]);
 
-    let fan_in = link.fan_in().max(1.0);
-    let spread = if projection.normalize.is_some_and(|n| n.norm == Norm::L1) { fan_in } else { fan_in.sqrt() };
-    let normalised = norms.map_or(Table::uniform(None), |norms| norms.map(|norm| Some((norm / spread) as f32)));
+    let normalised = sizes.map_or(Table::uniform(None), |sizes| sizes.map(|size| Some(size as f32)));
     let [up, down] =
         [&terms.up, &terms.down].map(|product| product.typical_size(|name| parameters.get(name).is_some()));
-    let steps = parameters.evaluate(&up.binary(Binary::Max, down), 0);
+    let steps = parameters.peaks(&up.binary(Binary::Max, down));
     let limits = bounds.zip(&steps, |bounds, step| Limits { bounds, step: step as f32, normalised: None });
     let limits = limits.zip(&normalised, |limits, normalised| Limits { normalised, ..limits });
     let changed_where = (!acts_on_arrival && !is_convolution).then_some(recent);
@@ -129,19 +125,6 @@ pub(super) fn plan(
         normalization,
     };
     Ok(Some((rule, limits)))
-}
-
-fn check_normalization(projection: &model::Projection, link: &Link, is_convolution: bool) -> Result<()> {
-    let message = match projection.normalize {
-        Some(_) if projection.plasticity.is_none() || matches!(projection.connect, Connect::OneToOne) => {
-            "only plastic weights with many sources for each target can be normalised; remove it"
-        }
-        Some(Normalize { neurons: Neurons::Fired, .. }) if is_convolution => {
-            "a kernel belongs to a whole map, so `neurons` must be \"all\""
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::at(format!("projections.{}.normalize", link.name), message))
 }
 
 fn parameters(
@@ -252,6 +235,7 @@ impl Sides<'_> {
                 |tau| tau > 0.0,
                 |tau| format!("the time constant of `{name}` is {tau}, not above 0"),
             )?;
+            times::check_trace(&compiler.draft.plan, compiler.parameters(), name, tau)?;
             let (trace, decayed, carry) = compiler.trace(self.owner, name, tau.clone())?;
             let (zero, one, tape) = (compiler.tape.number(0.0), compiler.tape.number(1.0), &mut compiler.tape);
             let has_spike = tape.op(Op::Less, zero, spikes);
@@ -293,9 +277,9 @@ impl Sides<'_> {
 
     /// What soft bounds and reward multiply both products by.
     fn gain(&self, compiler: &mut Compiler) -> Result<Value> {
-        let range = (Expr::name("w_max") - Expr::name("w_min")).binary(Binary::Max, 1e-15);
+        let range = Expr::name("w_max") - Expr::name("w_min");
         let softness = compiler.lower(&if self.plasticity.bounds == Bounds::Soft {
-            Expr::from(1.0) / range
+            Expr::Where([range.clone(), Expr::from(1.0) / range, 1.0.into()].into())
         } else {
             1.0.into()
         })?;
@@ -326,43 +310,4 @@ fn factor(compiler: &mut Compiler, product: &Product, side: usize, spikes: Value
     let zero = tape.number(0.0);
     let is_needed = if product.needs[side] { tape.op(Op::Less, zero, spikes) } else { tape.constant(TRUE) };
     Ok((tape.select(fails, zero, value), tape.op(Op::And, fails, is_needed)))
-}
-
-/// Also returns each trial's norm at the start.
-fn normalization(
-    draft: &mut Draft,
-    name: &str,
-    columns: GroupId,
-    normalize: Normalize,
-    fired: FieldId,
-) -> Result<(Normalization, Table<f64>)> {
-    /// Weights whose sum is below this have no direction to scale along.
-    const EMPTY: f64 = 1e-28;
-    let key = format!("projections.{name}.normalize.to");
-    let (mut parameters, to) = (draft.no_parameters(&key), Expr::name("norm"));
-    parameters.insert("norm", draft.vary(name, "norm", Parameter::new(&key, Table::uniform(normalize.to)))?);
-    parameters.require("norm", &to, |x| x > 0.0, |x| format!("must be above 0, but is {x}"))?;
-    parameters.require("norm", &to, in_range, out_of_range)?;
-    let (norms, mut compiler) = (parameters.evaluate(&to, 0), Compiler::new(draft, columns, &parameters.into()));
-    let to = compiler.lower(&to)?;
-    let [sum, factor] =
-        ["sum", "factor"].map(|what| compiler.draft.field(format!("{name}.norm.{what}"), columns, Role::Scratch));
-    let only_where = (normalize.neurons == Neurons::Fired).then_some(fired);
-    let total = compiler.load(sum);
-    let [zero, one] = [0.0, 1.0].map(|x| compiler.tape.number(x));
-    let spikes = only_where.map_or(one, |field| compiler.load(field));
-    let tape = &mut compiler.tape;
-    let empty = tape.with_number(Op::Less, total, EMPTY);
-    let total = tape.select(empty, one, total);
-    // The square of the inverse root stays in range over all of f32, where the reciprocal does not.
-    let inverse_root = math::inverse_sqrt(tape, total);
-    let mut scale = tape.op(Op::Mul, inverse_root, to);
-    if normalize.norm == Norm::L1 {
-        scale = tape.op(Op::Mul, scale, inverse_root);
-    }
-    let chosen = tape.op(Op::IntLess, zero, spikes);
-    let scale = tape.select(chosen, scale, one);
-    let scale = tape.select(empty, one, scale);
-    compiler.store(factor, scale);
-    Ok((Normalization { norm: normalize.norm, sum, kernel: compiler.finish(), factor, only_where }, norms))
 }

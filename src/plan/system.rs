@@ -11,7 +11,7 @@ use super::table::Table;
 use crate::equations::{Assignment, Binary, Expr, Method, Step, System, TIME};
 use crate::error::{Error, Result};
 use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS};
-use crate::model::{NeuronModel, Population, Refractory, Synapse};
+use crate::model::{NeuronModel, Population, Refractory, Reset, Synapse};
 
 /// The name, in the equations, of what arrives at `"current"` and pulse synapses.
 pub(super) const CURRENTS: &str = "incoming currents";
@@ -29,7 +29,7 @@ pub(super) struct Equations {
     pub system: System,
     pub threshold: Expr,
     pub reset: Vec<Assignment>,
-    /// The model has no reset of its own, so a neuron fires only when its threshold turns true.
+    /// No reset of the model changes what its threshold sees, so a neuron fires only when its threshold turns true.
     pub fires_on_edge: bool,
     /// The variables that stand still while a neuron is refractory.
     pub held: Vec<String>,
@@ -46,11 +46,12 @@ impl Equations {
         is_given: impl Fn(&str) -> bool,
     ) -> Result<Self> {
         let Definition { model, equations, threshold, reset, held } = definition;
-        let holds = settings.refractory.map_or(!reset.is_empty(), |mode| mode == Refractory::Hold);
+        let fires_on_edge = leaves_threshold_alone(model, &reset, &threshold);
+        let holds = settings.refractory.map_or(!fires_on_edge || model.hold.is_some(), |mode| mode == Refractory::Hold);
         let mut equations = Self {
             system: System { equations, inputs: vec![CURRENTS.into(), TIME.into()], ..System::default() },
             threshold,
-            fires_on_edge: reset.is_empty(),
+            fires_on_edge,
             reset,
             held: if holds { held } else { Vec::new() },
             arrivals: Vec::new(),
@@ -143,7 +144,7 @@ impl Equations {
     /// The method asked for, or else the most exact one that applies, with its step.
     pub fn method(&mut self, parameters: &Parameters, settings: &Population, plan: &Plan) -> Result<(Method, Step)> {
         let (key, asked, dt) = (format!("{}.method", parameters.key), settings.method, plan.dt);
-        let is_scheduled = |name: &&str| parameters.get(name).is_some_and(|parameter| !parameter.course.is_level());
+        let is_scheduled = |name: &&str| parameters.get(name).is_some_and(|parameter| !parameter.is_level());
         self.system.scheduled = parameters.names().into_iter().filter(is_scheduled).map(String::from).collect();
         // Finding a spike's time within a step takes a division, which fixed point does not have.
         self.system.spike_peak.take_if(|_| plan.fixed_point.is_some());
@@ -171,8 +172,13 @@ impl Equations {
         Ok((method, step))
     }
 
-    /// Refuses a reset that leaves `v` at its threshold, where the parameters alone tell.
+    /// Refuses a reset that leaves `v` at its threshold, where the parameters alone tell, unless `v` can fall
+    /// while the neuron is refractory.
     pub fn check_reset(&self, parameters: &Parameters, settings: &Population, model: &NeuronModel) -> Result<()> {
+        let is_always_refractory = parameters.largest(&(Expr::name("t_ref") * -1.0)) < 0.0;
+        if is_always_refractory && settings.reset == Reset::Hard && !self.held.iter().any(|held| held == "v") {
+            return Ok(());
+        }
         let message = |_| "the reset is not below the threshold, so a neuron that fires would never stop".into();
         if NEURON_MODELS.values().any(|built_in| std::ptr::eq(built_in, model)) && model.params.contains_key("v_reset")
         {
@@ -193,6 +199,12 @@ impl Equations {
         }
         parameters.require("", &still_crossed, |holds| holds == 0.0, message)
     }
+}
+
+/// Whether a spike changes none of the variables that the threshold compares, so that it would stay true.
+fn leaves_threshold_alone(model: &NeuronModel, reset: &[Assignment], threshold: &Expr) -> bool {
+    let compares = |variable: &String| threshold.any_name(&|name| name == variable);
+    reset.is_empty() || model.state.keys().any(compares) && !reset.iter().any(|statement| compares(&statement.variable))
 }
 
 /// Where a synapse with no variable of its own adds.
@@ -248,18 +260,6 @@ pub(super) fn parameters(
 
     let mut parameters = draft.no_parameters(&key);
     draft.define(&mut parameters, &params, defaults)?;
-    for tau in model.params.keys().filter(|parameter| parameter.starts_with("tau_")) {
-        let Some(mut parameter) = parameters.get(tau).cloned() else { continue };
-        if let (Some(key), true) = (&parameter.changed_at, draft.plan.recalibrates()) {
-            return Err(Error::at(key, "a phase cannot change a time constant that fixed point recalibrates")
-                .help("set `recalibrate = false` in `fixed_point`"));
-        }
-        parameter.base = match parameter.base.as_uniform() {
-            Some(asked) => Table::uniform(draft.time_constant(format!("{name}.{tau}"), asked, settings.method)),
-            None => parameter.base.map(|asked| draft.plan.calibrate(asked, settings.method).1),
-        };
-        parameters.insert(tau, parameter);
-    }
     for (variable, default) in &model.state {
         let default = variables()
             .fold(expression(&key, default)?, |expr, other| expr.replace(other, &Expr::name(&initial(other))));

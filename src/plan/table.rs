@@ -28,6 +28,11 @@ impl<T: Copy + PartialEq> Table<T> {
         &self.values
     }
 
+    /// One for each element, or one for all.
+    pub fn of_trial(&self, trial: usize) -> &[T] {
+        &self.values[trial.min(self.trials - 1) * self.elements..][..self.elements]
+    }
+
     pub fn as_uniform(&self) -> Option<T> {
         self.values.iter().all(|value| *value == self.values[0]).then(|| self.values[0])
     }

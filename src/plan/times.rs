@@ -1,21 +1,21 @@
 //! Refuses times that are too short for a step. They are most often seconds where ms are meant.
 
-use super::draws;
 use super::limits::whole_steps;
 use super::parameters::Parameters;
+use super::{Plan, draws};
 use crate::equations::Expr;
 use crate::error::{Error, Result};
-use crate::model::{Draw, Model, Value, Wave};
+use crate::model::{Draw, Model, Symptom, Value, Wave};
 
 /// The largest share of a spread of times that may round to no step. A uniform draw from 0 to two steps loses a quarter.
 const MOST_LOST: f64 = 1.0 / 3.0;
 
 /// Whether a time is above 0, and yet rounds to no step.
-pub(super) fn is_lost(time: f64, dt: f64) -> bool {
+fn is_lost(time: f64, dt: f64) -> bool {
     time > 0.0 && whole_steps(time, dt) == 0
 }
 
-pub(super) fn lost(time: f64, dt: f64) -> String {
+fn lost(time: f64, dt: f64) -> String {
     format!("{time} ms rounds to no step of {dt} ms")
 }
 
@@ -44,6 +44,16 @@ pub(super) fn check_parameter(parameters: &Parameters, name: &str, given: Option
     }
     (parameters.require(name, &time, |time| !is_lost(time, dt), |time| lost(time, dt)))
         .map_err(|error| error.help("times are in ms; write 0 for none, or lower `dt`"))
+}
+
+/// A trace that is gone within a step leaves a rule no pairs of spikes to learn from.
+pub(super) fn check_trace(plan: &Plan, parameters: &Parameters, name: &str, tau: &Expr) -> Result<()> {
+    if plan.expected.contains(&Symptom::CoarseStep) {
+        return Ok(());
+    }
+    let message = |tau| format!("the time constant of `{name}` is too short: {}", lost(tau, plan.dt));
+    (parameters.require(tau.find_name(&|_| true).unwrap_or_default(), tau, |tau| !is_lost(tau, plan.dt), message))
+        .map_err(|error| error.help("times are in ms; if it is meant, add `expect = [\"coarse_step\"]` to the model"))
 }
 
 /// Refuses a wave that has done all that it does before the first step is over.

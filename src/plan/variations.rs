@@ -45,16 +45,17 @@ impl Affine {
 }
 
 impl Course {
-    pub fn is_level(&self) -> bool {
-        self.0.is_empty()
+    /// The episode in which a phase first changes it.
+    pub fn start(&self) -> Option<u32> {
+        self.0.first().map(|leg| leg.first)
     }
 
     pub fn has_begun(&self, episode: u32) -> bool {
-        self.0.first().is_some_and(|leg| leg.first <= episode)
+        self.start().is_some_and(|start| start <= episode)
     }
 
     pub fn at(&self, episode: u32) -> Affine {
-        let Some(leg) = self.0.iter().rfind(|leg| leg.first <= episode) else {
+        let Some(leg) = self.0[..self.0.partition_point(|leg| leg.first <= episode)].last() else {
             return Affine { scale: 1.0, offset: 0.0 };
         };
         let done = (f64::from(episode - leg.first) / f64::from((leg.last - leg.first).max(1))).min(1.0);
@@ -67,15 +68,9 @@ impl Course {
         }
     }
 
-    /// A parameter that followed another stops doing so at its own first change.
-    fn turn(&mut self, leg: Leg) {
-        self.0.retain(|earlier| earlier.first < leg.first);
-        self.0.push(leg);
-    }
-
     fn set(&mut self, episode: u32, value: f64) {
         let level = Path::Geometric { ratio: 1.0 };
-        self.turn(Leg { first: episode, last: episode, from: Affine::exactly(value), path: level });
+        self.0.push(Leg { first: episode, last: episode, from: Affine::exactly(value), path: level });
     }
 
     fn ramp(&mut self, [first, last]: [u32; 2], ramp: &Ramp, base: Option<f64>) -> std::result::Result<(), &str> {
@@ -94,7 +89,7 @@ impl Course {
         if matches!(path, Path::Geometric { ratio } if !(ratio > 0.0 && ratio.is_finite())) {
             return Err("a geometric curve cannot reach or cross 0; use `curve = \"linear\"`");
         }
-        self.turn(Leg { first, last, from, path });
+        self.0.push(Leg { first, last, from, path });
         Ok(())
     }
 }

@@ -35,14 +35,17 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    fn quantum(self, median: f32) -> std::result::Result<[u32; 2], String> {
+    /// With `is_negligible`, the initial weights together hardly move their target.
+    fn quantum(self, median: f32, is_negligible: bool) -> std::result::Result<[u32; 2], String> {
         /// Weights that start at zero are taken to grow by this many steps.
         const STEPS: f32 = 100.0;
-        let learned = if median > 0.0 { median } else { STEPS * self.step };
-        Quantum::words(
-            self.bounds[0].abs().max(self.bounds[1].abs()),
-            self.normalised.map_or(learned, |size| size.min(learned)),
-        )
+        let bound = self.bounds[0].abs().max(self.bounds[1].abs());
+        let words = |size: f32| Quantum::words(bound, self.normalised.map_or(size, |normalised| normalised.min(size)));
+        match words(median) {
+            Ok(words) if median > 0.0 => Ok(words),
+            Err(fault) if !is_negligible => Err(fault),
+            _ => words(STEPS * self.step),
+        }
     }
 }
 
@@ -188,6 +191,8 @@ pub(super) fn plan(
         weights = InitialWeights::Given(loaded);
     }
     let (largest, median) = sizes;
+    let effect = draft.weight_effects.get(name).map(|effect| effect * fan_in * f64::from(median));
+    let is_negligible = effect.is_some_and(|effect| effect <= PRECISION);
     let words = match (draft.plan.fixed_point, limits) {
         (Some(format), _) => {
             let ends = bounds.iter().flat_map(|bounds| bounds.values()).flatten();
@@ -203,7 +208,7 @@ pub(super) fn plan(
             Error::at(&key, message)
                 .help("`clip` a draw, set negligible weights to 0, or give the largest a projection of their own")
         })?),
-        (_, Some(limits)) => limits.try_map(|limits| limits.quantum(median)).map_err(|message| {
+        (_, Some(limits)) => limits.try_map(|limits| limits.quantum(median, is_negligible)).map_err(|message| {
             Error::at(format!("projections.{name}.plasticity"), message)
                 .help("bring `w_min` and `w_max` nearer to the weights")
         })?,

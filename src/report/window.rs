@@ -7,7 +7,7 @@ use serde_json::json;
 use super::figure::{Figure, line};
 use crate::error::Result;
 use crate::model::builtin::{COMMON_RULE_PARAMS, RULES};
-use crate::model::{Connect, Input, Population, Projection, Spike, SpikeTable};
+use crate::model::{Connect, Input, Population, Projection, Spike, SpikeTable, Symptom};
 use crate::{Engine, Model, Simulation};
 
 /// On each side of zero.
@@ -47,7 +47,7 @@ pub fn figure(model: &Model, name: &str) -> Result<Option<Figure>> {
         .population("post", Population::new("lif", size))
         .projection("force", Projection::new("teacher", "post", 2.0))
         .projection("pairs", pairs);
-    probe.rules = model.rules.clone();
+    (probe.rules, probe.expect) = (model.rules.clone(), vec![Symptom::CoarseStep]);
     let results = Simulation::new(&probe, &Engine::Cpu.into())?.run()?;
     let changes = results.floats("pairs.weights")?.values.iter().map(|weight| weight - middle as f32);
     let points = Vec::from_iter((0..).map(|k: u32| (f64::from(k) - f64::from(PAIRS)) * dt).zip(changes));

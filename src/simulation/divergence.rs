@@ -19,7 +19,7 @@ pub(super) enum Watched {
     RuleTarget(usize),
 }
 
-pub(super) fn watches(plan: &Plan) -> impl Iterator<Item = (Watched, FieldId)> {
+fn watches(plan: &Plan) -> impl Iterator<Item = (Watched, FieldId)> {
     let populations =
         plan.populations.iter().enumerate().map(|(index, population)| (Watched::Population(index), population.watch));
     let rules = plan.rules().flat_map(|(index, _, rule)| {

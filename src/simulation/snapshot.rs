@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::divergence::watches;
 use super::readout::Judge;
 use super::recorder::{Mark, Recorder};
 use super::statistics::Statistics;
@@ -122,8 +121,8 @@ impl Simulation {
                     self.engine.write(item, trials, words)?
                 }
                 None if fixed.is_some() => {}
-                // A run that is saved has met no fault, so it need not have watched for one.
-                None if watches(&plan).any(|(_, field)| matches!(item, Item::Field(id) if id == field)) => {}
+                // Older checkpoints lack some tallies and flags, which start as they do in a new run.
+                None if matches!(item, Item::Field(id) if plan.fields[id].role != Role::Variable) => {}
                 _ => return Err(Error::Usage(format!("the saved state has no `{name}` that fits this model"))),
             }
         }

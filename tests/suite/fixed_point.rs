@@ -116,3 +116,46 @@ fn the_comparison_with_floats_can_be_stopped_and_resumed() {
     assert!(!resumed.summary.fixed_point.as_ref().unwrap().rate_shift_hz.is_empty());
     assert_eq!(crate::support::difference(&resumed, &start().run().unwrap()), None);
 }
+
+const LEAKY: &str = "dt = 0.5
+duration = 1000
+fixed_point = 'Q8.8'
+models.m = { params = { tau = 50, c = 100, g = 2 }, state = { v = 100 }, equations = 'dv/dt = (i - v)/tau' }
+populations.p = { size = 1, model = 'm', params.bias = 100 }
+record.state = ['p.v']";
+
+#[test]
+fn a_time_constant_is_recalibrated_however_it_is_written() {
+    let project = Project::new(LEAKY);
+    for (derivative, name) in [("(i - v)/tau", "p.tau"), ("g*(i - v)/c", "p.v"), ("(i - v)/50", "p.v")] {
+        for (method, effective) in [("exact", -0.5 / (253.0f64 / 256.0).ln()), ("euler", 0.5 * 256.0 / 3.0)] {
+            let changes =
+                [format!("models.m.equations=dv/dt = {derivative}"), format!("populations.p.method={method}")];
+            let results = project.run(&[&changes[0], &changes[1]]).unwrap();
+            assert_eq!(results.floats("p.v").unwrap().values.last(), Some(&100.0), "{changes:?}");
+            let tau = results.summary.fixed_point.unwrap().time_constants[name];
+            assert_close(tau.asked, 50.0, 1e-9);
+            assert_close(tau.effective.unwrap(), effective, 1e-9);
+        }
+    }
+}
+
+#[test]
+fn a_dead_band_is_reported_with_its_size_and_a_format_that_narrows_it() {
+    let project = Project::new(
+        "dt = 0.1\nduration = 1000\nfixed_point = 'Q8.8'\nrecord.state = ['p.v']\n\
+         populations.p = { size = 1, params = { bias = 3, v_th = 10 } }",
+    );
+    let outcome = |overrides: &[&str]| {
+        let results = project.run(overrides).unwrap();
+        let shortfall = 3.0 - f64::from(*results.floats("p.v").unwrap().values.last().unwrap());
+        (shortfall, results.summary.diagnosis.into_iter().find(|finding| finding.symptom == Symptom::DeadBand))
+    };
+    let (shortfall, finding) = outcome(&[]);
+    let finding = finding.unwrap();
+    assert_eq!((finding.measured, finding.key.as_str()), (0.5, "fixed_point"));
+    assert_close(shortfall, 0.5, 1.0 / 256.0);
+    let (shortfall, left) = outcome(&[&format!("fixed_point={}", finding.advice.split('"').nth(1).unwrap())]);
+    assert!(shortfall.abs() <= 0.1 && left.is_none(), "{shortfall}");
+    assert!(outcome(&["dt=0.001", "duration=1"]).1.unwrap().advice.contains("No format"));
+}

@@ -101,8 +101,9 @@ fn a_long_chain_is_recorded_whole_and_its_first_silent_link_is_blamed() {
     };
     let names = Vec::from_iter((0..LENGTH).map(|k| format!("p{k}")));
     let links = String::from_iter((0..LENGTH).map(link));
-    let project =
-        Project::new(&format!("dt = 1\nduration = 50\ninputs.x = {{ size = 1, poisson = 100 }}\n{links}record.counts = {names:?}"));
+    let project = Project::new(&format!(
+        "dt = 1\nduration = 50\ninputs.x = {{ size = 1, poisson = 100 }}\n{links}record.counts = {names:?}"
+    ));
     let results = overwrite(&project, &[]).unwrap().in_memory().unwrap();
     for name in &names {
         let counts = &results.integers(&format!("{name}.counts")).unwrap().values;

@@ -101,14 +101,14 @@ fn small_steps_add_up_where_no_parameter_says_that_they_are_small() {
 }
 
 #[test]
-fn a_loser_is_reset_from_its_own_variables_and_defaults_ignore_phases() {
+fn a_loser_is_reset_from_its_own_variables_and_defaults_follow_phases() {
     let model = own(&[
         "models.own.params={k=1,jump='k/2'}",
         "models.own.reset=['g += jump', 'v = -g']",
         "populations.cell={model='own',size=2,winner_take_all=true,init.v=3}",
-        "phases=[{name='only',set.'cell.k'=0}]",
+        "phases=[{name='only',set.'cell.k'=0.25}]",
     ]);
-    assert_eq!(run_everywhere(&model).floats("cell.v").unwrap().values[..2], [-0.5, 0.0]);
+    assert_eq!(run_everywhere(&model).floats("cell.v").unwrap().values[..2], [-0.125, 0.0]);
 }
 
 #[test]

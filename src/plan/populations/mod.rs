@@ -1,9 +1,13 @@
 //! Plans the populations: their equations, methods and fields.
 
+mod calibration;
+mod sensitivity;
 mod tapes;
 
 use std::sync::Arc;
 
+pub use self::calibration::DeadBand;
+use self::sensitivity::{Sensitivity, exciting_reversal};
 use super::build::Draft;
 use super::compiler::Compiler;
 use super::definition::Definition;
@@ -146,8 +150,9 @@ impl<'a> Neurons<'a> {
     ) -> Result<Self> {
         let key = format!("populations.{name}");
         let definition = Definition::of(draft.model, &key, settings)?;
-        let model = definition.model;
-        let parameters = Arc::new(system::parameters(draft, name, settings, model, &incoming)?);
+        let (model, projections) = (definition.model, &draft.model.projections);
+        let is_plastic = |link: &Link| projections[&link.name].plasticity.is_some();
+        let mut parameters = system::parameters(draft, name, settings, model, &incoming)?;
         let preset = settings.preset.as_ref().map(|preset| &model.presets[preset]);
         let mut equations = Equations::new(definition, settings, &incoming, |parameter| {
             settings.params.contains_key(parameter)
@@ -159,10 +164,19 @@ impl<'a> Neurons<'a> {
             None => Table::uniform(false),
         };
         equations.check_reset(&parameters, settings, model)?;
-        // Where `v_th` is the peak of a spike, excitation reverses below it, but far above where `v` starts.
-        let largest =
-            |name: &str| parameters.get(name).map_or(f64::INFINITY, |_| parameters.largest(&Expr::name(name)));
-        draft.exciting_reversals.push(largest("v_th").min(largest(&initial("v")) + 30.0));
+        if draft.plan.fixed_point.is_some() {
+            let (method, step) = equations.method(&parameters, settings, &draft.plan)?;
+            let band = calibration::dead_band(draft, name, (&parameters, &equations), method);
+            draft.plan.dead_bands.extend(band);
+            let own = &step.increments[..model.state.len()];
+            calibration::recalibrate(draft, name, (&mut parameters, &mut equations), method, own)?;
+        }
+        let parameters = Arc::new(parameters);
+        draft.exciting_reversals.push(exciting_reversal(&parameters));
+        for (link, arrival) in incoming.iter().zip(&equations.arrivals).filter(|(link, _)| is_plastic(link)) {
+            let effect = Sensitivity::new(&draft.plan, &parameters, &equations).to_arrival(arrival);
+            draft.weight_effects.insert(link.name.clone(), effect * parameters.largest(&link.number("scale", 1.0)));
+        }
         let (method, step) = equations.method(&parameters, settings, &draft.plan)?;
         // With no conductance, the leaky integrators cannot run away under a stable method, and they are spared the check.
         let is_leaky = ["lif", "alif"].iter().any(|name| std::ptr::eq(model, &NEURON_MODELS[*name]));
@@ -191,7 +205,7 @@ impl<'a> Neurons<'a> {
         let is_solved = matches!(method, Method::Exact | Method::ExponentialEuler);
         let share = |decay: f64| if is_solved { -libm::log1p(decay.max(-1.0 + 1e-15)) } else { -decay };
         let step_shares = step.increments.iter().map(|step| parameters.evaluate(&step.decay, 0).map(share)).collect();
-        let is_taught = incoming.iter().any(|link| draft.model.projections[&link.name].plasticity.is_some());
+        let is_taught = incoming.iter().any(|link| is_plastic(link));
         let is_read_out = draft.model.readout.as_ref().is_some_and(|readout| readout.population == name);
         let is_surveyed = draft.plan.survey.is_some() && (is_taught || is_read_out);
         let contest = Contest::new(draft, name, settings, group)?;

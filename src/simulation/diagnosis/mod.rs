@@ -3,6 +3,7 @@
 //! Each check gives a number for each trial in which it fails. Those of several parts of a run can be joined.
 
 mod activity;
+mod dead_bands;
 mod learning;
 
 use std::collections::HashMap;
@@ -83,6 +84,7 @@ impl Signs {
                 signs.add(plan, Symptom::CoarseStep, name, message, remedy, values);
             }
         }
+        dead_bands::check(plan, &mut signs);
         signs
     }
 
@@ -92,7 +94,7 @@ impl Signs {
         symptom: Symptom,
         subject: &str,
         message: String,
-        (key, advice): Remedy,
+        (key, advice): (String, &str),
         values: impl Iterator<Item = Option<f64>>,
     ) {
         let (advice, expected) = (advice.replace("KEY", &format!("`{key}`")), plan.expected.contains(&symptom));

@@ -41,6 +41,7 @@ pub fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projectio
         }
         _ => (Connect::All, sources, Some(sources * targets)),
     };
+    let is_dense = matches!(connect, Connect::All);
     let is_one_to_one = matches!(connect, Connect::OneToOne);
     let high = dice.pick(&[1.0, 3.0]) / f64::from(fan_in);
     let low = dice.pick(&[0.0, 0.0, -high / 2.0]);
@@ -88,7 +89,10 @@ pub fn projection(dice: &mut Dice, model: &Model, from_input: bool) -> Projectio
     let plasticity = plasticity(dice, model, [low, high]);
     if !is_one_to_one && dice.chance(0.4) {
         let (norm, neurons) = (dice.pick(&[Norm::L1, Norm::L2]), dice.pick(&[Neurons::All, Neurons::Fired]));
-        projection = projection.normalize(Normalize { norm, to: dice.between(0.3, 1.5), neurons });
+        // The bounds must allow the norm, and a target of sparse wiring may have far fewer synapses than the mean.
+        let fewest = f64::from(if is_dense { fan_in } else { (fan_in / 8).max(1) });
+        let most = high * if norm == Norm::L1 { fewest } else { fewest.sqrt() };
+        projection = projection.normalize(Normalize { norm, to: most * dice.between(0.7, 1.0), neurons });
     }
     projection.plasticity(plasticity)
 }
@@ -112,7 +116,7 @@ pub fn plasticity(dice: &mut Dice, model: &Model, [low, high]: [f64; 2]) -> Plas
         .param("w_max", high * dice.pick(&[1.0, 1.0, far]))
         .param("a_plus", high * dice.pick(&[0.05, 0.05, -0.02]))
         .param("a_minus", high * dice.pick(&[0.06, 0.06, 0.0]))
-        .param("tau_pre", model.dt * dice.pick(&[0.2, 10.0, 5000.0]))
+        .param("tau_pre", model.dt * dice.pick(&[0.5, 10.0, 5000.0]))
         .param("tau_post", model.dt * dice.pick(&[10.0, 5000.0]));
     if plasticity.rule == "own" {
         plasticity.same_step = SameStep::Ignore;

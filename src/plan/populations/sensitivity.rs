@@ -1,0 +1,82 @@
+//! How much a variable or an input matters to a neuron, so that sizes are judged in the model's own units.
+
+use crate::equations::{Binary, Expr, System, Unary};
+use crate::plan::Plan;
+use crate::plan::parameters::Parameters;
+use crate::plan::system::{Equations, initial};
+
+/// A population's equations, taken as linear about their initial values. Each number is the largest of any neuron.
+pub(super) struct Sensitivity<'a> {
+    parameters: &'a Parameters,
+    system: &'a System,
+    /// The difference of the two sides of the threshold.
+    margin: Expr,
+    /// The size of the margin at the start.
+    distance: f64,
+    /// The time over which `v` sums its input, in ms.
+    memory: f64,
+}
+
+impl<'a> Sensitivity<'a> {
+    pub fn new(plan: &Plan, parameters: &'a Parameters, equations: &'a Equations) -> Self {
+        let system = &equations.system;
+        let episode = plan.phases.iter().map(|phase| f64::from(phase.steps) * plan.dt).fold(0.0, f64::max);
+        let memory = parameters.largest(&(Expr::from(1.0) / system.decay_rate("v").binary(Binary::Max, 1.0 / episode)));
+        // Where the threshold gives no scale, a change of 1 in `v` stands in for the way to it.
+        let unit = Self { parameters, system, margin: Expr::name("v"), distance: 1.0, memory };
+        let Expr::Binary(_, left, right) = &equations.threshold else { return unit };
+        let margin = (**left).clone() - (**right).clone();
+        let distance = unit.size(unit.at_start(&margin, None));
+        if distance > 0.0 && unit.slope(&margin, "v") > 0.0 { Self { margin, distance, ..unit } } else { unit }
+    }
+
+    /// The share of the way to the threshold that a neuron moves if a variable or an input stays higher by 1.
+    pub fn to(&self, name: &str) -> f64 {
+        let moves_v = self.system.equations.iter().filter(|(variable, _)| variable == "v" && name != "v");
+        let shift_of_v = moves_v.map(|(_, derivative)| self.slope(derivative, name) * self.memory).sum::<f64>();
+        (self.slope(&self.margin, name) + shift_of_v * self.slope(&self.margin, "v")) / self.distance
+    }
+
+    /// The same for what a synapse adds to, which may reach `v` through a second variable.
+    pub fn to_arrival(&self, arrival: &str) -> f64 {
+        let is_driven = |(name, derivative): &&(String, Expr)| name != "v" && derivative.any_name(&|n| n == arrival);
+        let driven = self.system.equations.iter().filter(is_driven);
+        driven.map(|(name, _)| self.to(name)).fold(self.to(arrival), f64::max)
+    }
+
+    /// The largest magnitude that `v` has on its way from the start to the threshold.
+    pub fn range_of_v(&self) -> f64 {
+        let start = Expr::name(&initial("v"));
+        self.size(start.clone()).max(self.size(start + self.distance))
+    }
+
+    fn slope(&self, expr: &Expr, name: &str) -> f64 {
+        self.size(self.at_start(expr, Some(name)) - self.at_start(expr, None))
+    }
+
+    fn size(&self, expr: Expr) -> f64 {
+        self.parameters.largest(&expr.unary(Unary::Abs)).abs()
+    }
+
+    /// `expr` with the initial values and no input, but for one name that is `raised` by 1.
+    fn at_start(&self, expr: &Expr, raised: Option<&str>) -> Expr {
+        let names = self.system.equations.iter().map(|(name, _)| name).chain(&self.system.inputs);
+        names.fold(expr.clone(), |expr, name| {
+            let first = initial(name);
+            let start = self.parameters.get(&first).map_or(0.0.into(), |_| Expr::name(&first));
+            expr.replace(name, &(start + f64::from(raised == Some(name.as_str()))))
+        })
+    }
+}
+
+/// The reversal potential from which a conductance surely excites.
+pub(super) fn exciting_reversal(parameters: &Parameters) -> f64 {
+    let largest = |name: &str| parameters.get(name).map(|_| parameters.largest(&Expr::name(name)));
+    let (rest, threshold) = (largest(&initial("v")).unwrap_or_default(), largest("v_th"));
+    // Where `v_th` is the peak of a spike, excitation reverses below it, near 0 in any unit of voltage.
+    match threshold {
+        Some(threshold) if rest < 0.0 => threshold.min(f64::midpoint(rest, threshold.max(0.0))),
+        Some(threshold) => threshold,
+        None => (rest / 2.0).max(rest.next_up()),
+    }
+}
