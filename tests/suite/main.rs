@@ -1,5 +1,7 @@
 //! The integration tests, as one program, so that they share one link step and one GPU device.
 
+mod accuracy;
+mod arithmetic;
 mod cases;
 mod closed_forms;
 mod command;
