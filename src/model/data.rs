@@ -204,6 +204,10 @@ impl Array {
     pub(crate) fn place(&self, key: &str, index: usize) -> String {
         self.origin.row(key, index / self.rows_and_columns().1.max(1))
     }
+
+    pub(crate) fn bytes(&self) -> usize {
+        with_numbers!(self, list => size_of_val(&list[..]))
+    }
 }
 
 /// One spike of an input.

@@ -41,6 +41,15 @@ fn extremes(values: impl Iterator<Item = f64>) -> [f64; 2] {
 }
 
 impl Frames {
+    /// The array or the spikes that they are made from.
+    pub(super) fn data(&self) -> (Option<&Arc<Array>>, Option<&Arc<SpikeEvents>>) {
+        match &self.form {
+            Form::Rows { array, .. } => (Some(array), None),
+            Form::Waves { .. } => (None, None),
+            Form::Counts { events, .. } => (None, Some(events)),
+        }
+    }
+
     pub(super) fn rows(key: &str, array: Arc<Array>, input: &Input, per_step: f64, steps: u32) -> Result<Self> {
         let size = input.size;
         let (samples, rows) = match array.shape[..] {

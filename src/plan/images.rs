@@ -145,6 +145,10 @@ fn check_axes(key: &str, array: &Array, input: &Input) -> Result<()> {
 }
 
 impl Images {
+    pub(super) fn array(&self) -> &Arc<Array> {
+        &self.array
+    }
+
     /// A latency code spreads its spikes over `steps`.
     pub(super) fn new(key: &str, array: Arc<Array>, input: &Input, scaling: &Scaling, steps: u32) -> Result<Self> {
         let ((count, columns), size) = (array.rows_and_columns(), input.size as usize);

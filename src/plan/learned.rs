@@ -51,10 +51,32 @@ impl<'m> Learned<'m> {
         Ok(())
     }
 
-    /// Whether the earlier run learned a projection's weights, or loaded them in its turn.
+    /// Whether the earlier run learned a projection's weights, or had them from a program or from a run before it.
     pub fn has_weights(&self, projection: &str) -> bool {
         self.earlier.network.projections.get(projection).is_some_and(|earlier| earlier.rule.is_some())
+            || self.earlier.legend.replaced.contains(projection)
             || self.earlier.legend.loaded.contains(&format!("{projection}.weights"))
+    }
+
+    /// Refuses to load a projection's weights between other neurons. `first` has those of its slices.
+    pub fn check_ends(&self, name: &str, first: [usize; 2]) -> Result<()> {
+        let (Some(was), now) = (self.earlier.network.projections.get(name), &self.model.projections[name]) else {
+            return Ok(());
+        };
+        for (end, (key, was_at, is_at)) in
+            [("from", &was.from, &now.from), ("to", &was.to, &now.to)].into_iter().enumerate()
+        {
+            let was_first = was.first.unwrap_or(first)[end];
+            // A part that is gone has been renamed.
+            let is_still_there = self.model.inputs.contains_key(was_at) || self.model.populations.contains_key(was_at);
+            if was_first != first[end] || is_still_there && was_at != split_slice(is_at).0 {
+                let message = format!("the loaded weights belong to `{was_at}`, from its neuron {was_first} on");
+                return Err(Error::at(format!("projections.{name}.{key}"), message).help(
+                    "name the same neurons, or leave the projection out of `load.only` and give the matrix as its `weight`",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Whether it saved an array, or loaded it.

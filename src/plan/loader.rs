@@ -59,6 +59,9 @@ pub struct Legend {
     /// For each key whose draw shapes the network, where its numbers came from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub draws: BTreeMap<String, DrawOrigin>,
+    /// The projections with no rule whose weights a program replaced.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub replaced: BTreeSet<String>,
     /// The arrays that it took from an earlier run.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub loaded: BTreeSet<String>,
@@ -96,5 +99,8 @@ pub struct EarlierNetwork {
 #[derive(Deserialize)]
 pub struct EarlierProjection {
     pub from: String,
+    pub to: String,
+    /// The first source and the first target of its slices, which the earliest summaries lack.
+    pub first: Option<[usize; 2]>,
     pub rule: Option<String>,
 }

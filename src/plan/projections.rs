@@ -190,27 +190,38 @@ fn varied_numbers(
 
 /// Orders the populations so that a spike with no delay is sent before it is received.
 fn levels(model: &model::Model, links: &[Link]) -> Result<Vec<Vec<usize>>> {
-    let inputs = model.inputs.len();
-    let mut waiting: Vec<usize> = (0..model.populations.len()).collect();
-    let mut levels = Vec::new();
-    while !waiting.is_empty() {
-        let blocker = |population: usize| {
-            let from_waiting = |link: &Link| link.source >= inputs && waiting.contains(&(link.source - inputs));
-            links.iter().position(|link| link.target == population && link.wired.delays[0] == 0 && from_waiting(link))
-        };
-        let (ready, rest): (Vec<usize>, Vec<usize>) = waiting.iter().partition(|&&p| blocker(p).is_none());
-        if ready.is_empty() {
-            // Walking back along blockers for this long ends on the loop itself.
-            let walk = std::iter::successors(blocker(rest[0]), |&link| blocker(links[link].source - inputs));
-            let name = walk.take(rest.len() + 1).last().and_then(|link| model.projections.keys().nth(link));
-            let key = name.map_or("projections".into(), |name| format!("projections.{name}.delay"));
-            return Err(Error::at(key, "projections with no delay form a loop, so none can go first")
-                .help("give every synapse of one of them a delay of at least `dt`; a draw can round to none unless it has a `clip`"));
-        }
-        levels.push(ready);
-        waiting = rest;
+    let (inputs, populations) = (model.inputs.len(), model.populations.len());
+    let is_instant = |link: &Link| link.source >= inputs && link.wired.delays[0] == 0;
+    // For each population, those that wait for it, and the number of projections that it still waits for.
+    let (mut followers, mut awaited) = (vec![Vec::new(); populations], vec![0; populations]);
+    for link in links.iter().filter(|link| is_instant(link)) {
+        followers[link.source - inputs].push(link.target);
+        awaited[link.target] += 1;
     }
-    Ok(levels)
+    let (mut levels, mut ready) = (Vec::new(), Vec::from_iter((0..populations).filter(|&index| awaited[index] == 0)));
+    while !ready.is_empty() {
+        let mut next = Vec::new();
+        for &follower in ready.iter().flat_map(|&population| &followers[population]) {
+            awaited[follower] -= 1;
+            next.extend((awaited[follower] == 0).then_some(follower));
+        }
+        next.sort_unstable();
+        levels.push(std::mem::replace(&mut ready, next));
+    }
+    let stuck = Vec::from_iter((0..populations).filter(|&index| awaited[index] > 0));
+    let Some(&first) = stuck.first() else { return Ok(levels) };
+    let blocker = |population: usize| {
+        links.iter().position(|link| link.target == population && is_instant(link) && awaited[link.source - inputs] > 0)
+    };
+    // Walking back along blockers for this long ends on the loop itself.
+    let walk = std::iter::successors(blocker(first), |&link| blocker(links[link].source - inputs));
+    let key = walk
+        .take(stuck.len() + 1)
+        .last()
+        .map_or("projections".into(), |link| format!("projections.{}.delay", links[link].name));
+    Err(Error::at(key, "projections with no delay form a loop, so none can go first").help(
+        "give every synapse of one of them a delay of at least `dt`; a draw can round to none unless it has a `clip`",
+    ))
 }
 
 pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
@@ -221,6 +232,7 @@ pub(super) fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
             matches!(link.wired.weight, Value::Draw(draw) if !draw.shared) && !draft.model.has_one_network();
         let is_learned = rule.is_some() || draft.learned.has_weights(name);
         let loaded = draft.learned.trial(name, is_learned, &format!("{name}.weights"), &link.wired.listed_shape)?;
+        loaded.iter().try_for_each(|_| draft.learned.check_ends(name, link.first))?;
         let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref(), loaded.as_deref())?;
         let can_share = rule.is_none() && (loaded.is_some() || !is_drawn_by_trial);
         if settings.shared == Some(true) && !can_share {

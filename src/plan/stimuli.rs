@@ -39,6 +39,10 @@ fn step_of(time: f64, dt: f64, is_single_precision: bool) -> f64 {
 }
 
 impl SpikeEvents {
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(&self.events[..])
+    }
+
     pub(super) fn new(key: &str, table: &SpikeTable, size: u32, dt: f64, steps: u32, crop: bool) -> Result<Self> {
         let (episode, times) = (f64::from(steps) * dt, || table.spikes.iter().map(|spike| spike.time));
         let last = times().fold(0.0, f64::max);

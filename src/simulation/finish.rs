@@ -1,6 +1,6 @@
 //! Gathers the results when the last step is done.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::results::{FORMAT_VERSION, Recorded, Recording};
 use super::stamp::stamps;
@@ -24,7 +24,11 @@ impl Simulation {
         summary.tally(&trial_digests);
         summary.diagnosis = signs.findings();
         let mut arrays = self.statistics.finish(&plan, &totals);
-        for &index in &plan.recorded_weights {
+        // Weights that a program has replaced are saved, and loaded, as those that a rule has learned are.
+        let replaced = Vec::from_iter(self.replaced_weights.keys().copied());
+        summary.legend.replaced = replaced.iter().map(|&index| plan.projections[index].name.clone()).collect();
+        let by_default = replaced.iter().filter(|_| self.model.record.is_none());
+        for &index in BTreeSet::from_iter(plan.recorded_weights.iter().chain(by_default)) {
             arrays.extend(weight_arrays(&plan, &plan.projections[index], self.read_weights(index)?));
         }
         for &field in plan.populations.iter().flat_map(|population| &population.kept) {

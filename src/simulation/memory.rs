@@ -5,7 +5,25 @@ use sysinfo::System;
 fn measure(bytes: impl FnOnce(&System) -> u64) -> u64 {
     let Ok(mut system) = System::new() else { return u64::MAX };
     system.refresh_memory();
-    bytes(&system)
+    bytes(&system).min(address_space(&mut system).unwrap_or(u64::MAX))
+}
+
+/// What `ulimit -v` leaves to this process, if it is set.
+#[cfg(unix)]
+fn address_space(system: &mut System) -> Option<u64> {
+    use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
+
+    /// What the allocator sets aside for a thread that starts later, with its stack.
+    const LATER_THREAD: u64 = 70 << 20;
+    let limit = rlimit::Resource::AS.get_soft().ok().filter(|limit| *limit != rlimit::INFINITY)?;
+    let (process, memory) = (sysinfo::get_current_pid().ok()?, ProcessRefreshKind::nothing().with_memory());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[process]), false, memory.without_tasks());
+    Some(limit.saturating_sub(system.process(process)?.virtual_memory() + LATER_THREAD))
+}
+
+#[cfg(not(unix))]
+fn address_space(_: &mut System) -> Option<u64> {
+    None
 }
 
 /// What a model may take.

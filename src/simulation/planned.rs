@@ -27,6 +27,8 @@ impl Planned {
         }
         let threads = ThreadPoolBuilder::new().num_threads(count).build();
         let threads = threads.map_err(|cause| Error::Usage(format!("cannot start {count} threads: {cause}")))?;
+        // Each thread takes address space as it starts, which `free` must see.
+        threads.broadcast(|_| ());
         let free = memory::free();
         let plan = threads.install(|| Plan::new(model, options.trials.clone(), &Files::new(model, free), free));
         Ok(Self {

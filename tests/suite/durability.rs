@@ -240,6 +240,20 @@ fn results_are_replaced_only_when_asked_and_a_bad_folder_is_found_first() {
     );
 }
 
+#[test]
+fn check_and_run_refuse_what_a_limit_on_address_space_cannot_hold() {
+    const LIMIT: &str = "ulimit -v 700000";
+    // A square pulse keeps a word for each neuron and each step of its width: 1.2 GB in all.
+    let project = Project::new(
+        "dt = 1\nduration = 2\ninputs.x = { size = 300000, poisson = 1 }\npopulations.p.size = 300000
+projections.c = { from = 'x', to = 'p', connect = 'one_to_one', weight = 0.1, synapse = { kind = 'pulse', width = 1000 } }",
+    );
+    for command in ["check model.toml --threads 2", "run model.toml --threads 2"] {
+        fails(start_with(&project, LIMIT, command), "projections.c: the model would need about 1.2 GB of memory");
+        succeeds(start_with(&project, LIMIT, &format!("{command} --set projections.c.synapse.width=10")));
+    }
+}
+
 /// Only a software adapter's memory can be limited from outside.
 #[test]
 fn a_gpu_that_runs_out_of_memory_says_so() {

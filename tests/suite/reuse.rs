@@ -104,6 +104,32 @@ fn what_was_learned_is_loaded_into_a_model_that_no_longer_learns() {
 }
 
 #[test]
+fn weights_are_loaded_only_between_the_neurons_that_they_joined() {
+    let project = Project::new(
+        "dt = 1\nduration = 9\ninputs = { x = { size = 8, poisson = 50 }, y = { size = 8, poisson = 50 } }\npopulations.p.size = 6
+        projections.c = { from = 'x[0:4]', to = 'p[0:3]', weight = 0.1, plasticity.rule = 'stdp' }",
+    );
+    project.run(&[]).unwrap().save(&OutputFolder::claim(project.path("saved")).unwrap()).unwrap();
+    assert!(project.run(&["load=saved"]).is_ok());
+    for moved in ["projections.c.from='x[4:8]'", "projections.c.from='y[0:4]'", "projections.c.to='p[3:6]'"] {
+        assert_refused(project.run(&["load=saved", moved]), "the loaded weights belong to");
+    }
+}
+
+#[test]
+fn static_weights_that_a_program_has_set_are_saved_and_loaded() {
+    let project = Project::new(
+        "dt = 1\nduration = 2\ninputs.x = { size = 2, poisson = 50 }\npopulations.p.size = 1
+        projections.c = { from = 'x', to = 'p', weight = 0.1 }",
+    );
+    let begin = |changes: &[&str]| start(&Model::load_with(project.path("model.toml"), changes).unwrap(), Engine::Cpu);
+    let mut trained = begin(&[]);
+    trained.set_weights("c", &[0.5, 0.25]).unwrap();
+    trained.run().unwrap().save(&OutputFolder::claim(project.path("saved")).unwrap()).unwrap();
+    assert_eq!(begin(&["load=saved"]).weights("c").unwrap(), [0.5, 0.25]);
+}
+
+#[test]
 fn a_loaded_trial_brings_the_draws_that_it_learned_with() {
     let project = Project::new(
         "dt = 1\nduration = 20\ninputs.x = { size = 9, poisson = 200 }

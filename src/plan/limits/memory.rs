@@ -3,6 +3,9 @@
 //! It is counted twice. The model alone gives a lower bound, before planning allocates anything of its size. The plan
 //! and an engine's layout then give the peak of the whole run.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::{MAX_SYNAPSES, expected_synapses, whole_steps};
 use crate::error::{Error, Result, gigabytes};
 use crate::model::{Classifier, Connect, Density, Model, ReadoutRole, Value};
@@ -19,6 +22,13 @@ struct Part {
     common: f64,
     /// For each trial.
     each: f64,
+}
+
+/// An input's array or table of spikes.
+struct DataBytes {
+    held: usize,
+    /// What it takes besides while it is read.
+    reading: usize,
 }
 
 fn shortage(what: &str, needed: &str, free: f64) -> String {
@@ -182,7 +192,9 @@ impl Plan {
             let named = population.parameters.iter().map(|(_, table)| table);
             named.chain(&population.step_shares).map(|table| size_of_val(table.values()))
         });
-        let tables: usize = initial.chain(parameters).chain(self.projections.iter().map(planned_bytes)).sum();
+        let data = self.data_bytes().map(|data| data.held);
+        let tables: usize =
+            initial.chain(parameters).chain(data).chain(self.projections.iter().map(planned_bytes)).sum();
         let measured: usize = self.sweep_probes.iter().flatten().map(|&p| self.size_of(self.probes[p].field) + 1).sum();
         let readout: f64 = self.phases.iter().map(|phase| self.readout_bytes(phase)).sum();
         tables as f64 + self.trials as f64 * (BYTES_OF_STATISTICS * measured as f64 + readout)
@@ -200,11 +212,30 @@ impl Plan {
             }
     }
 
-    /// Given weights are there as the file's numbers and as a list, before they are stored.
+    /// Each array and table of the inputs, once however many phases play it.
+    fn data_bytes(&self) -> impl Iterator<Item = DataBytes> {
+        let mut distinct = HashMap::new();
+        for stimulus in self.sources.iter().map(|source| &source.stimulus) {
+            let (arrays, tables): (Vec<_>, Vec<_>) = stimulus.frames.iter().map(|frames| frames.data()).unzip();
+            for array in arrays.into_iter().flatten().chain(stimulus.images.iter().map(|images| images.array())) {
+                distinct.insert(Arc::as_ptr(array).addr(), DataBytes { held: array.bytes(), reading: array.bytes() });
+            }
+            for table in tables.into_iter().flatten().chain(&stimulus.spikes) {
+                distinct
+                    .insert(Arc::as_ptr(table).addr(), DataBytes { held: table.bytes(), reading: 2 * table.bytes() });
+            }
+        }
+        distinct.into_values()
+    }
+
+    /// Data is there as a file's bytes, and in other forms, before it is stored.
     fn planning_bytes(&self) -> f64 {
-        const COPIES: f64 = 3.0;
-        let given = self.projections.iter().map(given_bytes);
-        self.held_bytes() + (COPIES - 1.0) * given.fold(0, usize::max) as f64
+        /// For each synapse of a matrix of weights, and of an edge list, which is sorted too.
+        const MATRIX: usize = 10;
+        const EDGE_LIST: usize = 44;
+        let given = self.projections.iter().filter(|projection| given_bytes(projection) > 0);
+        let weights = given.map(|p| p.stored_weights() * if p.sparse().is_some() { EDGE_LIST } else { MATRIX });
+        self.held_bytes() + weights.chain(self.data_bytes().map(|data| data.reading)).fold(0, usize::max) as f64
     }
 
     /// The state and the counts that one span sees, once in the engine's logs and once in order.
