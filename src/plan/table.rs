@@ -28,9 +28,10 @@ impl<T: Copy + PartialEq> Table<T> {
         &self.values
     }
 
-    /// One for each element, or one for all.
-    pub fn of_trial(&self, trial: usize) -> &[T] {
-        &self.values[trial.min(self.trials - 1) * self.elements..][..self.elements]
+    /// One value for each trial, from those of its elements.
+    pub fn reduce_elements(&self, f: impl Fn(T, T) -> T) -> Self {
+        let values = self.values.chunks(self.elements).filter_map(|row| row.iter().copied().reduce(&f)).collect();
+        Self { trials: self.trials, elements: 1, values }
     }
 
     pub fn as_uniform(&self) -> Option<T> {

@@ -3,6 +3,7 @@
 use super::sensitivity::Sensitivity;
 use crate::equations::{Expr, Increment, Method};
 use crate::error::{Error, Result};
+use crate::plan::Plan;
 use crate::plan::build::Draft;
 use crate::plan::fixed_point::{Format, decay_factor};
 use crate::plan::parameters::{Parameter, Parameters};
@@ -16,39 +17,40 @@ const NEGLIGIBLE_BAND: f64 = 0.01;
 pub struct DeadBand {
     pub population: String,
     pub variable: String,
-    /// How far short, in the variable's units, for the neurons to which it matters.
+    /// How far short, in the variable's units, for the trials in which it matters.
     pub widths: Table<Option<f64>>,
-    /// A format in which no band of the population matters, if there is one.
+    /// A format in which no band of the population matters in the first trial, if there is one.
     pub remedy: Option<Format>,
 }
 
-/// The band that matters most. The time constants must be those that were asked for.
-pub(super) fn dead_band(
-    draft: &Draft,
+/// Those of all variables, so that the parts of a run list the same. The time constants must be as they were asked for.
+pub(super) fn dead_bands(
+    plan: &Plan,
     name: &str,
     (parameters, equations): (&Parameters, &Equations),
-    method: Method,
-) -> Option<DeadBand> {
-    let (format, sensitivity) = (draft.plan.fixed_point?, Sensitivity::new(&draft.plan, parameters, equations));
+    (format, method): (Format, Method),
+) -> Vec<DeadBand> {
+    let sensitivity = Sensitivity::new(plan, parameters, equations);
     // Each variable with its effect on the neuron, and the share of it that decays in a step.
     let variables = Vec::from_iter(equations.system.equations.iter().map(|(variable, _)| {
         let rates = parameters.evaluate(&equations.system.decay_rate(variable), 0);
-        let losses = rates.map(|rate| 1.0 - decay_factor(draft.plan.dt * rate, Some(method)));
-        (variable, sensitivity.to(variable), losses)
+        (variable, sensitivity.to(variable), rates.map(|rate| 1.0 - decay_factor(plan.dt * rate, Some(method))))
     }));
-    let worst_in = |format: Format| {
-        let shares = variables.iter().map(|entry @ (_, effect, losses)| {
-            (losses.values().iter().map(|loss| format.dead_band(*loss) * effect).fold(0.0, f64::max), entry)
-        });
-        shares.filter(|(share, _)| *share > NEGLIGIBLE_BAND).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, entry)| entry)
+    let widths = |format: Format, effects: &Table<f64>, losses: &Table<f64>| {
+        let widest = losses.map(|loss| format.dead_band(loss)).reduce_elements(f64::max);
+        widest.zip(effects, |width, effect| (width * effect > NEGLIGIBLE_BAND).then_some(width))
     };
-    let (variable, effect, losses) = worst_in(format)?;
-    Some(DeadBand {
+    let suffices =
+        |format| variables.iter().all(|(_, effects, losses)| widths(format, effects, losses).get(0, 0).is_none());
+    let range = sensitivity.range_of_v();
+    let remedy = format.finer().find(|finer| finer.holds(range) && suffices(*finer));
+    let bands = variables.iter().map(|(variable, effects, losses)| DeadBand {
         population: name.into(),
         variable: (*variable).clone(),
-        widths: losses.map(|loss| Some(format.dead_band(loss)).filter(|width| width * effect > NEGLIGIBLE_BAND)),
-        remedy: format.finer().find(|finer| finer.holds(sensitivity.range_of_v()) && worst_in(*finer).is_none()),
-    })
+        widths: widths(format, effects, losses),
+        remedy,
+    });
+    bands.collect()
 }
 
 /// Reports the time constants of the model's `own` variables and, unless that is off, moves each to the nearest

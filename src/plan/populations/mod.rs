@@ -164,10 +164,10 @@ impl<'a> Neurons<'a> {
             None => Table::uniform(false),
         };
         equations.check_reset(&parameters, settings, model)?;
-        if draft.plan.fixed_point.is_some() {
+        if let Some(format) = draft.plan.fixed_point {
             let (method, step) = equations.method(&parameters, settings, &draft.plan)?;
-            let band = calibration::dead_band(draft, name, (&parameters, &equations), method);
-            draft.plan.dead_bands.extend(band);
+            let bands = calibration::dead_bands(&draft.plan, name, (&parameters, &equations), (format, method));
+            draft.plan.dead_bands.extend(bands);
             let own = &step.increments[..model.state.len()];
             calibration::recalibrate(draft, name, (&mut parameters, &mut equations), method, own)?;
         }

@@ -4,58 +4,65 @@ use crate::equations::{Binary, Expr, System, Unary};
 use crate::plan::Plan;
 use crate::plan::parameters::Parameters;
 use crate::plan::system::{Equations, initial};
+use crate::plan::table::Table;
 
-/// A population's equations, taken as linear about their initial values. Each number is the largest of any neuron.
+/// A population's equations, taken as linear about their initial values. Each table has a number for each trial: the
+/// largest of any neuron.
 pub(super) struct Sensitivity<'a> {
     parameters: &'a Parameters,
     system: &'a System,
     /// The difference of the two sides of the threshold.
     margin: Expr,
     /// The size of the margin at the start.
-    distance: f64,
+    distance: Table<f64>,
     /// The time over which `v` sums its input, in ms.
-    memory: f64,
+    memory: Expr,
 }
 
 impl<'a> Sensitivity<'a> {
     pub fn new(plan: &Plan, parameters: &'a Parameters, equations: &'a Equations) -> Self {
         let system = &equations.system;
         let episode = plan.phases.iter().map(|phase| f64::from(phase.steps) * plan.dt).fold(0.0, f64::max);
-        let memory = parameters.largest(&(Expr::from(1.0) / system.decay_rate("v").binary(Binary::Max, 1.0 / episode)));
+        let memory = Expr::from(1.0) / system.decay_rate("v").binary(Binary::Max, 1.0 / episode);
         // Where the threshold gives no scale, a change of 1 in `v` stands in for the way to it.
-        let unit = Self { parameters, system, margin: Expr::name("v"), distance: 1.0, memory };
+        let unit = Self { parameters, system, margin: Expr::name("v"), distance: Table::uniform(1.0), memory };
         let Expr::Binary(_, left, right) = &equations.threshold else { return unit };
         let margin = (**left).clone() - (**right).clone();
-        let distance = unit.size(unit.at_start(&margin, None));
-        if distance > 0.0 && unit.slope(&margin, "v") > 0.0 { Self { margin, distance, ..unit } } else { unit }
+        let (distance, slope) = (unit.size(unit.at_start(&margin, None)), unit.size(unit.slope(&margin, "v")));
+        let has_scale = distance.values().iter().chain(slope.values()).all(|size| *size > 0.0);
+        if has_scale { Self { margin, distance, ..unit } } else { unit }
     }
 
     /// The share of the way to the threshold that a neuron moves if a variable or an input stays higher by 1.
-    pub fn to(&self, name: &str) -> f64 {
-        let moves_v = self.system.equations.iter().filter(|(variable, _)| variable == "v" && name != "v");
-        let shift_of_v = moves_v.map(|(_, derivative)| self.slope(derivative, name) * self.memory).sum::<f64>();
-        (self.slope(&self.margin, name) + shift_of_v * self.slope(&self.margin, "v")) / self.distance
+    pub fn to(&self, name: &str) -> Table<f64> {
+        let mut shift = self.slope(&self.margin, name);
+        for (_, derivative) in self.system.equations.iter().filter(|(variable, _)| variable == "v" && name != "v") {
+            shift = shift + self.slope(derivative, name) * self.memory.clone() * self.slope(&self.margin, "v");
+        }
+        self.size(shift).zip(&self.distance, |shift, distance| shift / distance)
     }
 
-    /// The same for what a synapse adds to, which may reach `v` through a second variable.
+    /// The most of any trial for what a synapse adds to, which may reach `v` through a second variable.
     pub fn to_arrival(&self, arrival: &str) -> f64 {
         let is_driven = |(name, derivative): &&(String, Expr)| name != "v" && derivative.any_name(&|n| n == arrival);
-        let driven = self.system.equations.iter().filter(is_driven);
-        driven.map(|(name, _)| self.to(name)).fold(self.to(arrival), f64::max)
+        let driven = self.system.equations.iter().filter(is_driven).map(|(name, _)| name.as_str());
+        driven.chain([arrival]).flat_map(|name| self.to(name).values().to_vec()).fold(0.0, f64::max)
     }
 
-    /// The largest magnitude that `v` has on its way from the start to the threshold.
+    /// The largest magnitude that `v` has on its way from the start to the threshold, in the first trial.
     pub fn range_of_v(&self) -> f64 {
         let start = Expr::name(&initial("v"));
-        self.size(start.clone()).max(self.size(start + self.distance))
+        let end = start.clone() + self.distance.get(0, 0);
+        self.size(start).get(0, 0).max(self.size(end).get(0, 0))
     }
 
-    fn slope(&self, expr: &Expr, name: &str) -> f64 {
-        self.size(self.at_start(expr, Some(name)) - self.at_start(expr, None))
+    fn slope(&self, expr: &Expr, name: &str) -> Expr {
+        (self.at_start(expr, Some(name)) - self.at_start(expr, None)).unary(Unary::Abs)
     }
 
-    fn size(&self, expr: Expr) -> f64 {
-        self.parameters.largest(&expr.unary(Unary::Abs)).abs()
+    /// What has no value counts as infinite.
+    fn size(&self, expr: Expr) -> Table<f64> {
+        self.parameters.peaks(&expr.unary(Unary::Abs)).reduce_elements(f64::max).map(f64::abs)
     }
 
     /// `expr` with the initial values and no input, but for one name that is `raised` by 1.

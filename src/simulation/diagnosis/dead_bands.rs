@@ -13,7 +13,7 @@ pub fn check(plan: &Plan, signs: &mut Signs) {
             Some(format) => ("fixed_point", format!("Set KEY to \"{format}\", which has more bits after the point")),
             None => ("dt", "No format of 16 bits would do. Raise KEY, or shorten that time constant".into()),
         };
-        let widest = |trial| widths.of_trial(trial).iter().flatten().copied().reduce(f64::max);
+        let widest = |trial| widths.get(trial, 0);
         signs.add(
             plan,
             Symptom::DeadBand,
