@@ -48,7 +48,7 @@ pub use io::OutputFolder;
 #[doc(hidden)]
 pub use io::model_text;
 pub use model::Model;
-pub use plan::{DrawOrigin, Legend, TimeConstant};
+pub use plan::{DrawOrigin, Legend, TimeConstant, Varied};
 pub use simulation::{
     Backend, Check, Difference, Engine, Finding, FixedPointSummary, InputOutline, Network, Options, Outcome, Outline,
     PhaseSummary, PopulationOutline, Position, Progress, ProjectionOutline, Recorded, Recording, Refinement, Results,

@@ -1,12 +1,17 @@
-//! Memory is flat over a run, and is freed with its network. This has a process to itself, to count the heap.
+//! Memory is what `check` says, is flat over a run, and is freed with its network.
+//! This has a process to itself, to count the heap.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use spikelet::model::{Connect, Density, Input, Plasticity, Population, Projection, Value};
-use spikelet::{Engine, Model, OutputFolder, Simulation};
+use spikelet::{Engine, Model, Options, OutputFolder, Simulation};
 
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
+static PEAK_BYTES: AtomicIsize = AtomicIsize::new(0);
+/// The tests take turns, since they share the counts.
+static TURN: Mutex<()> = Mutex::new(());
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -16,13 +21,20 @@ struct Counting;
 // SAFETY: the system's allocator does the work, with the same arguments.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LIVE_BYTES.fetch_add(layout.size() as isize, Relaxed);
+        let size = layout.size() as isize;
+        PEAK_BYTES.fetch_max(LIVE_BYTES.fetch_add(size, Relaxed) + size, Relaxed);
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         LIVE_BYTES.fetch_sub(layout.size() as isize, Relaxed);
         unsafe { System.dealloc(pointer, layout) }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let growth = size as isize - layout.size() as isize;
+        PEAK_BYTES.fetch_max(LIVE_BYTES.fetch_add(growth, Relaxed) + growth, Relaxed);
+        unsafe { System.realloc(pointer, layout, size) }
     }
 }
 
@@ -75,10 +87,49 @@ fn small_network(duration: f64) -> Model {
         .projection("p", Projection::new("x", "out", 0.3).delay(3.0).plasticity(Plasticity::stdp()))
 }
 
-/// One test, since those of a process share the count.
+/// The most bytes that a run takes if it is stopped at a checkpoint and resumed.
+fn peak_with_a_checkpoint(model: &Model, options: &Options) -> f64 {
+    let (place, before) = (tempfile::tempdir().unwrap(), LIVE_BYTES.load(Relaxed));
+    PEAK_BYTES.store(before, Relaxed);
+    let (mut stopped, folder) = (Simulation::new(model, options).unwrap(), OutputFolder::claim(place.path()).unwrap());
+    stopped.record_to(&folder).and_then(|()| stopped.advance(3)).and_then(|()| stopped.checkpoint()).unwrap();
+    drop(stopped);
+    Simulation::resume(model, options, &folder).and_then(Simulation::run).unwrap().save(&folder).unwrap();
+    (PEAK_BYTES.load(Relaxed) - before) as f64
+}
+
+#[test]
+fn the_peak_is_within_a_quarter_of_what_check_says_even_with_a_checkpoint() {
+    const MODEL: &str = "dt = 1\nduration = 10\nrecord = {}\ninputs.x = { size = 3000, poisson = 5 }
+        inputs.prize = { size = 1, poisson = 5 }\npopulations.p.size = 3000
+        projections.c = { from = 'x', to = 'p', weight.uniform = [0.001, 0.01] }";
+    const STDP: &str = "projections.c.plasticity={rule='stdp'}";
+    const SPARSE: &str = "projections.c.connect={probability=0.3}";
+    const DELAYS: &str = "projections.c.delay={uniform=[1, 50]}";
+    let _turn = TURN.lock();
+    let mut options = Options::from(Engine::Cpu);
+    options.threads = Some(2);
+    for changes in [
+        &[STDP][..],
+        &[STDP, "trials=2", "record.weights=['c']"],
+        &[STDP, SPARSE, DELAYS],
+        &[STDP, SPARSE, DELAYS, "record.weights=['c']"],
+        &["projections.c.plasticity={rule='stdp', reward='prize', tau_eligibility=100}"],
+        &["projections.c.connect=one_to_one", "projections.c.synapse={kind='pulse', width=1000}", "trials=3"],
+        &["inputs.x.size=1", "populations.p.size=100000", "phases=[{name='test', frozen=true, episodes=12}]"],
+        &["inputs.x.size=1", "sweep.p.bias={from=0, to=1, count=100}"],
+    ] {
+        let model = Model::parse(MODEL, "model.toml", changes).unwrap();
+        let (said, peak) =
+            (spikelet::outline(&model, &options).unwrap().memory, peak_with_a_checkpoint(&model, &options));
+        assert!((0.8..1.25).contains(&(peak / said)), "{changes:?}: {said} bytes were counted, and {peak} taken");
+    }
+}
+
 #[test]
 #[ignore = "long; .ci/run includes it"]
 fn memory_follows_the_synapses_and_grows_neither_with_steps_nor_with_networks() {
+    let _turn = TURN.lock();
     let drawn = Projection::new("x", "out", Value::uniform(0.0, 1e-3));
     let sparse = bytes_per_synapse(&drawn.clone().connect(Density::Probability(0.1)), 0.1);
     let dense = bytes_per_synapse(&drawn.plasticity(Plasticity::stdp()), 1.0);

@@ -62,7 +62,7 @@ impl Plan {
         legend.classes = classes::label(&learned, earlier.classes, &outlines, &samples, &mut phases)?;
         let batches: Arc<[_]> =
             outlines.iter().zip(&phases).map(|(outline, phase)| (outline.phase.batch, phase.episodes)).collect();
-        let variations = Variations::new(model, part, &outlines, &phases)?;
+        let variations = Variations::new(&learned, part, &outlines, &phases)?;
         let episode_key = |half: usize| -> TimedWord {
             Box::new(move |moment: Moment, _: &[u32]| {
                 threefry(&mut Direct, [0, 0], [moment.phase, moment.episode])[half]
@@ -131,6 +131,7 @@ impl Plan {
         draft.variations.check_targets()?;
         recordings::add(&mut draft)?;
         effects::check(&draft)?;
+        draft.variations.finish(&mut draft.plan.legend);
         draft.learned.finish(&mut draft.plan.legend)?;
         Ok(Plan { files: loader.files(), ..draft.plan })
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::draws::{Draws, Key};
+use super::inheritance::Inherited;
 use super::projections::split_slice;
 use super::stimuli::check_numbers;
 use super::{DrawOrigin, EarlierRun, Legend, Loader, Table};
@@ -36,6 +37,7 @@ impl<'m> Learned<'m> {
             !population.keep.is_empty() || self.earlier.axes.keys().chain(&self.earlier.legend.loaded).any(is_kept)
         });
         let known = self.model.projections.keys().chain(keeping.map(|(name, _)| name)).map(String::as_str);
+        let known = known.chain(self.earlier.legend.varied.keys().map(|target| owner_of(target)));
         let known: Vec<&str> = known.chain(self.model.readout.as_ref().map(|_| READOUT)).collect();
         let stranger = names.iter().find(|name| !known.contains(&name.as_str()));
         stranger.map_or(Ok(()), |name| Err(Error::unknown("load.only", "part that can be loaded called", name, known)))
@@ -43,7 +45,8 @@ impl<'m> Learned<'m> {
 
     /// Once the plan is made, fills in its part of the legend.
     pub fn finish(self, legend: &mut Legend) -> Result<()> {
-        (legend.draws, legend.loaded) = (self.draws.into_inner(), self.loaded.into_inner());
+        legend.draws = self.draws.into_inner();
+        legend.loaded.extend(self.loaded.into_inner());
         if self.model.load.is_some() && legend.loaded.is_empty() {
             return Err(Error::at("load", "that run learned nothing for a part of this model")
                 .help("parts are matched by name; list static projections in `load.only`"));
@@ -77,6 +80,33 @@ impl<'m> Learned<'m> {
             }
         }
         Ok(())
+    }
+
+    /// What the earlier run made of the parameters of the loaded parts, and of the neurons that those join or read.
+    pub fn parameters(&self, first_phase: &str) -> Result<BTreeMap<String, Inherited>> {
+        let projections = self.model.projections.iter().filter(|(name, _)| self.of(name, true).is_some());
+        let ends = projections.flat_map(|(_, projection)| [&projection.from, &projection.to]);
+        let read_out = self.model.readout.iter().filter(|_| self.of(READOUT, true).is_some());
+        let neurons =
+            BTreeSet::from_iter(ends.chain(read_out.map(|readout| &readout.population)).map(|end| split_slice(end).0));
+        let mut parameters = BTreeMap::new();
+        for (target, varied) in &self.earlier.legend.varied {
+            if self.of(owner_of(target), true).is_some() || neurons.contains(owner_of(target)) {
+                let values = self.earlier.sweep.get(target);
+                let swept =
+                    values.map(|values| self.chosen_trial(values.len()).map(|trial| values[trial])).transpose()?;
+                parameters
+                    .insert(target.clone(), varied.inherited(first_phase, swept.map(|x| x.unwrap_or(f64::INFINITY))));
+            }
+        }
+        Ok(parameters)
+    }
+
+    fn chosen_trial(&self, trials: usize) -> Result<usize> {
+        let named = self.model.load.as_ref().and_then(|load| load.trial).map(|trial| trial as usize);
+        named.or((trials == 1).then_some(0)).filter(|trial| *trial < trials).ok_or_else(|| {
+            Error::at("load", format!("the run had {trials} trials")).help("choose one as `load.trial`, counted from 0")
+        })
     }
 
     /// Whether it saved an array, or loaded it.
@@ -141,7 +171,7 @@ impl<'m> Learned<'m> {
 
     /// The chosen trial of a saved array. An axis whose length is 0 in `shape` may have any.
     pub fn trial(&self, owner: &str, is_usual: bool, name: &str, shape: &[usize]) -> Result<Option<Vec<f64>>> {
-        let (Some(array), Some(load)) = (self.whole(owner, is_usual, name)?, &self.model.load) else { return Ok(None) };
+        let Some(array) = self.whole(owner, is_usual, name)? else { return Ok(None) };
         let fits =
             array.shape.len() == shape.len() + 1 && shape.iter().zip(&array.shape[1..]).all(|(a, b)| *a == 0 || a == b);
         if !fits {
@@ -150,12 +180,12 @@ impl<'m> Learned<'m> {
             return Err(Error::at("load", message));
         }
         let (trials, size) = array.rows_and_columns();
-        match load.trial.map(|trial| trial as usize).or((trials == 1).then_some(0)) {
-            Some(trial) if trial < trials => {
-                Ok(Some((trial * size..(trial + 1) * size).map(|at| array.get(at)).collect()))
-            }
-            _ => Err(Error::at("load", format!("the run had {trials} trials"))
-                .help("choose one as `load.trial`, counted from 0")),
-        }
+        let trial = self.chosen_trial(trials)?;
+        Ok(Some((trial * size..(trial + 1) * size).map(|at| array.get(at)).collect()))
     }
+}
+
+/// The part that a parameter such as `out.tau_m` belongs to.
+fn owner_of(parameter: &str) -> &str {
+    parameter.split_once('.').map_or(parameter, |(owner, _)| owner)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Pick;
+use super::{Pick, Varied};
 use crate::error::Result;
 use crate::model::{Array, Data, EdgeList, Input, SpikeTable, TimeUnit};
 
@@ -62,7 +62,10 @@ pub struct Legend {
     /// The projections with no rule whose weights a program replaced.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub replaced: BTreeSet<String>,
-    /// The arrays that it took from an earlier run.
+    /// What a sweep, the phases or `load` made of each parameter that they changed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub varied: BTreeMap<String, Varied>,
+    /// The arrays and parameters that it took from an earlier run.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub loaded: BTreeSet<String>,
 }
@@ -87,6 +90,9 @@ pub struct EarlierRun {
     pub legend: Legend,
     pub network: EarlierNetwork,
     pub first_trial: usize,
+    /// Each swept parameter's value in every trial. JSON has no number for infinity.
+    #[serde(default)]
+    pub sweep: BTreeMap<String, Vec<Option<f64>>>,
     /// By the names of its arrays.
     pub axes: BTreeMap<String, Vec<String>>,
 }

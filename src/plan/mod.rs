@@ -13,6 +13,7 @@ mod filter;
 mod fixed_point;
 mod frames;
 mod images;
+mod inheritance;
 mod input_data;
 mod inputs;
 mod kinetics;
@@ -49,6 +50,7 @@ pub use draws::Stream;
 pub use fixed_point::{Format, TimeConstant};
 pub use frames::Frames;
 pub use images::Images;
+pub use inheritance::Varied;
 pub use input_data::Stimulus;
 pub use limits::MAX_MAGNITUDE;
 pub use loader::{Camera, DrawOrigin, EarlierRun, Labels, Legend, Loader};
@@ -128,7 +130,7 @@ pub struct Plan {
     pub time_constants: Vec<(String, TimeConstant)>,
     pub dead_bands: Vec<DeadBand>,
     timed: Vec<TimedWord>,
-    /// In bytes, before the network is built and after.
+    /// In bytes: what is free, and what the lower bound of the model leaves of that.
     free_memory: f64,
     spare_memory: f64,
 }
@@ -364,11 +366,6 @@ impl Plan {
             true => (trial % self.repeats) as u32,
             false => episode.sample,
         }
-    }
-
-    /// Roughly, in bytes.
-    pub fn memory(&self) -> f64 {
-        self.free_memory - self.spare_memory
     }
 
     /// The synapses of a trial, counting a shared kernel at each of its places.

@@ -1,7 +1,11 @@
 //! How parameters vary: over trials by the sweep, and over episodes by the phases.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::Legend;
+use super::inheritance::{Inherited, Varied};
+use super::learned::Learned;
 use super::limits::{in_range, out_of_range};
 use super::parameters::Parameter;
 use super::phases::{Outline, Phase};
@@ -68,9 +72,8 @@ impl Course {
         }
     }
 
-    fn set(&mut self, episode: u32, value: f64) {
-        let level = Path::Geometric { ratio: 1.0 };
-        self.0.push(Leg { first: episode, last: episode, from: Affine::exactly(value), path: level });
+    pub fn hold(&mut self, episode: u32, from: Affine) {
+        self.0.push(Leg { first: episode, last: episode, from, path: Path::Geometric { ratio: 1.0 } });
     }
 
     fn ramp(&mut self, [first, last]: [u32; 2], ramp: &Ramp, base: Option<f64>) -> std::result::Result<(), &str> {
@@ -132,13 +135,22 @@ pub(super) struct Variations {
     /// Each swept parameter with its value in every trial.
     pub sweep: Vec<(String, Vec<f64>)>,
     requests: Vec<Request>,
-    phase_starts: Vec<u32>,
+    /// Each phase's name and first episode.
+    phase_starts: Vec<(String, u32)>,
+    last_episode: u32,
+    /// What the loaded run made of its parameters.
+    inherited: BTreeMap<String, Inherited>,
+    /// Those of them that this model has taken so far.
+    loaded: BTreeSet<String>,
+    /// What this run makes of its own, for a model that loads it.
+    varied: BTreeMap<String, Varied>,
     /// The names of all parameters met so far.
     known: Vec<String>,
 }
 
 impl Variations {
-    pub fn new(model: &Model, trials: Range<usize>, outlines: &[Outline], phases: &[Phase]) -> Result<Self> {
+    pub fn new(learned: &Learned, trials: Range<usize>, outlines: &[Outline], phases: &[Phase]) -> Result<Self> {
+        let model = learned.model;
         let points = trials.map(|trial| trial / model.trials.unwrap_or(1) as usize);
         let values = |position| points.clone().map(|point| model.swept_value(position, point)).collect();
         let sweep = model.sweep.keys().enumerate().map(|(position, name)| (name.clone(), values(position))).collect();
@@ -169,16 +181,29 @@ impl Variations {
             }
             request.check_effect(model, &outlines[request.phase], phases)?;
         }
-        Ok(Self { sweep, requests, phase_starts: phases.iter().map(|phase| phase.start).collect(), known: Vec::new() })
+        Ok(Self {
+            sweep,
+            requests,
+            phase_starts: phases.iter().map(|phase| (phase.name.clone(), phase.start)).collect(),
+            last_episode: phases.last().map_or(0, |phase| phase.start + phase.episodes - 1),
+            inherited: learned.parameters(&phases[0].name)?,
+            loaded: BTreeSet::new(),
+            varied: BTreeMap::new(),
+            known: Vec::new(),
+        })
     }
 
-    /// The parameter `target` as the sweep and the phases leave it.
-    pub fn vary(&mut self, target: &str, given: Parameter) -> Result<Parameter> {
+    /// The parameter `target` as the loaded run, the sweep and the phases leave it.
+    pub fn vary(&mut self, target: &str, mut given: Parameter) -> Result<Parameter> {
+        let number = given.base.as_uniform();
+        let inherited = self.inherited.get(target).copied().filter(|_| !self.is_swept(target));
+        let inherited = inherited.filter(|inherited| inherited.apply(&mut given));
+        self.loaded.extend(inherited.map(|_| target.to_owned()));
         let mut parameter = self.swept(target).unwrap_or(given);
         for request in self.requests.iter().filter(|request| request.target == target) {
-            let first = self.phase_starts[request.phase];
+            let first = self.phase_starts[request.phase].1;
             match &request.change {
-                Change::Set(value) => parameter.course.set(first, *value),
+                Change::Set(value) => parameter.course.hold(first, Affine::exactly(*value)),
                 Change::Ramp(ramp, last) => {
                     let ramped = parameter.course.ramp([first, *last], ramp, parameter.base.as_uniform());
                     ramped.map_err(|message| Error::at(&request.key, message))?;
@@ -186,7 +211,17 @@ impl Variations {
             }
             parameter.changed_at = Some(request.key.clone());
         }
+        if self.mentions(target) {
+            let varied = Varied::new(&parameter, number, &self.phase_starts, self.last_episode);
+            self.varied.insert(target.into(), Varied { swept: inherited.and_then(|from| from.swept), ..varied });
+        }
         Ok(parameter)
+    }
+
+    /// Once the plan is made, fills in its part of the legend.
+    pub fn finish(self, legend: &mut Legend) {
+        legend.varied = self.varied;
+        legend.loaded.extend(self.loaded);
     }
 
     pub fn is_swept(&self, target: &str) -> bool {
@@ -194,13 +229,15 @@ impl Variations {
     }
 
     pub fn mentions(&self, target: &str) -> bool {
-        self.is_swept(target) || self.requests.iter().any(|request| request.target == target)
+        self.is_swept(target)
+            || self.loaded.contains(target)
+            || self.requests.iter().any(|request| request.target == target)
     }
 
     /// The episodes in which phases start to change a parameter, in order, each with the key that says so.
     pub fn changes(&self, target: &str) -> Vec<(u32, &str)> {
         let requests = self.requests.iter().filter(|request| request.target == target);
-        requests.map(|request| (self.phase_starts[request.phase], &*request.key)).collect()
+        requests.map(|request| (self.phase_starts[request.phase].1, &*request.key)).collect()
     }
 
     /// The first key of the sweep or of a phase that names a parameter.
@@ -213,7 +250,7 @@ impl Variations {
     pub fn gives(&self, target: &str, episode: u32) -> bool {
         let is_in_time = |request: &Request| {
             let has_value = !matches!(&request.change, Change::Ramp(ramp, _) if ramp.from.is_none());
-            has_value && self.phase_starts[request.phase] <= episode
+            has_value && self.phase_starts[request.phase].1 <= episode
         };
         self.is_swept(target) || self.requests.iter().find(|request| request.target == target).is_some_and(is_in_time)
     }

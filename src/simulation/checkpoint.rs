@@ -1,37 +1,23 @@
 //! Keeps a long run from being lost: checkpoints on the disk, and a way onto the CPU if the GPU fails.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::checkpoint_file::{ITEMS, Reader, STATE, Writer, blocks};
+use super::readout::Judge;
+use super::recorder::Mark;
 use super::snapshot::State;
+use super::statistics::Statistics;
 use super::{Engine, Options, Simulation};
+use crate::engine::{Item, read_parts};
 use crate::error::{Error, Result};
 use crate::io::{CHECKPOINT, MODEL, OutputFolder};
 use crate::model::Model;
-
-/// The file is this, the version in four bytes, MessagePack, and an XXH3 hash of all that in eight bytes.
-const MAGIC: &[u8; 8] = b"SPIKELET";
-const VERSION: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Checkpoint<S> {
-    /// A hash of the model's file, without its `folder`, and of the trials that run.
-    model: u64,
-    /// A hash of the model as code has built or changed it.
-    fingerprint: Option<u64>,
-    /// Each data file, with its hash.
-    files: Vec<(PathBuf, u64)>,
-    phase_times: Vec<Duration>,
-    /// False in a run that began before splitting was the default method. It ends with the methods that it began with.
-    #[serde(default)]
-    splits_by_default: bool,
-    state: S,
-}
 
 pub(super) struct Safeguards {
     pub interval: Duration,
@@ -61,25 +47,31 @@ impl Safeguards {
 
 /// For the fuzzer.
 pub(crate) fn is_checkpoint(bytes: &[u8]) -> bool {
-    decode(bytes).is_ok()
+    Reader::new(Path::new(CHECKPOINT), Cursor::new(bytes)).is_ok_and(|saved| {
+        let (judge, statistics) = (saved.value::<Judge>("judge"), saved.value::<Statistics>("statistics"));
+        saved_state(&saved).is_ok() && judge.is_ok() && statistics.is_ok()
+    })
 }
 
-fn decode(bytes: &[u8]) -> std::result::Result<Checkpoint<State>, String> {
-    let damaged = || "it is cut short or damaged; put back a copy, or remove it to start the run again".to_owned();
-    let (contents, hash) = bytes.split_last_chunk().ok_or_else(damaged)?;
-    let (version, body) = contents.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
-    match u32::from_le_bytes(*version) {
-        _ if xxh3_64(contents) != u64::from_le_bytes(*hash) => Err(damaged()),
-        VERSION => rmp_serde::from_slice(body).map_err(|_| damaged()),
-        version => Err(format!("it has the format {version}, which is newer than this Spikelet's; upgrade")),
-    }
+/// Leaves out the readout and the statistics, which may be too large to hold twice.
+fn saved_state<R: BufRead + Seek>(saved: &Reader<R>) -> Result<State<&Reader<R>>> {
+    Ok(State {
+        position: saved.value("position")?,
+        has_begun: saved.value("has_begun")?,
+        items: saved,
+        marks: saved.value("marks")?,
+        judge: Judge::default(),
+        statistics: Statistics::default(),
+        is_steered: saved.value("is_steered")?,
+    })
 }
 
 fn unfit(cause: rmp_serde::encode::Error) -> Error {
     Error::data(CHECKPOINT, cause.to_string())
 }
 
-/// Checkpoints keep it, so a key that is added to the model must not be serialised while it has its default.
+/// A hash of the model as code has built or changed it. Checkpoints keep it, so
+/// a key that is added to the model must not be serialised while it has its default.
 fn fingerprint(model: &Model) -> Result<u64> {
     let mut hasher = Xxh3::new();
     rmp_serde::encode::write_named(&mut hasher, model).map_err(unfit)?;
@@ -106,27 +98,39 @@ impl Simulation {
     /// ```
     pub fn resume(model: &Model, options: &Options, folder: &OutputFolder) -> Result<Self> {
         let path = folder.path().join(CHECKPOINT);
-        let bytes = path.exists().then(|| std::fs::read(&path).map_err(Error::io(&path))).transpose()?;
-        let saved =
-            bytes.map(|bytes| decode(&bytes).map_err(|message| Error::data(path.display(), message))).transpose()?;
+        let file = path.exists().then(|| File::open(&path).map_err(Error::io(&path))).transpose()?;
+        let saved = file.map(|file| Reader::new(&path, BufReader::new(file))).transpose()?;
         let mut resumed = model.clone();
-        let is_first_order = saved.as_ref().is_some_and(|saved| !saved.splits_by_default);
+        // A run that began before splitting was the default method ends with the methods that it began with.
+        let splits = saved.as_ref().map_or(Ok(Some(true)), |saved| saved.optional("splits_by_default"))?;
+        let is_first_order = splits != Some(true);
         resumed.populations.values_mut().for_each(|population| population.is_first_order = is_first_order);
         let mut simulation = Self::new(&resumed, options)?;
         if folder.path().join(MODEL).exists() {
             simulation = simulation.with_source(model);
         }
-        let Some(Checkpoint { model, fingerprint, files, phase_times, state, .. }) = saved else {
-            folder.remove(|name| {
-                simulation.plan.recordings.iter().any(|recording| name == format!("{}.npy", recording.name))
-            })?;
-            return simulation.begin_in(folder).map(|()| simulation);
+        let Some(saved) = saved else {
+            let mut begun = simulation.plan.recordings.iter().map(|recording| format!("{}.npy", recording.name));
+            begun.try_for_each(|name| folder.remove(&name))?;
+            return simulation.record_to(folder).map(|()| simulation);
         };
+        simulation.check_unchanged(&saved, &path)?;
+        simulation.prepare(folder)?;
+        simulation.recorder = Some(simulation.new_recorder(Some(folder.clone()))?);
+        simulation.write_state(&saved_state(&saved)?)?;
+        (simulation.judge, simulation.statistics) = (saved.value("judge")?, saved.value("statistics")?);
+        simulation.phase_times = saved.value("phase_times")?;
+        Ok(simulation)
+    }
+
+    /// Compares the model and its data with the hashes in the checkpoint at `path`.
+    fn check_unchanged(&self, saved: &Reader<BufReader<File>>, path: &Path) -> Result<()> {
+        let (model, fingerprint) = (saved.value::<u64>("model")?, saved.optional::<u64>("fingerprint")?);
+        let files: Vec<(PathBuf, u64)> = saved.value("files")?;
         // A file is listed as often as it was read.
-        let [files, now] =
-            [&files, &simulation.plan.files].map(|files| Vec::from_iter(IndexSet::<_>::from_iter(files)));
-        let own = self::fingerprint(&simulation.model)?;
-        if model != simulation.model_hash() || fingerprint.is_some_and(|saved| saved != own) {
+        let [files, now] = [&files, &self.plan.files].map(|files| Vec::from_iter(IndexSet::<_>::from_iter(files)));
+        let own = self::fingerprint(&self.model)?;
+        if model != self.model_hash() || fingerprint.is_some_and(|saved| saved != own) {
             return Err(Error::data(path.display(), "the model has changed since it was written; change it back"));
         } else if let Some(at) =
             (0..files.len().max(now.len())).find(|&at| files.get(at).map(|f| f.1) != now.get(at).map(|f| f.1))
@@ -137,10 +141,7 @@ impl Simulation {
                 "it has changed since the checkpoint; put back the file that the run began with",
             ));
         }
-        simulation.recorder = Some(simulation.new_recorder(Some(folder.clone()))?);
-        simulation.write_state(&state)?;
-        simulation.phase_times = phase_times;
-        Ok(simulation)
+        Ok(())
     }
 
     /// The time from one checkpoint of [`run`](Self::run) to the next; by default five minutes.
@@ -158,28 +159,44 @@ impl Simulation {
     }
 
     fn secure(&mut self) -> Result<()> {
-        let state = self.read_state()?;
         if let Some(folder) = self.recorder()?.folder().cloned() {
-            let checkpoint = Checkpoint {
-                model: self.model_hash(),
-                fingerprint: Some(fingerprint(&self.model)?),
-                files: self.plan.files.clone(),
-                phase_times: self.phase_times.clone(),
-                splits_by_default: !self.model.populations.values().any(|population| population.is_first_order),
-                state: &state,
-            };
-            let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-            rmp_serde::encode::write_named(&mut bytes, &checkpoint).map_err(unfit)?;
+            let (items, marks) = (self.items_to_save()?, self.recorder()?.marks()?);
             folder.sync()?;
-            folder.write(CHECKPOINT, |file| {
-                file.write_all(&bytes).and_then(|()| file.write_all(&xxh3_64(&bytes).to_le_bytes()))
-            })?;
+            folder.write(CHECKPOINT, |file| self.write_checkpoint(file, &items, &marks))?;
         }
-        self.safeguards.recovery = self.safeguards.falls_back.then_some(state);
+        self.safeguards.recovery = self.safeguards.falls_back.then(|| self.read_state()).transpose()?;
         self.safeguards.last = Instant::now();
         Ok(())
     }
 
+    fn write_checkpoint(&mut self, file: impl Write, items: &[(String, Item)], marks: &[Mark]) -> io::Result<()> {
+        let (plan, mut writer) = (self.plan.clone(), Writer::new(file, 6)?);
+        writer.value("model", &self.model_hash())?;
+        writer.value("fingerprint", &fingerprint(&self.model).map_err(io::Error::other)?)?;
+        writer.value("files", &plan.files)?;
+        writer.value("phase_times", &self.phase_times)?;
+        writer.value("splits_by_default", &!self.model.populations.values().any(|p| p.is_first_order))?;
+
+        writer.map(STATE, 7)?;
+        writer.value("position", &self.position)?;
+        writer.value("has_begun", &self.current.is_some())?;
+        let words = |item: &Item| item.trials(&plan).len() * item.words(&plan);
+        writer.map(ITEMS, items.iter().map(|(_, item)| blocks(words(item))).sum())?;
+        for (name, item) in items {
+            let mut write = writer.item(name, words(item))?;
+            read_parts(&mut *self.engine, &plan, *item, item.trials(&plan), |_, _, words| {
+                write(words).map_err(Error::io(CHECKPOINT))
+            })
+            .map_err(io::Error::other)?;
+        }
+        writer.value("marks", &marks)?;
+        writer.value("judge", &self.judge)?;
+        writer.value("statistics", &self.statistics)?;
+        writer.value("is_steered", &self.is_steered)?;
+        writer.finish()
+    }
+
+    /// A hash of the model's file, without its `folder`, and of the trials that run.
     fn model_hash(&self) -> u64 {
         let table = self.source.as_deref().and_then(|text| text.parse::<toml::Table>().ok());
         let keys = table.iter().flatten().filter(|(key, _)| *key != "folder");

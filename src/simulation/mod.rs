@@ -5,6 +5,7 @@ mod auto;
 mod backend;
 mod cache;
 mod checkpoint;
+mod checkpoint_file;
 mod clock;
 mod diagnosis;
 mod digest;
@@ -180,7 +181,10 @@ impl Simulation {
         if self.recorder.is_some() {
             return Err(Error::Usage("the recordings have begun; choose their folder before the first step".into()));
         }
-        self.begin_in(folder)
+        self.prepare(folder)?;
+        self.source.iter().try_for_each(|text| folder.write(io::MODEL, |file| file.write_all(text.as_bytes())))?;
+        self.recorder = Some(self.new_recorder(Some(folder.clone()))?);
+        Ok(())
     }
 
     /// Checks that the folder can take this run, and then clears it of one that is to be overwritten.
@@ -189,13 +193,6 @@ impl Simulation {
         let bytes = recorder::fixed_bytes(plan) + plan.final_weight_bytes();
         let begun = folder.begin(&outputs::file_names(plan), &reads, bytes);
         begun.map_err(|error| io::locate(error, self.model.file.as_deref()))
-    }
-
-    fn begin_in(&mut self, folder: &OutputFolder) -> Result<()> {
-        self.prepare(folder)?;
-        self.source.iter().try_for_each(|text| folder.write(io::MODEL, |file| file.write_all(text.as_bytes())))?;
-        self.recorder = Some(self.new_recorder(Some(folder.clone()))?);
-        Ok(())
     }
 
     fn new_recorder(&self, folder: Option<OutputFolder>) -> Result<Recorder> {

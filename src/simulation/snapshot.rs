@@ -3,15 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::readout::Judge;
 use super::recorder::{Mark, Recorder};
 use super::statistics::Statistics;
 use super::{Position, Simulation};
-use crate::engine::{Item, Observations, Span};
+use crate::engine::{Item, Observations, Span, write_parts};
 use crate::error::{Error, Result};
-use crate::io::words;
 use crate::plan::{Plan, Role};
 
 /// A simulation between two steps, with what it has recorded so far.
@@ -28,21 +25,36 @@ impl Snapshot {
     }
 }
 
-/// All that a run has changed, but for the contents of its recordings. Checkpoints store it under these names.
-#[derive(Serialize, Deserialize)]
-pub(super) struct State {
+/// All that a run has changed, but for the contents of its recordings.
+pub(super) struct State<I = BTreeMap<String, Vec<u32>>> {
     pub position: Position,
     /// Whether the episode's reset has run.
-    has_begun: bool,
-    items: BTreeMap<String, Words>,
-    marks: Vec<Mark>,
-    judge: Judge,
-    statistics: Statistics,
-    is_steered: bool,
+    pub has_begun: bool,
+    pub items: I,
+    pub marks: Vec<Mark>,
+    pub judge: Judge,
+    pub statistics: Statistics,
+    pub is_steered: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Words(#[serde(with = "words")] Vec<u32>);
+/// An engine's items by name, each with the words of all trials: in memory, or in a checkpoint's file.
+pub(super) trait SavedItems {
+    /// The length of an item, if it was saved.
+    fn words(&self, name: &str) -> Option<usize>;
+
+    fn read(&self, name: &str, first: usize, words: &mut [u32]) -> Result<()>;
+}
+
+impl SavedItems for BTreeMap<String, Vec<u32>> {
+    fn words(&self, name: &str) -> Option<usize> {
+        self.get(name).map(Vec::len)
+    }
+
+    fn read(&self, name: &str, first: usize, words: &mut [u32]) -> Result<()> {
+        words.copy_from_slice(&self[name][first..][..words.len()]);
+        Ok(())
+    }
+}
 
 /// What steps or programs can change, each with a name. The other settings follow from the episode's reset.
 fn items(plan: &Plan, step: u32) -> impl Iterator<Item = (String, Item)> + '_ {
@@ -88,20 +100,26 @@ impl Simulation {
     }
 
     /// Static weights are left out unless a program has replaced them.
-    pub(super) fn read_state(&mut self) -> Result<State> {
+    pub(super) fn items_to_save(&self) -> Result<Vec<(String, Item)>> {
         self.check_whole()?;
-        let (plan, marks, mut words) = (self.plan.clone(), self.recorder()?.marks()?, BTreeMap::new());
-        for (name, item) in items(&plan, self.position.step) {
-            if static_weights(&plan, item).is_none_or(|index| self.replaced_weights.contains_key(&index)) {
-                words.insert(name, Words(self.engine.read(item, item.trials(&plan))?));
-            }
+        let has_changed = |(_, item): &(String, Item)| {
+            static_weights(&self.plan, *item).is_none_or(|index| self.replaced_weights.contains_key(&index))
+        };
+        Ok(items(&self.plan, self.position.step).filter(has_changed).collect())
+    }
+
+    pub(super) fn read_state(&mut self) -> Result<State> {
+        let mut words = BTreeMap::new();
+        for (name, item) in self.items_to_save()? {
+            words.insert(name, self.engine.read(item, item.trials(&self.plan))?);
         }
+        let marks = self.recorder()?.marks()?;
         let (judge, statistics) = (self.judge.clone(), self.statistics.clone());
         let (position, has_begun, is_steered) = (self.position, self.current.is_some(), self.is_steered);
         Ok(State { position, has_begun, items: words, marks, judge, statistics, is_steered })
     }
 
-    pub(super) fn write_state(&mut self, state: &State) -> Result<()> {
+    pub(super) fn write_state(&mut self, state: &State<impl SavedItems>) -> Result<()> {
         let (plan, Position { phase, episode, step }) = (self.plan.clone(), state.position);
         self.recorder()?.rewind(&plan, &state.marks)?;
         self.current = state.has_begun.then(|| plan.episode(phase, episode));
@@ -111,18 +129,19 @@ impl Simulation {
             self.engine.run(&reset, &mut Observations::new(&plan, &reset))?;
         }
         for (name, item) in items(&plan, step) {
-            let saved = state.items.get(&name);
+            let saved = state.items.words(&name);
             let (trials, fixed) = (item.trials(&plan), static_weights(&plan, item));
             if let (Some(index), Some(_)) = (fixed, saved) {
                 self.keep_original_weights(index)?;
             }
-            match saved.map(|words| &words.0).or(fixed.and_then(|index| self.replaced_weights.get(&index))) {
-                Some(words) if words.len() == trials.len() * item.words(&plan) => {
-                    self.engine.write(item, trials, words)?
+            match (saved, fixed.and_then(|index| self.replaced_weights.get(&index))) {
+                (Some(words), _) if words == trials.len() * item.words(&plan) => {
+                    write_parts(&mut *self.engine, &plan, item, |first, words| state.items.read(&name, first, words))?
                 }
-                None if fixed.is_some() => {}
+                (None, Some(original)) => self.engine.write(item, trials, original)?,
+                (None, _) if fixed.is_some() => {}
                 // Older checkpoints lack some tallies and flags, which start as they do in a new run.
-                None if matches!(item, Item::Field(id) if plan.fields[id].role != Role::Variable) => {}
+                (None, _) if matches!(item, Item::Field(id) if plan.fields[id].role != Role::Variable) => {}
                 _ => return Err(Error::Usage(format!("the saved state has no `{name}` that fits this model"))),
             }
         }

@@ -17,7 +17,7 @@ const STATISTICS: [&str; 4] = ["rate_hz", "first_spike_ms", "isi_cv", "synchrony
 const BIN: f64 = 5.0;
 
 /// For each population, if its spikes are seen, the sums of each trial.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Statistics(Vec<Vec<Trial>>);
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -103,6 +103,34 @@ fn what_was_learned_is_loaded_into_a_model_that_no_longer_learns() {
     assert_refused(other.run(&[]), "learned nothing for a part of this model");
 }
 
+/// From rest, a neuron with `tau_m = 10` and a bias `b` reaches 1 after `10 ln(b / (b - 1))` ms.
+#[test]
+fn a_loaded_run_brings_what_its_phases_and_its_sweep_made_of_the_parameters() {
+    let project = Project::new(
+        "dt = 1\nduration = 100\npopulations.p = { size = 1, params = { tau_m = 10, bias = 1.25 } }\nrecord.counts = ['p']",
+    );
+    let spikes = |bias: f64| (100.0 / (10.0 * (bias / (bias - 1.0)).ln()).ceil()) as u32;
+    let last_count = |changes: &[&str], folder: &str| {
+        let results = run_everywhere(&Model::load_with(project.path("model.toml"), changes).unwrap());
+        results.save(&OutputFolder::overwrite(project.path(folder)).unwrap()).unwrap();
+        *results.integers("p.counts").unwrap().values.last().unwrap()
+    };
+    let phases = "phases=[{name='fit', episodes=2, schedule.'p.bias'.factor=1.2}, {name='test', set.'p.bias'=3}]";
+    assert_eq!(last_count(&[phases], "set"), spikes(3.0));
+    assert_eq!(last_count(&["load=set"], "second"), spikes(3.0));
+    assert_eq!(last_count(&["load=second"], "any"), spikes(3.0));
+    assert_eq!(last_count(&["load=set", "phases=[{name='test'}]"], "any"), spikes(3.0));
+
+    let schedule = "phases=[{name='fit', episodes=2, schedule.'p.bias'.factor=2}]";
+    assert_eq!(last_count(&["sweep.p.bias=[1.1, 2]", schedule], "swept"), spikes(4.0));
+    let load = "load={from='swept', trial=1}";
+    assert_eq!(last_count(&[load], "second"), spikes(4.0));
+    assert_eq!(last_count(&["load=second"], "any"), spikes(4.0));
+    assert_eq!(last_count(&[load, "phases=[{name='fit'}]"], "any"), spikes(2.0), "as that phase began");
+    assert_refused(project.run(&["load=swept"]), "the run had 2 trials");
+    assert_refused(project.run(&[load, "populations.p.params.bias=2"]), "learned nothing for a part of this model");
+}
+
 #[test]
 fn weights_are_loaded_only_between_the_neurons_that_they_joined() {
     let project = Project::new(

@@ -171,7 +171,7 @@ impl OutputFolder {
         ledger.is_provisional = false;
         replaced.iter().try_for_each(|name| ledger.add(without_draft(name)))?;
         replaced.sort_by_key(|name| ![SUMMARY, CHECKPOINT, MODEL].contains(&name.as_str()));
-        replaced.iter().try_for_each(|name| self.remove_file(name))?;
+        replaced.iter().try_for_each(|name| self.remove(name))?;
         *earlier = None;
         ledger.clear()
     }
@@ -203,12 +203,8 @@ impl OutputFolder {
         self.state().ledger.add(name).map(|()| self.path.join(name))
     }
 
-    pub(crate) fn remove(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
-        file_names(&self.path)?.iter().filter(|name| is_chosen(name)).try_for_each(|name| self.remove_file(name))
-    }
-
     /// A file that is not there is no error.
-    fn remove_file(&self, name: &str) -> Result<()> {
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
         let path = self.path.join(name);
         match fs::remove_file(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
@@ -220,13 +216,13 @@ impl OutputFolder {
     pub(crate) fn release(&self) -> Result<()> {
         let ledger = &mut self.state().ledger;
         for name in ledger.names().iter().map(String::as_str).chain([CHECKPOINT]) {
-            self.remove_file(&format!("{name}{DRAFT}"))?;
+            self.remove(&format!("{name}{DRAFT}"))?;
             if name == CHECKPOINT || name.ends_with(UNSORTED) {
-                self.remove_file(name)?;
+                self.remove(name)?;
             }
         }
         ledger.is_provisional = false;
-        self.remove_file(MARKER)
+        self.remove(MARKER)
     }
 
     /// Waits until the disk has what was written, so that what is written next can count on it.
@@ -237,7 +233,7 @@ impl OutputFolder {
         })
     }
 
-    /// The file is whole or, if that fails, as it was.
+    /// The file is whole or, if that fails, as it was. An [`Error`] that `contents` has wrapped comes back unwrapped.
     pub(crate) fn write(
         &self,
         name: &str,
@@ -253,7 +249,9 @@ impl OutputFolder {
             }
             fs::rename(&draft, &path)
         });
-        written.inspect_err(|_| drop(fs::remove_file(&draft))).map_err(Error::io(path))
+        written
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
+            .map_err(|cause| cause.downcast::<Error>().unwrap_or_else(Error::io(path)))
     }
 }
 

@@ -136,7 +136,8 @@ impl Plan {
     /// The most that a run takes, if its engine takes `engine` bytes and its recordings go to a folder.
     pub fn peak_memory(&self, engine: f64) -> f64 {
         let running = self.held_bytes() + engine + self.span_bytes().max(self.result_bytes());
-        running.max(self.planning_bytes()).max(self.memory())
+        let lower_bound = self.free_memory - self.spare_memory;
+        running.max(self.planning_bytes()).max(lower_bound)
     }
 
     /// What such a run leaves for recordings.

@@ -1,0 +1,75 @@
+//! Carries what a sweep and the phases made of the parameters from a run into the model that loads it.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::parameters::Parameter;
+use super::table::Table;
+use super::variations::Affine;
+
+/// The key that errors name for a value that was loaded.
+const KEY: &str = "load";
+
+/// What a run made of a parameter. Each pair is a scale and an offset, which act on the given or swept value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Varied {
+    /// The number in the model, if it is the same for all neurons and trials.
+    pub given: Option<f64>,
+    /// The value of an earlier sweep that was loaded in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub swept: Option<f64>,
+    /// In the first episode of each phase, unless no phase changes it.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub phases: IndexMap<String, [f64; 2]>,
+    /// In the last episode.
+    pub last: [f64; 2],
+}
+
+/// What a model takes over for one parameter.
+#[derive(Clone, Copy)]
+pub(super) struct Inherited {
+    given: Option<f64>,
+    pub swept: Option<f64>,
+    change: [f64; 2],
+}
+
+impl Varied {
+    /// `phases` has each one's name and first episode.
+    pub(super) fn new(parameter: &Parameter, given: Option<f64>, phases: &[(String, u32)], last_episode: u32) -> Self {
+        let at = |episode| {
+            let Affine { scale, offset } = parameter.course.at(episode);
+            [scale, offset]
+        };
+        let changed = phases.iter().filter(|_| parameter.course.start().is_some());
+        let phases = changed.map(|(name, start)| (name.clone(), at(*start))).collect();
+        Self { given, swept: None, phases, last: at(last_episode) }
+    }
+
+    /// A model that starts with a phase of the earlier run repeats that run from there. Any other goes on from its end.
+    /// `swept` is the value of the loaded trial, if the run swept this parameter.
+    pub(super) fn inherited(&self, first_phase: &str, swept: Option<f64>) -> Inherited {
+        let change = *self.phases.get(first_phase).unwrap_or(&self.last);
+        Inherited { given: self.given, swept: swept.or(self.swept), change }
+    }
+}
+
+impl Inherited {
+    /// Returns whether it has changed the parameter. It leaves one that the model gives another number than before.
+    pub fn apply(self, parameter: &mut Parameter) -> bool {
+        let own = parameter.base.as_uniform().filter(|_| parameter.formula.is_none());
+        if own.zip(self.given).is_some_and(|(own, earlier)| own != earlier) {
+            return false;
+        }
+        if let Some(value) = self.swept {
+            *parameter = Parameter::new(KEY, Table::uniform(value));
+        }
+        // It stays a change by a phase, so that its arithmetic has the bits that were tested.
+        let ([scale, offset], is_changed) = (self.change, self.change != [1.0, 0.0]);
+        if is_changed {
+            parameter.course.hold(0, Affine { scale, offset });
+            parameter.changed_at = Some(KEY.into());
+        }
+        is_changed || self.swept.is_some()
+    }
+}
