@@ -103,6 +103,9 @@ pub struct Model {
     /// Tells whoever lacks a data file where to get it.
     #[serde(skip_serializing)]
     pub data_hint: Option<String>,
+    /// Whether this resumes a run that began before its settings could be [questioned](Self::question).
+    #[serde(skip)]
+    pub(crate) began_unquestioned: bool,
     #[serde(skip)]
     pub(crate) file: Option<Arc<ModelFile>>,
     #[serde(skip)]
@@ -115,9 +118,15 @@ impl Model {
         self.sweep.values().map(Vec::len).fold(self.trials.unwrap_or(1) as usize, usize::saturating_mul)
     }
 
+    /// Runs a check of whether settings do what their author must have meant. A saved run that began without such checks
+    /// ends without them, since its model cannot be mended any more.
+    pub(crate) fn question(&self, check: impl FnOnce() -> crate::Result<()>) -> crate::Result<()> {
+        if self.began_unquestioned { Ok(()) } else { check() }
+    }
+
     /// Whether the trials are samples, which all meet the network that the first one draws.
     pub(crate) fn has_one_network(&self) -> bool {
-        self.inputs.values().any(|input| input.per_trial)
+        !self.began_unquestioned && self.inputs.values().any(|input| input.per_trial)
     }
 
     /// Whether it is a sweep that looks at every spike.

@@ -46,7 +46,7 @@ impl Plan {
             return Err(Error::Usage(format!("{part:?} is no part of the model's {} trials", model.total_trials())));
         }
         let outlines = Outline::all(model)?;
-        times::check_waves(model)?;
+        model.question(|| times::check_waves(model))?;
         let longest = outlines.iter().map(|outline| outline.steps).max().unwrap_or(1);
         let spare_memory = limits::check_memory(model, part.len(), longest, free_memory)?;
         let (repeats, first_trial, trials) = (model.trials.unwrap_or(1) as usize, part.start, part.len());
@@ -130,7 +130,7 @@ impl Plan {
         projections::add(&mut draft, links)?;
         draft.variations.check_targets()?;
         recordings::add(&mut draft)?;
-        effects::check(&draft)?;
+        model.question(|| effects::check(&draft))?;
         draft.variations.finish(&mut draft.plan.legend);
         draft.learned.finish(&mut draft.plan.legend)?;
         Ok(Plan { files: loader.files(), ..draft.plan })
@@ -286,7 +286,8 @@ impl Draft<'_> {
                 |x| if must_be_positive { format!("must be above 0, but is {x}") } else { limits::out_of_range(x) };
             parameters.require(name, &Expr::name(name), allowed, message)?;
             if name == "t_ref" || name.starts_with("tau_") && !must_be_positive {
-                times::check_parameter(parameters, name, given.values.get(name), self.plan.dt)?;
+                self.model
+                    .question(|| times::check_parameter(parameters, name, given.values.get(name), self.plan.dt))?;
             }
         }
         Ok(())

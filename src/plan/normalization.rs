@@ -49,7 +49,7 @@ pub(super) fn plan(
     let least = 10.0 * norm_of_ones(normalize.norm, EMPTY);
     let too_small = |x| format!("{x:e} is too small to be measured in f32; give the weights a smaller unit");
     parameters.require("norm", &to, |x| x >= least, too_small)?;
-    check_reach(&mut parameters, link, normalize.norm, bounds)?;
+    draft.model.question(|| check_reach(&mut parameters, link, normalize.norm, bounds))?;
     let sizes = parameters.evaluate(&(to.clone() / norm_of_ones(normalize.norm, link.fan_in().max(1.0))), 0);
 
     let mut compiler = Compiler::new(draft, columns, &parameters.into());

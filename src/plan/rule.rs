@@ -235,7 +235,10 @@ impl Sides<'_> {
                 |tau| tau > 0.0,
                 |tau| format!("the time constant of `{name}` is {tau}, not above 0"),
             )?;
-            times::check_trace(&compiler.draft.plan, compiler.parameters(), name, tau)?;
+            compiler
+                .draft
+                .model
+                .question(|| times::check_trace(&compiler.draft.plan, compiler.parameters(), name, tau))?;
             let (trace, decayed, carry) = compiler.trace(self.owner, name, tau.clone())?;
             let (zero, one, tape) = (compiler.tape.number(0.0), compiler.tape.number(1.0), &mut compiler.tape);
             let has_spike = tape.op(Op::Less, zero, spikes);

@@ -179,7 +179,7 @@ impl Variations {
             if let Some(number) = numbers.into_iter().flatten().find(|number| !in_range(*number)) {
                 return Err(Error::at(&request.key, out_of_range(number)));
             }
-            request.check_effect(model, &outlines[request.phase], phases)?;
+            model.question(|| request.check_effect(model, &outlines[request.phase], phases))?;
         }
         Ok(Self {
             sweep,

@@ -137,20 +137,20 @@ pub(super) fn plan(
     }
     let (mut weights, mut sizes) = match weight {
         Value::Number(weight) => {
-            check_sign(&key, link, [*weight])?;
+            draft.model.question(|| check_sign(&key, link, [*weight]))?;
             let weight = checked(*weight).map_err(|message| Error::at(&key, message))?;
             (drawn(draft, link, bounds, |compiler| compiler.tape.number(weight.into())), (weight.abs(), weight.abs()))
         }
         &Value::Draw(from) => {
             let [low, high] = draws::range(&key, from)?;
-            check_sign(&key, link, [low, high])?;
+            draft.model.question(|| check_sign(&key, link, [low, high]))?;
             // Weights that learn are either loaded, or trained afresh.
             let keys = match bounds {
                 None => draft.network_keys(&key, from.shared),
                 Some(_) => draft.network_draws().keys(&key, from.shared),
             };
             if let (Some(bounds), None) = (bounds, loaded) {
-                check_clamping(&key, from, factor, bounds)?;
+                draft.model.question(|| check_clamping(&key, from, factor, bounds))?;
             }
             let weights = drawn(draft, link, bounds, |compiler| {
                 let (key, counter) =
@@ -166,7 +166,7 @@ pub(super) fn plan(
             let weight = |at| checked(array.get(at)).map_err(|message| Error::data(array.place(&key, at), message));
             let mut weights: Vec<f32> =
                 listed(&key, &array, projection, *shape, *synapses)?.map(weight).collect::<Result<_>>()?;
-            check_sign(&key, link, weights.iter().map(|weight| f64::from(*weight)))?;
+            draft.model.question(|| check_sign(&key, link, weights.iter().map(|weight| f64::from(*weight))))?;
             weights
                 .iter_mut()
                 .filter(|_| limits.is_none())

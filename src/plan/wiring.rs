@@ -282,7 +282,7 @@ fn delay_steps(
             if draws::range(key, *draw)?[0] < 0.0 {
                 return Err(Error::at(key, "a draw could be negative").help(format!("add `clip = [{dt}, inf]`")));
             }
-            times::check_draw(key, *draw, dt)?;
+            draft.model.question(|| times::check_draw(key, *draw, dt))?;
             let key = draft.network_keys(key, true).get(0, 0);
             let drawn = |synapse| f32::from_bits(draws::draw(&mut Direct, *draw, key, [synapse, 0]));
             Ok((0..synapses as u32).into_par_iter().map(|synapse| whole_steps(drawn(synapse).into(), dt)).collect())

@@ -101,10 +101,11 @@ impl Simulation {
         let file = path.exists().then(|| File::open(&path).map_err(Error::io(&path))).transpose()?;
         let saved = file.map(|file| Reader::new(&path, BufReader::new(file))).transpose()?;
         let mut resumed = model.clone();
-        // A run that began before splitting was the default method ends with the methods that it began with.
+        // A run that began before splitting was the default method ends with the methods and the checks that it began with.
         let splits = saved.as_ref().map_or(Ok(Some(true)), |saved| saved.optional("splits_by_default"))?;
         let is_first_order = splits != Some(true);
         resumed.populations.values_mut().for_each(|population| population.is_first_order = is_first_order);
+        resumed.began_unquestioned = is_first_order;
         let mut simulation = Self::new(&resumed, options)?;
         if folder.path().join(MODEL).exists() {
             simulation = simulation.with_source(model);

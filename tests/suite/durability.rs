@@ -145,6 +145,22 @@ fn a_signal_leaves_a_checkpoint_and_a_running_run_has_its_folder_to_itself() {
     }
 }
 
+/// It was saved in the middle of a batch. It drops rows of its input, its `t_ref` rounds to no step, and its bounds clamp a
+/// third of its weights.
+#[test]
+fn a_saved_run_ends_although_its_model_would_now_be_refused() {
+    let project = Project::new("");
+    for file in std::fs::read_dir(root().join("tests/saved/unquestioned")).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), project.path("").join(file.file_name())).unwrap();
+    }
+    assert_refused(project.run(&[]), "crop");
+    let (model, folder) =
+        (Model::load(project.path("model.toml")).unwrap(), OutputFolder::reopen(project.path("")).unwrap());
+    let resumed = Simulation::resume(&model, &Engine::Cpu.into(), &folder).unwrap();
+    assert_eq!(resumed.position().episode, 2);
+    assert_eq!(resumed.run().unwrap().summary.digest, "ffb4e0e65edcaea76090b6fbcc5c4e65");
+}
+
 #[test]
 fn what_version_1_saved_still_opens() {
     for engine in engines() {

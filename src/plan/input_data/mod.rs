@@ -76,7 +76,7 @@ pub(super) fn load(
     }
     let stimuli = model.inputs.iter().map(|(name, input)| load_one(learned, name, input, outlines, (earlier, legend)));
     let stimuli = stimuli.collect::<Result<Vec<_>>>()?;
-    samples::check(model, outlines, &stimuli).map(|()| stimuli)
+    model.question(|| samples::check(model, outlines, &stimuli)).map(|()| stimuli)
 }
 
 /// Returns the input's kind.
@@ -141,6 +141,8 @@ fn load_one(
 ) -> Result<Stimulus> {
     let (key, dt, size) = (format!("inputs.{name}"), model.dt, input.size);
     let (kind, window_key) = (check_keys(model, &key, input)?, format!("{key}.window"));
+    let cropped = model.began_unquestioned.then(|| input.clone().crop(true));
+    let input = cropped.as_ref().unwrap_or(input);
     let window = match input.window.map(|window| positive(&window_key, window)).transpose()? {
         Some(window) if whole_steps(window, dt) == 0 => {
             return Err(Error::at(window_key, format!("{window} ms rounds to no step of {dt} ms")));

@@ -7,14 +7,15 @@ use super::Dice;
 pub fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
     let (count, adapts) = (size as usize, dice.chance(0.5));
     let mut population = Population::new(if adapts { "alif" } else { dice.pick(&["lif", "lif", "adlif"]) }, size)
-        .reset(dice.pick(&[Reset::Hard, Reset::Soft]))
-        .winner_take_all(dice.pick(&[
-            WinnerTakeAll::Off,
-            WinnerTakeAll::Off,
-            WinnerTakeAll::Off,
-            WinnerTakeAll::On,
-            WinnerTakeAll::ResetAll,
-        ]));
+        .reset(dice.pick(&[Reset::Hard, Reset::Soft]));
+    let refractory = dice.pick(&[Refractory::Hold, Refractory::Integrate]);
+    population = population.winner_take_all(dice.pick(&[
+        WinnerTakeAll::Off,
+        WinnerTakeAll::Off,
+        WinnerTakeAll::Off,
+        WinnerTakeAll::On,
+        WinnerTakeAll::ResetAll,
+    ]));
     population.method =
         dice.pick(&[None, None, Some(Method::Euler), Some(Method::ExponentialEuler), Some(Method::Rk4)]);
     // The longer time constants lie on both sides of where a variable counts as slow.
@@ -33,7 +34,7 @@ pub fn population(dice: &mut Dice, size: u32, dt: f64) -> Population {
         population = if dice.chance(0.5) { population.param(name, dice.value(count, low, high)) } else { population };
     }
     if population.params.contains_key("t_ref") {
-        population = population.refractory(dice.pick(&[Refractory::Hold, Refractory::Integrate]));
+        population = population.refractory(refractory);
     }
     population = if dice.chance(0.5) { population.init("v", dice.value(count, -0.5, 1.3)) } else { population };
     if adapts && dice.chance(0.7) {
