@@ -23,7 +23,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BUILT = ROOT / "target/debug"
 # Arguments that make a benchmark short.
 SHORTENED = {
-    "spikelet bench": "trials --set trials=2",
+    "spikelet bench --engine": "trials --set trials=2",
+    "spikelet bench examples/": "--runs 1",
     "python benches/features.py": f"--binaries '{BUILT}' --sizes small --runs 1",
     "python benches/python_face.py": f"--spikelet '{BUILT}/spikelet' --runs 1 --synapses 99 --workloads trials",
     "python benches/peers/compare.py": f"--spikelet '{BUILT}/spikelet' --runs 1 --workloads trials --python python"
@@ -96,6 +97,7 @@ def test_commands(page):
             pytest.skip("the benchmarks need the programs that `cargo test` builds")
         if not builds(command):
             printed = shell(command)
+            printed = re.sub(r"warning: .* is not a GPU.*", "", printed)
             assert "mnist" in command or ("warning" in printed) == ("scale=0.5" in command), printed
 
 

@@ -46,10 +46,13 @@ impl<'a> Span<'a> {
         Cutter { span: self.clone(), width, episodes: 0..0, step: self.steps.start }
     }
 
-    /// Cuts it into groups of at most this many episodes.
-    pub fn split(&self, episodes: usize) -> impl Iterator<Item = Span<'a>> + '_ {
-        let groups = self.episodes.chunks(episodes).enumerate();
-        groups.map(move |(index, group)| Span { episodes: group, first: self.first + index * episodes, ..self.clone() })
+    /// Shares its episodes evenly among so many parts, or gives each a part if they are fewer.
+    pub fn split(&self, parts: usize) -> impl Iterator<Item = Span<'a>> + '_ {
+        let (count, parts) = (self.episodes.len(), parts.min(self.episodes.len()));
+        (0..parts).map(move |part| {
+            let (first, end) = (part * count / parts, (part + 1) * count / parts);
+            Span { episodes: &self.episodes[first..end], first: self.first + first, ..self.clone() }
+        })
     }
 }
 

@@ -25,9 +25,6 @@ pub(super) fn check(draft: &Draft) -> Result<()> {
             check_changes_to_rule(draft, name, index)?;
         }
     }
-    if model.sweep.is_empty() && model.record.as_ref().is_some_and(|record| record.statistics == Some(true)) {
-        return Err(Error::at("record.statistics", "only a sweep has statistics").help("add a `[sweep]`"));
-    }
     Ok(())
 }
 

@@ -317,7 +317,7 @@ impl Pack {
         let fields = shared.plan.fields.iter().enumerate();
         let tallies: Vec<_> =
             fields.filter(|(_, f)| f.role == Role::Tally).map(|(id, _)| shared.layout.range(id)).collect();
-        let parts: Vec<Span> = span.split(span.episodes.len().div_ceil(threads * PARTS_PER_THREAD)).collect();
+        let parts: Vec<Span> = span.split(threads * PARTS_PER_THREAD).collect();
         let run_copy = |part: &Span| {
             let mut slices = self.slices.clone();
             for (slice, tally) in (0..slices.len()).flat_map(|slice| tallies.iter().map(move |tally| (slice, tally))) {
