@@ -146,7 +146,7 @@ fn a_signal_leaves_a_checkpoint_and_a_running_run_has_its_folder_to_itself() {
 }
 
 /// It was saved in the middle of a batch. It drops rows of its input, its `t_ref` rounds to no step, and its bounds clamp a
-/// third of its weights.
+/// third of its weights. A phase changes what a default is derived from.
 #[test]
 fn a_saved_run_ends_although_its_model_would_now_be_refused() {
     let project = Project::new("");
@@ -158,7 +158,7 @@ fn a_saved_run_ends_although_its_model_would_now_be_refused() {
         (Model::load(project.path("model.toml")).unwrap(), OutputFolder::reopen(project.path("")).unwrap());
     let resumed = Simulation::resume(&model, &Engine::Cpu.into(), &folder).unwrap();
     assert_eq!(resumed.position().episode, 2);
-    assert_eq!(resumed.run().unwrap().summary.digest, "ffb4e0e65edcaea76090b6fbcc5c4e65");
+    assert_eq!(resumed.run().unwrap().summary.digest, "cb38f5880ce6246039ebc2e23dd39bd8");
 }
 
 #[test]

@@ -80,6 +80,9 @@ impl Mission {
         static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
         if *FIRST_PROCESS.get_or_init(std::process::id) != std::process::id() {
             return Err(Error::NoAdapter("a GPU's driver does not survive a fork".into()));
+        } else if memory::unused() < COMPILER_BYTES {
+            // Even listing the adapters loads their drivers.
+            return Err(Error::Device("there is too little memory to look for a GPU".into()));
         }
         let adapter = Device::number(self.adapter.as_deref()).ok().map(|number| adapters().swap_remove(number));
         let hardware = adapter.filter(|adapter| !adapter.software);
