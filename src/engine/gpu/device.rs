@@ -43,16 +43,39 @@ struct Found {
     device: OnceLock<std::result::Result<Arc<Device>, String>>,
 }
 
+/// Those of the `backends` that `WGPU_BACKEND` allows, and that can compute.
+fn enumerate(backends: wgpu::Backends) -> Vec<wgpu::Adapter> {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
+    descriptor.backends &= backends;
+    let mut handles = pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+    handles.retain(|handle| {
+        handle.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+            && handle.limits().max_storage_buffers_per_shader_stage >= STORAGE_BUFFERS
+    });
+    handles
+}
+
+/// Call it before any driver is used.
+fn check_not_forked() -> Result<()> {
+    static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
+    if *FIRST_PROCESS.get_or_init(std::process::id) == std::process::id() {
+        return Ok(());
+    }
+    Err(Error::NoAdapter("a GPU's driver does not survive a fork; start the process with `spawn`".into()))
+}
+
+/// Whether Vulkan, Metal or DX12 has a hardware GPU. Unlike [`adapters`], it keeps no driver loaded and leaves GL alone,
+/// whose drivers crash a forked process at its exit.
+pub fn has_hardware() -> Result<bool> {
+    check_not_forked()?;
+    Ok(enumerate(wgpu::Backends::PRIMARY).iter().any(|handle| !describe(handle).software))
+}
+
 /// The adapters that can compute, the likely fastest first.
 fn found() -> &'static [Found] {
     static FOUND: OnceLock<Vec<Found>> = OnceLock::new();
     FOUND.get_or_init(|| {
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
-        let mut handles = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
-        handles.retain(|handle| {
-            handle.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
-                && handle.limits().max_storage_buffers_per_shader_stage >= STORAGE_BUFFERS
-        });
+        let mut handles = enumerate(wgpu::Backends::all());
         handles.sort_by_key(|handle| {
             let info = handle.get_info();
             let kind = info.device_type;
@@ -121,6 +144,7 @@ pub struct Device {
 impl Device {
     /// The place among the [`adapters`] of the first whose name contains `name`, in any case. `#0` is the first of all.
     pub fn number(name: Option<&str>) -> Result<usize> {
+        check_not_forked()?;
         let wanted = name.unwrap_or("").to_lowercase();
         let names: Vec<&str> = found().iter().map(|found| &*found.adapter.name).collect();
         let number = match wanted.strip_prefix('#').and_then(|number| number.parse::<usize>().ok()) {
@@ -129,6 +153,9 @@ impl Device {
         };
         number.ok_or_else(|| {
             Error::NoAdapter(match name.filter(|_| !names.is_empty()) {
+                Some(name) if name.starts_with('#') => {
+                    format!("there is no adapter {name}; the last is #{}", names.len() - 1)
+                }
                 Some(name) => format!("no adapter's name contains `{name}`; choose from `{}`", names.join("`, `")),
                 None => {
                     "no GPU adapter was found; install a Vulkan, Metal or DX12 driver, or use the `cpu` engine".into()

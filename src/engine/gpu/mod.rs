@@ -28,7 +28,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use costs::Costs;
-pub use device::{Adapter, Device, adapters};
+pub use device::{Adapter, Device, adapters, has_hardware};
 pub use layout::{BUSY_WORKGROUPS, schedules_to_try};
 
 use self::buffers::{Buffers, Wave};

@@ -23,7 +23,7 @@ use crate::engine::gpu::BUSY_WORKGROUPS;
 use crate::error::{Error, Result};
 use crate::plan::{Phase, Plan};
 
-pub(super) const STARTS_ON_CPU: &str = "a GPU is tried only in a long run";
+pub(super) const STARTS_ON_CPU: &str = "`auto` starts here, and tries a GPU if the run turns out long";
 const FIRST_STEPS: u64 = 8;
 /// A slow bus, until a move has been timed.
 const BYTES_PER_SECOND: f64 = 1e9;

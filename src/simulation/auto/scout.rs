@@ -1,12 +1,12 @@
 //! Finds a GPU and brings up engines on it, on another thread, while the run goes on.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, TryRecvError};
-use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
-use crate::engine::gpu::{Design, Device, Gpu, adapters, schedules_to_try};
+use crate::engine::gpu::{Design, Device, Gpu, adapters, has_hardware, schedules_to_try};
 use crate::engine::{self, Schedule};
 use crate::error::{Error, Result, gigabytes};
 use crate::plan::Plan;
@@ -77,15 +77,12 @@ impl Mission {
     }
 
     fn survey(&self) -> Result<Survey> {
-        static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
-        if *FIRST_PROCESS.get_or_init(std::process::id) != std::process::id() {
-            return Err(Error::NoAdapter("a GPU's driver does not survive a fork".into()));
-        } else if memory::unused() < COMPILER_BYTES {
+        if memory::unused() < COMPILER_BYTES {
             // Even listing the adapters loads their drivers.
             return Err(Error::Device("there is too little memory to look for a GPU".into()));
         }
-        let adapter = Device::number(self.adapter.as_deref()).ok().map(|number| adapters().swap_remove(number));
-        let hardware = adapter.filter(|adapter| !adapter.software);
+        let number = has_hardware()?.then(|| Device::number(self.adapter.as_deref())).transpose()?;
+        let hardware = number.map(|number| adapters().swap_remove(number)).filter(|adapter| !adapter.software);
         let hardware = hardware.ok_or_else(|| Error::NoAdapter("no hardware GPU was found".into()))?;
         Ok(Survey { device: hardware.identity(), schedules: schedules_to_try(&self.plan) })
     }
