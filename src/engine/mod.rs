@@ -89,6 +89,7 @@ pub trait Engine: Send {
     fn schedule(&self) -> Option<Schedule>;
 
     /// What a driver took to compile its kernels.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `bench` asks"))]
     fn compile_time(&self) -> Duration {
         Duration::ZERO
     }

@@ -50,9 +50,9 @@ pub use fixed_point::{FixedPointSummary, RoundedWeights};
 pub use outline::{InputOutline, Network, Outline, PopulationOutline, ProjectionOutline, outline};
 pub use refinement::{Refinement, Shift, refine};
 pub use results::{Recorded, Recording, Results};
-pub use self_test::self_test;
 #[cfg(feature = "cli")]
-pub(crate) use self_test::{DeviceTest, Verdict, test_device};
+pub(crate) use self_test::report::{DeviceTest, Verdict, test_device};
+pub use self_test::self_test;
 pub use snapshot::Snapshot;
 pub use summary::{PhaseSummary, Summary};
 pub use verify::{Check, Difference, Outcome, verify};

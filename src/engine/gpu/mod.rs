@@ -2,6 +2,7 @@
 
 mod access;
 mod buffers;
+#[cfg(feature = "cli")]
 mod costs;
 mod device;
 mod dispatch;
@@ -27,6 +28,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+#[cfg(feature = "cli")]
 pub use costs::Costs;
 pub use device::{Adapter, Device, adapters, has_hardware};
 pub use layout::{BUSY_WORKGROUPS, schedules_to_try};
