@@ -55,8 +55,15 @@ pub struct System {
     pub always_exact: Vec<String>,
     /// The parameters that phases change. The host cannot solve coupled equations for those in advance.
     pub scheduled: Vec<String>,
-    /// The level at which `v` is cut off by a reset, if it runs away towards it.
-    pub spike_peak: Option<Expr>,
+    pub spike_peak: Option<SpikePeak>,
+}
+
+/// Where a reset cuts off a `v` that runs away.
+#[derive(Clone)]
+pub struct SpikePeak {
+    pub level: Expr,
+    /// Whether the reset reads `v`, as a soft one does. It must not see how far a step has overshot.
+    pub is_read: bool,
 }
 
 impl System {

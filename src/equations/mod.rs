@@ -16,7 +16,7 @@ mod tape;
 
 pub use checked::{Checked, Checks};
 pub use expr::{Binary, Expr, Unary};
-pub use method::{Increment, Method, Step, System, TIME};
+pub use method::{Increment, Method, SpikePeak, Step, System, TIME};
 pub use op::{Arithmetic, Direct, FALSE, ONE, Op, SMALLEST, TRUE, flush, mul, word};
 pub use parse::{Assignment, Subject, parse_assignment, parse_equation, parse_expr};
 pub use propagator::matrix_exprel;

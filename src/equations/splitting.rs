@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::expr::{Binary, Expr, Unary};
-use super::method::{Increment, Step, System, TIME};
+use super::method::{Increment, SpikePeak, Step, System, TIME};
 use super::sum::{Sum, rough_slope, slope};
 
 /// The share of a step by which a neuron is behind the clock, because its last spike came before the end of a step.
@@ -18,6 +18,8 @@ pub const NEXT_LAG: &str = "next spike lag";
 
 /// A bound that no variable reaches.
 const FAR: f64 = 1e15;
+/// A share of a number that rounding to `f32` cannot take away.
+const PAST_ROUNDING: f64 = 1e-6;
 
 /// Parts of a step.
 const WHOLE: Range<f64> = 0.0..1.0;
@@ -80,7 +82,8 @@ impl<'a> Splitting<'a> {
 
     /// The level at which this variable is cut off.
     fn peak(&self, variable: usize) -> Option<&'a Expr> {
-        self.system.spike_peak.as_ref().filter(|_| self.name(variable) == "v" && !self.is_exact[variable])
+        let is_cut_off = self.name(variable) == "v" && !self.is_exact[variable];
+        self.system.spike_peak.as_ref().filter(|_| is_cut_off).map(|peak| &peak.level)
     }
 
     /// An order that reads the same backwards. In its middle are variables that do not read each other.
@@ -196,6 +199,13 @@ impl<'a> Splitting<'a> {
         taken
     }
 
+    /// The change of `v`, which ends just past the peak where the reset would otherwise keep the excess.
+    fn without_overshoot(&self, change: Expr) -> Expr {
+        let Some(SpikePeak { level, is_read: true }) = &self.system.spike_peak else { return change };
+        let margin = (level.clone().unary(Unary::Abs) + Expr::name("v").unary(Unary::Abs)) * PAST_ROUNDING;
+        if_below(level, level.clone() - Expr::name("v") + margin, FAR.into()).binary(Binary::Min, change)
+    }
+
     fn finish(mut self) -> Step {
         let duration = self.duration();
         let increment = |variable: usize| {
@@ -205,7 +215,8 @@ impl<'a> Splitting<'a> {
                 let exact = self.system.exact(&self.sums, variable, self.dt).expect("it took no turn, so it is linear");
                 return Increment { decay, ..exact.increment(name) };
             };
-            Increment { own: 0.0.into(), drive: if name == "v" { change } else { change * duration.clone() }, decay }
+            let drive = if name == "v" { self.without_overshoot(change) } else { change * duration.clone() };
+            Increment { own: 0.0.into(), drive, decay }
         };
         Step { increments: (0..self.sums.len()).map(increment).collect(), stages: self.stages }
     }

@@ -103,9 +103,10 @@ pub struct Model {
     /// Tells whoever lacks a data file where to get it.
     #[serde(skip_serializing)]
     pub data_hint: Option<String>,
-    /// Whether this resumes a run that began before its settings could be [questioned](Self::question).
+    /// Whether this resumes a checkpoint of the first release. That run ends as it began: with methods of first order,
+    /// defaults that are worked out once, draws for each trial, and settings that are not [questioned](Self::question).
     #[serde(skip)]
-    pub(crate) began_unquestioned: bool,
+    pub(crate) resumes_first_release: bool,
     #[serde(skip)]
     pub(crate) file: Option<Arc<ModelFile>>,
     #[serde(skip)]
@@ -121,12 +122,12 @@ impl Model {
     /// Runs a check of whether settings do what their author must have meant. A saved run that began without such checks
     /// ends without them, since its model cannot be mended any more.
     pub(crate) fn question(&self, check: impl FnOnce() -> crate::Result<()>) -> crate::Result<()> {
-        if self.began_unquestioned { Ok(()) } else { check() }
+        if self.resumes_first_release { Ok(()) } else { check() }
     }
 
     /// Whether the trials are samples, which all meet the network that the first one draws.
     pub(crate) fn has_one_network(&self) -> bool {
-        !self.began_unquestioned && self.inputs.values().any(|input| input.per_trial)
+        !self.resumes_first_release && self.inputs.values().any(|input| input.per_trial)
     }
 
     /// Whether it is a sweep that looks at every spike.

@@ -43,9 +43,6 @@ pub struct Population {
     pub keep: Vec<String>,
     /// Neurons whose `v` stands still, and that never fire.
     pub silenced: Option<Selection>,
-    /// Whether the default method is of first order, to match a saved run or one in fixed point.
-    #[serde(skip)]
-    pub(crate) is_first_order: bool,
 }
 
 /// What a spike does to `v`.

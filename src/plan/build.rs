@@ -298,7 +298,7 @@ impl Draft<'_> {
         let key = format!("{}.{name}", given.key);
         if let Some(value) = given.values.get(name) {
             return Ok(Parameter::new(&key, self.per_neuron(&key, value, given.size)?));
-        } else if self.model.began_unquestioned && !matches!(default, Expr::Name(_)) {
+        } else if self.model.resumes_first_release && !matches!(default, Expr::Name(_)) {
             // When that run began, a formula was worked out once.
             return Ok(Parameter::new(&key, earlier.evaluate(default, None)));
         }

@@ -156,14 +156,17 @@ fn check_rule(draft: &Draft, name: &str, plasticity: &Plasticity) -> Result<()> 
     Ok(())
 }
 
-/// Refuses a phase's change to a rule that has stopped learning for good.
+/// Refuses a sweep of a rule that never learns, and a phase's change to one that has stopped for good.
 fn check_changes_to_rule(draft: &Draft, name: &str, index: usize) -> Result<()> {
     let last = draft.plan.phases.iter().rfind(|phase| phase.mode.learns[index]);
     let end = last.map_or(0, |phase| phase.start + phase.episodes);
     let parameters = draft.plan.projections[index].rule.iter().flat_map(|rule| &rule.parameters);
     for parameter in parameters.map(String::as_str).chain(["norm"]) {
-        let mut changes = draft.variations.changes(&format!("{name}.{parameter}")).into_iter();
-        if let Some((_, key)) = changes.find(|(episode, _)| *episode >= end) {
+        let target = format!("{name}.{parameter}");
+        if let Some(key) = draft.variations.key_of(&target).filter(|_| last.is_none()) {
+            return Err(does_nothing(key, parameter, &format!("`{name}` does not learn in any phase")));
+        }
+        if let Some((_, key)) = draft.variations.changes(&target).into_iter().find(|(episode, _)| *episode >= end) {
             return Err(does_nothing(key.into(), parameter, &format!("`{name}` does not learn from this phase on")));
         }
     }

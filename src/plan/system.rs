@@ -1,6 +1,5 @@
 //! A population's equations: those of its model joined to those of its synapses, and given their parameters.
 
-use super::Plan;
 use super::build::{Draft, Given, expression};
 use super::compiler::is_noise;
 use super::definition::{Definition, MAX_VARIABLES};
@@ -8,7 +7,7 @@ use super::limits::{in_range, out_of_range};
 use super::parameters::{Parameter, Parameters};
 use super::projections::Link;
 use super::table::Table;
-use crate::equations::{Assignment, Binary, Expr, Method, Step, System, TIME};
+use crate::equations::{Assignment, Binary, Expr, Method, SpikePeak, Step, System, TIME};
 use crate::error::{Error, Result};
 use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS};
 use crate::model::{NeuronModel, Population, Refractory, Reset, Synapse};
@@ -64,7 +63,9 @@ impl Equations {
         equations.system.spike_peak = equations.spike_peak();
         if is_given("rel_rise") {
             let rise = Expr::name(RISE);
-            equations.system.spike_peak = equations.system.spike_peak.take().map(|peak| peak + rise.clone());
+            if let Some(peak) = &mut equations.system.spike_peak {
+                peak.level = peak.level.clone() + rise.clone();
+            }
             equations.system.equations.push((RISE.into(), rise.clone() * -1.0 / Expr::name("tau_rel")));
             equations.threshold = equations.threshold.replace("v", &(Expr::name("v") - rise));
             equations.reset.push(Assignment { variable: RISE.into(), value: Expr::name("rel_rise") });
@@ -123,18 +124,19 @@ impl Equations {
         Ok(())
     }
 
-    /// The level of a threshold such as `v >= 30`, if `v` is not linear and its reset forgets how far it overshot.
-    fn spike_peak(&self) -> Option<Expr> {
+    /// The level of a threshold such as `v >= 30`, if `v` is not linear and is reset there.
+    fn spike_peak(&self) -> Option<SpikePeak> {
         let Expr::Binary(Binary::Less | Binary::LessEqual, level, v) = &self.threshold else { return None };
         let names_v = |expr: &Expr| expr.any_name(&|name| name == "v");
-        let reset = self.reset.iter().find(|statement| statement.variable == "v")?;
-        let is_cut_off = **v == Expr::name("v") && !names_v(level) && !names_v(&reset.value);
-        (is_cut_off && !self.system.is_linear_in_itself("v")).then(|| (**level).clone())
+        let reset = self.reset.iter().position(|statement| statement.variable == "v")?;
+        let is_read = self.reset[..=reset].iter().any(|statement| names_v(&statement.value));
+        let is_cut_off = **v == Expr::name("v") && !names_v(level) && !self.system.is_linear_in_itself("v");
+        is_cut_off.then(|| SpikePeak { level: (**level).clone(), is_read })
     }
 
-    fn default_method(&self, settings: &Population, plan: &Plan) -> Method {
+    fn default_method(&self, Draft { model, plan, .. }: &Draft) -> Method {
         // Fixed point stands for a chip, which takes one plain step.
-        if plan.fixed_point.is_none() && !settings.is_first_order {
+        if plan.fixed_point.is_none() && !model.resumes_first_release {
             return if self.system.has_exact_solution() { Method::Exact } else { Method::Splitting };
         }
         let applies = |method: &Method| self.system.step(*method, plan.dt).is_some();
@@ -142,17 +144,17 @@ impl Equations {
     }
 
     /// The method asked for, or else the most exact one that applies, with its step.
-    pub fn method(&mut self, parameters: &Parameters, settings: &Population, plan: &Plan) -> Result<(Method, Step)> {
-        let (key, asked, dt) = (format!("{}.method", parameters.key), settings.method, plan.dt);
+    pub fn method(&mut self, parameters: &Parameters, settings: &Population, draft: &Draft) -> Result<(Method, Step)> {
+        let (key, asked, dt) = (format!("{}.method", parameters.key), settings.method, draft.plan.dt);
         let is_scheduled = |name: &&str| parameters.get(name).is_some_and(|parameter| !parameter.is_level());
         self.system.scheduled = parameters.names().into_iter().filter(is_scheduled).map(String::from).collect();
         // Finding a spike's time within a step takes a division, which fixed point does not have.
-        self.system.spike_peak.take_if(|_| plan.fixed_point.is_some());
+        self.system.spike_peak.take_if(|_| draft.plan.fixed_point.is_some());
         if asked.is_none() && self.system.multiplies(is_noise) {
             return Err(Error::at(key, "the noise depends on the state, so the method decides what it means")
                 .help("set \"euler\" for Itô's meaning, or \"rk4\" for Stratonovich's"));
         }
-        let method = asked.unwrap_or_else(|| self.default_method(settings, plan));
+        let method = asked.unwrap_or_else(|| self.default_method(draft));
         let step = self.system.step(method, dt).ok_or_else(|| {
             Error::at(&key, "the equations are not linear enough for this method").help("leave it out, or use \"rk4\"")
         })?;

@@ -101,11 +101,9 @@ impl Simulation {
         let file = path.exists().then(|| File::open(&path).map_err(Error::io(&path))).transpose()?;
         let saved = file.map(|file| Reader::new(&path, BufReader::new(file))).transpose()?;
         let mut resumed = model.clone();
-        // A run that began before splitting was the default method ends with the methods and the checks that it began with.
-        let splits = saved.as_ref().map_or(Ok(Some(true)), |saved| saved.optional("splits_by_default"))?;
-        let is_first_order = splits != Some(true);
-        resumed.populations.values_mut().for_each(|population| population.is_first_order = is_first_order);
-        resumed.began_unquestioned = is_first_order;
+        if let Some(saved) = &saved {
+            resumed.resumes_first_release = saved.optional("splits_by_default")? != Some(true);
+        }
         let mut simulation = Self::new(&resumed, options)?;
         if folder.path().join(MODEL).exists() {
             simulation = simulation.with_source(model);
@@ -176,7 +174,7 @@ impl Simulation {
         writer.value("fingerprint", &fingerprint(&self.model).map_err(io::Error::other)?)?;
         writer.value("files", &plan.files)?;
         writer.value("phase_times", &self.phase_times)?;
-        writer.value("splits_by_default", &!self.model.populations.values().any(|p| p.is_first_order))?;
+        writer.value("splits_by_default", &!self.model.resumes_first_release)?;
 
         writer.map(STATE, 7)?;
         writer.value("position", &self.position)?;

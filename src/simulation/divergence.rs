@@ -40,7 +40,7 @@ impl Watched {
             }
             Self::RuleSource(index) => {
                 let projection = &plan.projections[index];
-                (projection, format!("source {}", element % plan.sources[projection.source].size))
+                (projection, format!("source {}", element / projection.delays.len()))
             }
             Self::RuleTarget(index) => (&plan.projections[index], format!("target {element}")),
         };

@@ -9,7 +9,7 @@ use super::{Options, Progress, Simulation};
 use crate::engine::Item;
 use crate::error::Result;
 use crate::model::{Model, Record};
-use crate::plan::{Format, TimeConstant};
+use crate::plan::{Format, Plan, TimeConstant};
 
 /// What running in integers did to a network.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,13 +55,19 @@ pub(super) enum Twin {
 }
 
 impl Twin {
-    pub fn new(model: &Model, options: &Options) -> Self {
-        if model.fixed_point.as_ref().is_none_or(|settings| settings.compare == Some(false)) {
+    pub fn is_wanted(model: &Model) -> bool {
+        model.fixed_point.as_ref().is_some_and(|settings| settings.compare != Some(false))
+    }
+
+    pub fn new(model: &Model, plan: &Plan, options: &Options) -> Self {
+        if !Self::is_wanted(model) {
             return Self::Off;
         }
         let mut twin = Model { fixed_point: None, record: Some(Record::nothing()), ..model.clone() };
         // It takes the methods that fixed point takes, so that only the arithmetic differs.
-        twin.populations.values_mut().for_each(|population| population.is_first_order = true);
+        for (population, planned) in twin.populations.values_mut().zip(&plan.populations) {
+            population.method = Some(planned.method);
+        }
         Self::Waiting(twin.into(), options.clone())
     }
 

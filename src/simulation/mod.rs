@@ -134,7 +134,7 @@ impl Simulation {
         let started = Instant::now();
         let started_on = Planned::new(model, options)?.start(options);
         let simulation = started_on.map_err(|error| io::locate(error, model.file.as_deref()))?;
-        let twin = Twin::new(model, options);
+        let twin = Twin::new(model, &simulation.plan, options);
         let model = Model { attachments: BTreeMap::new(), ..model.clone() };
         Ok(Self { build_time: started.elapsed(), twin, model, ..simulation })
     }

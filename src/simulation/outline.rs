@@ -149,7 +149,7 @@ pub fn outline(model: &Model, options: &Options) -> Result<Outline> {
     let on_host = if backend.engine == Engine::Gpu { 0.0 } else { engine };
     plan.check_engine_memory(on_host).map_err(|error| io::locate(error, model.file.as_deref()))?;
     // Fixed point runs the model again in `f32`, while the first network is still there.
-    let networks = if matches!(Twin::new(model, options), Twin::Off) { 1.0 } else { 2.0 };
+    let networks = if Twin::is_wanted(model) { 2.0 } else { 1.0 };
     Ok(Outline {
         network: Network::new(plan),
         phases: plan.phases.iter().map(|phase| (phase.name.clone(), phase.episodes, phase.steps)).collect(),

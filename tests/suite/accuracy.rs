@@ -274,6 +274,15 @@ fn adex_with_every_synapse_and_as_a_user_writes_it() {
     Cell { file, is_above: |[v, ..]| v > 0.0, ..ADEX }.check();
 }
 
+/// A potential that rises smoothly is reset at the threshold itself, so a soft reset keeps only what a jump adds.
+#[test]
+fn a_reset_that_reads_a_runaway_potential_sees_no_overshoot() {
+    let file = "populations.cell.model = 'adex'\npopulations.cell.reset = 'soft'";
+    for bias in [800.0, 1500.0] {
+        Cell { file, bias, reset: |[v, w, ..]| [v - 30.2, w + 80.5, 0.0, 0.0], ..ADEX }.check();
+    }
+}
+
 #[test]
 fn the_squid_axon_with_every_synapse() {
     HH.check();

@@ -143,6 +143,7 @@ fn a_setting_that_nothing_uses_is_refused() {
         ("projections.c.plasticity={rule='bare',pairing='nearest'}", "plasticity.pairing", "no trace"),
         ("projections.c.plasticity={rule='bare',same_step='potentiate'}", "plasticity.same_step", "no trace"),
         ("phases.b.frozen=true phases.b.set.c.lr=2", "set.\"c.lr\"", "does not learn"),
+        ("phases.a.frozen=true phases.b.frozen=true sweep.c.lr=[1,2]", "sweep.\"c.lr\"", "does not learn"),
     ]);
     let harmless = ["populations.q.params={bias=0,c=2}", "populations.p.params={rel_rise=1,tau_rel=2}"];
     Project::new(PLAIN).run(&harmless).unwrap();

@@ -141,7 +141,7 @@ fn load_one(
 ) -> Result<Stimulus> {
     let (key, dt, size) = (format!("inputs.{name}"), model.dt, input.size);
     let (kind, window_key) = (check_keys(model, &key, input)?, format!("{key}.window"));
-    let cropped = model.began_unquestioned.then(|| input.clone().crop(true));
+    let cropped = model.resumes_first_release.then(|| input.clone().crop(true));
     let input = cropped.as_ref().unwrap_or(input);
     let window = match input.window.map(|window| positive(&window_key, window)).transpose()? {
         Some(window) if whole_steps(window, dt) == 0 => {

@@ -165,7 +165,7 @@ impl<'a> Neurons<'a> {
         };
         equations.check_reset(&parameters, settings, model)?;
         if let Some(format) = draft.plan.fixed_point {
-            let (method, step) = equations.method(&parameters, settings, &draft.plan)?;
+            let (method, step) = equations.method(&parameters, settings, draft)?;
             let bands = calibration::dead_bands(&draft.plan, name, (&parameters, &equations), (format, method));
             draft.plan.dead_bands.extend(bands);
             let own = &step.increments[..model.state.len()];
@@ -177,7 +177,7 @@ impl<'a> Neurons<'a> {
             let effect = Sensitivity::new(&draft.plan, &parameters, &equations).to_arrival(arrival);
             draft.weight_effects.insert(link.name.clone(), effect * parameters.largest(&link.number("scale", 1.0)));
         }
-        let (method, step) = equations.method(&parameters, settings, &draft.plan)?;
+        let (method, step) = equations.method(&parameters, settings, draft)?;
         // With no conductance, the leaky integrators cannot run away under a stable method, and they are spared the check.
         let is_leaky = ["lif", "alif"].iter().any(|name| std::ptr::eq(model, &NEURON_MODELS[*name]));
         let has_conductance = incoming.iter().any(|link| link.synapse.is_conductance());
