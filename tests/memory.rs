@@ -80,6 +80,13 @@ fn long_run() -> [isize; 10] {
     [(); 10].map(|()| simulation.advance(1_000_000).map(|()| LIVE_BYTES.load(Relaxed)).unwrap())
 }
 
+/// The live bytes, without the queues of ended threads. Rayon frees those only when later threads pass by, so their
+/// number wanders by tens of kilobytes.
+fn settled_bytes() -> isize {
+    (0..32).for_each(|_| crossbeam_epoch::pin().flush());
+    LIVE_BYTES.load(Relaxed)
+}
+
 fn small_network(duration: f64) -> Model {
     Model::new(1.0, duration)
         .input("x", Input::poisson(8, 100.0))
@@ -149,7 +156,7 @@ fn memory_follows_the_synapses_and_grows_neither_with_steps_nor_with_networks() 
         assert!(last - freed < (alive - freed) / 4, "{engine}: {alive} bytes with a network, {freed} and then {last}");
 
         let once = || Simulation::new(&small_network(5.0), &engine.into()).unwrap().run().map(drop).unwrap();
-        let [_, early, .., late] = [(); 10].map(|()| (0..100).map(|_| once()).map(|()| LIVE_BYTES.load(Relaxed)).min());
+        let [_, early, .., late] = [(); 10].map(|()| (0..100).map(|_| once()).map(|()| settled_bytes()).min());
         println!("{engine}: {early:?} bytes after 200 simulations and {late:?} after 1,000");
         assert!(late.unwrap() - early.unwrap() < 1 << 14, "{engine}: from {early:?} to {late:?} bytes");
     }
