@@ -25,6 +25,8 @@ CURVES = 500
 TOTAL_RATE, NORM, LIT = 30000.0, 0.08, 125
 # New samples are in another unit if over this share of their numbers lie this many widths beyond the fitted range.
 FAR_SHARE, FAR_WIDTHS = 0.25, 3
+# So are they if over this share lie more than a little beyond it, unless they are so few that it may be chance.
+OUTSIDE_SHARE, NEAR_WIDTHS, FEW_SAMPLES = 0.4, 0.05, 10
 
 
 def _first_positive(low: NDArray[np.float64], *spans: Any) -> NDArray[np.float64]:
@@ -118,12 +120,14 @@ class _Network(BaseEstimator):
             return run(model, engine=self.engine, progress=False)
 
     def _check_range(self, X: NDArray[np.float64]) -> None:
-        """Samples far outside the range would all be clipped to the same few."""
+        """Samples outside the range would all be clipped to the same few."""
         low, high = self.range_.T
-        share = np.mean(np.maximum(low - X, X - high) > FAR_WIDTHS * (high - low))
-        if share > FAR_SHARE and not self.clip:
+        beyond = np.maximum(low - X, X - high) / (high - low)
+        far, outside = np.mean(beyond > FAR_WIDTHS), np.mean(beyond > NEAR_WIDTHS)
+        is_shifted = len(X) >= FEW_SAMPLES and outside > OUTSIDE_SHARE
+        if (far > FAR_SHARE or is_shifted) and not self.clip:
             raise ValueError(
-                f"{share:.0%} of the numbers in X lie far outside the range that was fitted; "
+                f"{outside:.0%} of the numbers in X lie {'far ' * bool(far > FAR_SHARE)}outside the fitted range; "
                 "scale them as the training samples were, or set clip=True."
             )
 

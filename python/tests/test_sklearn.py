@@ -64,6 +64,7 @@ def test_a_faulty_parameter_is_refused_by_name(name, value):
 def test_samples_in_another_unit_need_clip():
     X = load_wine().data
     network = STDPFeatures(10, n_episodes=200, random_state=0).fit(X)
-    with pytest.raises(ValueError, match="clip=True"):
-        network.transform(1000 * X)
+    for other in 1000 * X, X / 100, (X - X.mean(0)) / X.std(0):
+        with pytest.raises(ValueError, match="clip=True"):
+            network.transform(other)
     assert len(np.unique(network.set_params(clip=True).transform(1000 * X), axis=0)) == 1

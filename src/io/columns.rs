@@ -30,6 +30,8 @@ pub struct Wanted<'a> {
     pub alone: Option<&'static str>,
     /// What to do about a file with no header.
     pub help: &'a str,
+    /// Whether the file's meaning is settled, since a saved run began with it.
+    pub is_unquestioned: bool,
 }
 
 #[derive(Default)]
@@ -97,19 +99,10 @@ impl Columns {
     }
 
     /// The same, or a matrix whose columns come in the order of the names, as `layout` tells the user.
-    pub fn read_in_order(
-        path: &Path,
-        bytes: &[u8],
-        (required, optional): (Names, Names),
-        layout: &str,
-    ) -> Result<Self> {
-        let names = [required, optional].concat();
+    pub fn read_in_order(path: &Path, bytes: &[u8], wanted: Wanted, layout: &str) -> Result<Self> {
+        let (required, names) = (wanted.required, [wanted.required, wanted.optional].concat());
         match if Records::new(bytes).is_some() { None } else { binary::read_array(path, bytes)? } {
-            None => Self::read(
-                path,
-                bytes,
-                Wanted { required, optional, help: "start the file with such a line", ..Wanted::default() },
-            ),
+            None => Self::read(path, bytes, Wanted { help: "start the file with such a line", ..wanted }),
             Some(array) if matches!(array.shape[..], [_, width] if (required.len()..=names.len()).contains(&width)) => {
                 Ok(Self::from_array(array, &names))
             }
@@ -216,7 +209,7 @@ impl Wanted<'_> {
         // It might be an absent column under another name, and ignoring it would change the result.
         let is_stranger =
             |at: &usize| !places.contains(at) && all[*at] != "-" && !(*at == 0 && table::is_index(all[0]));
-        let matters = |at: &usize| NEVER_IGNORED.contains(&&*all[*at].to_lowercase());
+        let matters = |at: &usize| !self.is_unquestioned && NEVER_IGNORED.contains(&&*all[*at].to_lowercase());
         match (0..all.len()).filter(is_stranger).find(|at| !absent.is_empty() || matters(at)) {
             Some(at) if absent.is_empty() => Err(format!(
                 "the column {:?} would be ignored, though it tells what the rows mean; split the file by it, or remove it",

@@ -36,9 +36,9 @@ pub fn recordings(folder: &Path, files: Vec<PathBuf>, read: impl Fn(&Path) -> Re
             continue;
         }
         let wanted = Wanted { required: &NAMES, ..Wanted::default() };
-        if has_extension(&path, &formats)
-            || has_extension(&path, &TEXT) && table::has_header(&path, &decode(&read(&path)?), wanted)
-        {
+        let holds_events =
+            |text: &str| table::has_header(&path, text, wanted) || table::ends_in_numbers(&path, text, NAMES.len());
+        if has_extension(&path, &formats) || has_extension(&path, &TEXT) && holds_events(&decode(&read(&path)?)) {
             recordings.push(path);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::columns::Columns;
+use super::columns::{Columns, Wanted};
 use crate::error::{Error, Result};
 use crate::model::{Array, Spike, SpikeTable, TimeUnit};
 use crate::plan::Camera;
@@ -22,7 +22,13 @@ pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 /// Adds a recording to the table, as its next sample.
-pub fn append(table: &mut SpikeTable, key: &str, camera: Camera, path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn append(
+    table: &mut SpikeTable,
+    key: &str,
+    (camera, wanted): (Camera, Wanted),
+    path: &Path,
+    bytes: &[u8],
+) -> Result<()> {
     let (mut columns, unit) = if has_extension(path, &PACKED) {
         (unpack(path, bytes, camera)?, TimeUnit::Us)
     } else {
@@ -31,7 +37,12 @@ pub fn append(table: &mut SpikeTable, key: &str, camera: Camera, path: &Path, by
                 .help("add `time_unit = \"us\"`, `\"ms\"` or `\"s\"` to the input")
         };
         (
-            Columns::read_in_order(path, bytes, (&NAMES, &[]), "rows of x, y, polarity and time")?,
+            Columns::read_in_order(
+                path,
+                bytes,
+                Wanted { required: &NAMES, ..wanted },
+                "rows of x, y, polarity and time",
+            )?,
             camera.time_unit.ok_or_else(unknown)?,
         )
     };

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::binary::Records;
-use super::columns::Columns;
-use super::{SUMMARY, archive, binary, decode, event_folder, events, foreign, spike_table, table};
+use super::columns::{Columns, Wanted};
+use super::{MODEL, SUMMARY, archive, binary, decode, event_folder, events, foreign, spike_table, table};
 use crate::error::{Error, Result, gigabytes};
 use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable};
 use crate::plan::{Camera, EarlierRun, Labels, Loader, Pick};
@@ -30,6 +30,11 @@ pub struct Files<'a> {
 impl<'a> Files<'a> {
     pub fn new(model: &'a Model, free_memory: u64) -> Self {
         Self { model, largest: free_memory / GROWTH, arrays: RefCell::default(), hashes: RefCell::default() }
+    }
+
+    /// What holds for the columns of every list.
+    fn columns(&self) -> Wanted<'static> {
+        Wanted { is_unquestioned: self.model.resumes_first_release, ..Wanted::default() }
     }
 
     fn resolve(&self, path: &Path) -> PathBuf {
@@ -187,7 +192,7 @@ impl Loader for Files<'_> {
     }
 
     fn spikes(&self, key: &str, data: &Data<SpikeTable>, input: &Input) -> Result<Arc<SpikeTable>> {
-        self.load(key, data, |path, bytes| spike_table::read(key, path, bytes, input))
+        self.load(key, data, |path, bytes| spike_table::read(key, path, bytes, input, self.columns()))
     }
 
     fn files(&self) -> Vec<(PathBuf, u64)> {
@@ -210,7 +215,7 @@ impl Loader for Files<'_> {
             };
             size += bytes.len();
             self.check_size(&path, size)?;
-            events::append(&mut table, key, camera, &file, &bytes)?;
+            events::append(&mut table, key, (camera, self.columns()), &file, &bytes)?;
         }
         Ok(table.into())
     }
@@ -238,12 +243,20 @@ impl Loader for Files<'_> {
     }
 
     fn summary(&self, folder: &Path) -> Result<EarlierRun> {
-        let path = self.resolve(folder).join(SUMMARY);
-        if !self.model.attachments.contains_key(&path) && !path.exists() {
-            return Ok(EarlierRun::default());
+        let saved = |name: &str| {
+            let path = self.resolve(folder).join(name);
+            let is_there = self.model.attachments.contains_key(&path) || path.exists();
+            is_there.then(|| self.fetch("load", &path).map(|bytes| (path, bytes))).transpose()
+        };
+        let Some((path, summary)) = saved(SUMMARY)? else { return Ok(EarlierRun::default()) };
+        let unreadable = |cause: serde_json::Error| Error::data(path.display(), cause.to_string());
+        let summary: serde_json::Value = serde_json::from_slice(&summary).map_err(unreadable)?;
+        let is_first_release = summary.get("varied").is_none();
+        let mut run: EarlierRun = serde_json::from_value(summary).map_err(unreadable)?;
+        if let Some((path, text)) = saved(MODEL)?.filter(|_| is_first_release) {
+            run.model = Some(Model::parse(&decode(&text), path, &[] as &[&str])?);
         }
-        serde_json::from_slice(&self.fetch("load", &path)?)
-            .map_err(|cause| Error::data(path.display(), cause.to_string()))
+        Ok(run)
     }
 
     fn edges(&self, key: &str, data: &Data<EdgeList>) -> Result<Arc<EdgeList>> {
@@ -253,7 +266,8 @@ impl Loader for Files<'_> {
                 return Ok(edges);
             }
             let rows = "a row for each synapse: pre, post, and optionally weight and delay";
-            let mut columns = Columns::read_in_order(path, bytes, (&NAMES[..2], &NAMES[2..]), rows)?;
+            let wanted = Wanted { required: &NAMES[..2], optional: &NAMES[2..], ..self.columns() };
+            let mut columns = Columns::read_in_order(path, bytes, wanted, rows)?;
             let edges = columns.take_whole("pre")?.into_iter().zip(columns.take_whole("post")?).map(Into::into);
             let (weights, delays) = (columns.take("weight"), columns.take("delay"));
             Ok(EdgeList { edges: edges.collect(), weights, delays, matrix: None, origin: columns.origin })

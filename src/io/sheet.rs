@@ -64,7 +64,7 @@ struct Cursor<'a> {
     offset: usize,
     /// The number of the line at `offset`.
     line: u64,
-    splits_at_spaces: bool,
+    delimiter: Option<u8>,
     parser: csv_core::Reader,
     unquoted: Vec<u8>,
 }
@@ -86,10 +86,11 @@ impl Cursor<'_> {
                 (row.line, row.offset) = (self.line, self.offset);
             }
             (self.line, self.offset) = (self.line + 1, self.offset + line.len());
-            if !line.is_empty() && !is_content(line) {
+            let has_empty_cells = self.delimiter == Some(b'\t') && line.contains('\t') && line.trim().is_empty();
+            if !line.is_empty() && !is_content(line) && !has_empty_cells {
                 continue;
             }
-            let spaced = self.splits_at_spaces.then(|| with_commas(line));
+            let spaced = self.delimiter.is_none().then(|| with_commas(line));
             let input = spaced.as_deref().unwrap_or(line).as_bytes();
             self.unquoted.resize(self.unquoted.len().max(bytes + input.len() + 1), 0);
             row.ends.resize(cells + input.len() + 1, 0);
@@ -202,7 +203,7 @@ impl<'a> Sheet<'a> {
             text: &self.text[..part.end],
             offset: part.start,
             line,
-            splits_at_spaces: self.delimiter.is_none(),
+            delimiter: self.delimiter,
             parser: csv_core::ReaderBuilder::new().delimiter(self.delimiter.unwrap_or(b',')).build(),
             unquoted: Vec::new(),
         }

@@ -48,7 +48,7 @@ fn alias(heading: &str) -> Option<&'static str> {
 }
 
 /// `key` is that of the file's path, and `input` says what the file does not.
-pub fn read(key: &str, path: &Path, bytes: &[u8], input: &Input) -> Result<SpikeTable> {
+pub fn read(key: &str, path: &Path, bytes: &[u8], input: &Input, wanted: Wanted) -> Result<SpikeTable> {
     let wanted = Wanted {
         required: &["time", "neuron"],
         optional: &["sample"],
@@ -57,6 +57,7 @@ pub fn read(key: &str, path: &Path, bytes: &[u8], input: &Input) -> Result<Spike
         named: Some(("neuron", input.channels.is_some())),
         alone: (input.size == 1).then_some("time"),
         help: "add them, or give the input `columns = [\"time\", \"neuron\"]` in the file's order",
+        ..wanted
     };
     let mut columns = Columns::read(path, bytes, wanted)?;
     let has_neurons = columns.names.contains(&"neuron");

@@ -11,6 +11,8 @@ use crate::plan::{Labels, Pick};
 
 /// No header of named columns stands further down.
 const TOP_ROWS: usize = 1000;
+const NUMBERED_COLUMNS: &str =
+    "this row could be data or the columns' numbers; remove it, or write it as decimals like 0.0";
 const NUMBER_HELP: &str = "write it like 1234.5";
 
 /// The heading that pandas and R give to their column of row numbers.
@@ -124,8 +126,7 @@ pub fn read_matrix(path: &Path, text: &str, pick: Pick, help: Option<&str>) -> R
         && array.shape[0] > 1
         && numbers_columns(first.cells())
         && (first.len() > 1 || sheet.rows().skip(1).all(is_decimal));
-    let header =
-        (first.line, "this row could be data or the columns' numbers; remove it, or write it as decimals like 0.0");
+    let header = (first.line, NUMBERED_COLUMNS);
     let faulty = doubtful_line
         .map(|line| (line, "this row could be headings or data; start it with `#`, or write its numbers like 1234.5"));
     array.origin.doubt = may_be_header.then_some(header).or(faulty).or(gap);
@@ -201,6 +202,18 @@ pub fn has_header(path: &Path, text: &str, wanted: Wanted) -> bool {
     Sheet::new(path, text, false).is_ok_and(|sheet| ListHead::find(&sheet, wanted).is_ok())
 }
 
+/// Whether the text ends in a row of at least so many numbers, as a recording does and a note does not.
+pub fn ends_in_numbers(path: &Path, text: &str, count: usize) -> bool {
+    let has_them = |sheet: &Sheet, row: Row| row.len() >= count && row.cells().all(|cell| sheet.parse(cell).is_some());
+    Sheet::new(path, text, false).is_ok_and(|sheet| sheet.rows().last().is_some_and(|row| has_them(&sheet, row)))
+}
+
+/// Pandas heads unnamed columns `0,1`, and writes every time below them with a point.
+fn may_number_columns(first: &Row, below: &[&Row]) -> bool {
+    let is_decimal = |column| below.iter().all(|row| row.cell(column).contains('.'));
+    numbers_columns(first.cells()) && !below.is_empty() && (0..first.len()).any(is_decimal)
+}
+
 /// Where a list with named columns starts.
 struct ListHead {
     header: Row,
@@ -224,6 +237,11 @@ impl ListHead {
         let unwritten = |headings: &[String]| {
             if let Some(row) = top.last().filter(|_| first.is_none() && top.len() > 1) {
                 return Err(sheet.fault(row, "no row holds a number; end the cells with commas, tabs or spaces"));
+            }
+            let below = |row: &Row| Vec::from_iter(top.iter().filter(|other| other.line > row.line));
+            let is_doubtful = |row: &&Row| !wanted.is_unquestioned && may_number_columns(row, &below(row));
+            if let Some(row) = first.as_ref().filter(is_doubtful) {
+                return Err(sheet.fault(row, NUMBERED_COLUMNS));
             }
             let header = Row::new(first.as_ref().map_or(1, |row| row.line), headings);
             Ok(Self { header, is_written: false, first: first.clone() })

@@ -104,7 +104,7 @@ pub struct Model {
     #[serde(skip_serializing)]
     pub data_hint: Option<String>,
     /// Whether this resumes a checkpoint of the first release. That run ends as it began: with methods of first order,
-    /// defaults that are worked out once, draws for each trial, and settings that are not [questioned](Self::question).
+    /// defaults that are worked out once, draws for each trial, its rounding of spike times, and settings that are not [questioned](Self::question).
     #[serde(skip)]
     pub(crate) resumes_first_release: bool,
     #[serde(skip)]

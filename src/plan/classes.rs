@@ -31,7 +31,8 @@ pub(super) fn label(
             labelled.push((load(learned, settings, outline, *samples as usize)?, phase));
         }
     }
-    check_spellings(if is_refitted { &[] } else { &earlier }, labelled.iter().map(|(labels, _)| labels))?;
+    let known = if is_refitted { &[] } else { &earlier[..] };
+    learned.model.question(|| check_spellings(known, labelled.iter().map(|(labels, _)| labels)))?;
     let groups = if let Classifier::Groups(groups) = settings.classifier { Some(groups) } else { None };
     let is_untaught = earlier.is_empty() && labelled.iter().all(|(_, phase)| phase.role == Some(ReadoutRole::Test));
     let taught =

@@ -126,7 +126,7 @@ pub struct Images {
 }
 
 /// Refuses images whose axes are those of the input's `shape` in another order, as PyTorch has the channels first.
-fn check_axes(key: &str, array: &Array, input: &Input) -> Result<()> {
+pub(super) fn check_axes(key: &str, array: &Array, input: &Input) -> Result<()> {
     let Some(shape) = input.shape else { return Ok(()) };
     let long_axes = |axes: &[usize]| Vec::from_iter(axes.iter().copied().filter(|length| *length > 1));
     let [height, width, channels] = shape.map(|length| length as usize);
@@ -163,7 +163,6 @@ impl Images {
             );
         }
         check_rows(&array)?;
-        check_axes(key, &array, input)?;
         let (share_out, is_plain) =
             (input.total_rate.is_some(), scaling.tuning.is_none() && input.filter.is_none() && ranges == 0);
         let white = match &array.numbers {

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::course::Affine;
 use super::parameters::Parameter;
 use super::table::Table;
-use super::variations::Affine;
 
 /// The key that errors name for a value that was loaded.
 const KEY: &str = "load";

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::build::{Draft, Given};
 use super::compiler::Compiler;
-use super::limits::{positive, whole_steps};
+use super::limits::{check_pulse_width, positive, whole_steps};
 use super::projections::Link;
 use super::{Drive, Echo, FieldId, GroupId, GroupKind, Release, Role, Slot};
 use crate::equations::math::ROUNDER;
@@ -36,6 +36,7 @@ impl Pulses {
         if !(1..=MAX_PULSE_STEPS).contains(&steps) {
             return Err(Error::at(key, format!("{width} ms is not from 1 to {MAX_PULSE_STEPS} steps of {dt} ms")));
         }
+        draft.model.question(|| check_pulse_width(&key, width, dt))?;
         let mut field = |what: &str, role| draft.field(format!("{name}.pulse.{what}"), group, role);
         let ring: Vec<FieldId> = (0..steps).map(|slot| field(&slot.to_string(), Role::Internal)).collect();
         Ok(Self {

@@ -8,7 +8,7 @@ use super::draws::{Draws, Key};
 use super::inheritance::Inherited;
 use super::projections::split_slice;
 use super::stimuli::check_numbers;
-use super::{DrawOrigin, EarlierRun, Legend, Loader, Table};
+use super::{DrawOrigin, EarlierRun, Legend, Loader, Table, migration};
 use crate::error::{Error, Result};
 use crate::model::{Array, Classifier, Data, Load, Model};
 
@@ -25,7 +25,13 @@ pub(super) const READOUT: &str = "readout";
 
 impl<'m> Learned<'m> {
     pub fn new(model: &'m Model, loader: &'m dyn Loader) -> Result<Self> {
-        let earlier = model.load.as_ref().map(|load| loader.summary(&load.from)).transpose()?.unwrap_or_default();
+        let mut earlier = model.load.as_ref().map(|load| loader.summary(&load.from)).transpose()?.unwrap_or_default();
+        if model.resumes_first_release {
+            // That run began with the parameters of its own model.
+            earlier.legend.varied.clear();
+        } else if let Some(saved) = earlier.model.take() {
+            earlier.legend.varied = migration::varied(&earlier, &saved, model)?;
+        }
         let learned = Self { model, loader, earlier, draws: RefCell::default(), loaded: RefCell::default() };
         learned.check_names().map(|()| learned)
     }

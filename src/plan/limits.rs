@@ -50,6 +50,17 @@ pub fn whole_steps(time: f64, dt: f64) -> u32 {
     (time / dt + 0.501).floor().min(MAX_STEPS.into()) as u32
 }
 
+/// A pulse lasts whole steps, so rounding its width would change its charge by as much.
+pub fn check_pulse_width(key: &str, width: f64, dt: f64) -> Result<()> {
+    const TOLERANCE: f64 = 0.01;
+    let rounded = f64::from(whole_steps(width, dt)) * dt;
+    if (rounded - width).abs() <= TOLERANCE * width {
+        return Ok(());
+    }
+    Err(Error::at(key, format!("a pulse of {width} ms would last {} ms in steps of {dt} ms", rounded as f32))
+        .help("make it a multiple of `dt`, or lower `dt`"))
+}
+
 pub fn positive(key: &str, x: f64) -> Result<f64> {
     if x > 0.0 && x.is_finite() { Ok(x) } else { Err(Error::at(key, format!("must be above 0, but is {x}"))) }
 }

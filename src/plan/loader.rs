@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Pick, Varied};
 use crate::error::Result;
-use crate::model::{Array, Data, EdgeList, Input, SpikeTable, TimeUnit};
+use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable, TimeUnit};
 
 /// Fetches the data that the model names at `key`.
 pub trait Loader {
@@ -63,7 +63,6 @@ pub struct Legend {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub replaced: BTreeSet<String>,
     /// What a sweep, the phases or `load` made of each parameter that they changed.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub varied: BTreeMap<String, Varied>,
     /// The arrays and parameters that it took from an earlier run.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
@@ -95,6 +94,16 @@ pub struct EarlierRun {
     pub sweep: BTreeMap<String, Vec<Option<f64>>>,
     /// By the names of its arrays.
     pub axes: BTreeMap<String, Vec<String>>,
+    pub phases: Vec<EarlierPhase>,
+    /// The model that it saved, if its summary is the first release's, which does not tell how parameters varied.
+    #[serde(skip)]
+    pub model: Option<Model>,
+}
+
+#[derive(Deserialize)]
+pub struct EarlierPhase {
+    pub name: String,
+    pub episodes: u32,
 }
 
 #[derive(Default, Deserialize)]

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 
+use super::course::Course;
 use super::table::Table;
-use super::variations::Course;
 use crate::equations::{Expr, matrix_exprel};
 use crate::error::{Error, Result};
 

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::limits::{MAX_COUNT, in_range, out_of_range};
 use crate::error::{Error, Result};
-use crate::model::{Array, SpikeTable};
+use crate::model::{Array, Input, Model, SpikeTable};
 
 /// A time this far before a step, in steps, still belongs to it.
 pub(super) const GRID_SLACK: f64 = 0.001;
@@ -43,7 +43,8 @@ impl SpikeEvents {
         size_of_val(&self.events[..])
     }
 
-    pub(super) fn new(key: &str, table: &SpikeTable, size: u32, dt: f64, steps: u32, crop: bool) -> Result<Self> {
+    pub(super) fn new(key: &str, table: &SpikeTable, model: &Model, input: &Input, steps: u32) -> Result<Self> {
+        let (dt, size, crop) = (model.dt, input.size, input.crop);
         let (episode, times) = (f64::from(steps) * dt, || table.spikes.iter().map(|spike| spike.time));
         let last = times().fold(0.0, f64::max);
         if table.unit_is_assumed
@@ -60,7 +61,10 @@ impl SpikeEvents {
         let mut binned = Vec::with_capacity(table.spikes.len());
         for (row, spike) in table.spikes.iter().enumerate() {
             let fault = |message: String| Err(Error::data(table.origin.row(key, row), message));
-            let step = step_of(spike.time, dt, table.is_single_precision);
+            let step = match model.resumes_first_release {
+                true => (spike.time / dt + GRID_SLACK).floor(),
+                false => step_of(spike.time, dt, table.is_single_precision),
+            };
             if spike.neuron >= size {
                 return fault(format!(
                     "neuron {} is out of range: neurons count from 0 or from `{key}.first_id`, and `{key}.size` is {size}",

@@ -42,10 +42,12 @@ impl Equations {
         definition: Definition,
         settings: &Population,
         incoming: &[&Link],
+        resumes_first_release: bool,
         is_given: impl Fn(&str) -> bool,
     ) -> Result<Self> {
         let Definition { model, equations, threshold, reset, held } = definition;
-        let fires_on_edge = leaves_threshold_alone(model, &reset, &threshold);
+        let fires_on_edge =
+            reset.is_empty() || !resumes_first_release && leaves_threshold_alone(model, &reset, &threshold);
         let holds = settings.refractory.map_or(!fires_on_edge || model.hold.is_some(), |mode| mode == Refractory::Hold);
         let mut equations = Self {
             system: System { equations, inputs: vec![CURRENTS.into(), TIME.into()], ..System::default() },
@@ -206,7 +208,7 @@ impl Equations {
 /// Whether a spike changes none of the variables that the threshold compares, so that it would stay true.
 fn leaves_threshold_alone(model: &NeuronModel, reset: &[Assignment], threshold: &Expr) -> bool {
     let compares = |variable: &String| threshold.any_name(&|name| name == variable);
-    reset.is_empty() || model.state.keys().any(compares) && !reset.iter().any(|statement| compares(&statement.variable))
+    model.state.keys().any(compares) && !reset.iter().any(|statement| compares(&statement.variable))
 }
 
 /// Where a synapse with no variable of its own adds.

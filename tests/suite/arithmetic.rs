@@ -90,8 +90,8 @@ fn a_rule_with_no_value_stops_the_run() {
         assert_stops(&learning(up), &format!("the rule of `p` has no value, or a huge one, for {place}"));
     }
     let mut delayed = learning("x*sqrt(0.5 - pre)").input("x", spikes_at(3, &[(0.0, 1), (1.0, 1)]));
-    let projection = delayed.projections.remove("p").unwrap().delay(vec![1.0, 2.0, 3.0]);
-    assert_stops(&delayed.projection("p", projection), "for source 1 in step 3");
+    let projection = delayed.projections.remove("p").unwrap().delay(vec![2.0, 1.0, 3.0]);
+    assert_stops(&delayed.projection("p", projection), "for source 1 in step 2");
 }
 
 #[test]

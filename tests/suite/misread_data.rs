@@ -48,6 +48,7 @@ fn no_row_of_a_table_without_a_header_is_passed_over() {
         ("2\n5,0\n", "file:1: column 2 is empty"),
         ("NA,NA\n5,0\n", "file:1: \"NA\" in column 1"),
         ("2|0\n5|0\n", "file:1"),
+        ("0,1\n5.0,0\n7.5,0\n", "file:1: this row could be data or the columns' numbers"),
         ("t=2|n=0\nt=5|n=0\n", "no row holds a number"),
     ] {
         assert_refused(table(1, ", time_unit = 'ms', columns = ['time', 'neuron']", file), message);
@@ -77,6 +78,21 @@ fn a_first_row_of_faulty_numbers_is_not_taken_for_a_header() {
         assert_refused(run(&format!("{first}\n3.5\n5.5\n")), "file:1: this row could be headings or data");
         assert_refused(run(&format!("height\n{first}\n3.5\n5.5\n")), "file:2");
     }
+}
+
+#[test]
+fn a_row_of_tabs_is_a_row_of_missing_values() {
+    let project = relay(2, "features = 'file', code = 'direct'").with("file", "a\tb\n1\t1\n\t\n3\t3\n");
+    assert_refused(project.run(&[]), "file:3: this empty row");
+}
+
+#[test]
+fn a_recording_with_no_header_is_not_taken_for_a_note() {
+    let project = relay(32, "events = '.', sensor = [4, 4], time_unit = 'ms'")
+        .with("a.txt", "x y p t\n1 1 1 1\n")
+        .with("notes.txt", "Recorded in 2019\n");
+    assert_eq!(played(project.run(&[])), [[1, 11]]);
+    assert_refused(project.with("b.txt", "1 1 1 2\n").run(&[]), "b.txt");
 }
 
 #[test]

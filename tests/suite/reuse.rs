@@ -127,6 +127,15 @@ fn a_loaded_run_brings_what_its_phases_and_its_sweep_made_of_the_parameters() {
     assert_eq!(last_count(&[load], "second"), spikes(4.0));
     assert_eq!(last_count(&["load=second"], "any"), spikes(4.0));
     assert_eq!(last_count(&[load, "phases=[{name='fit'}]"], "any"), spikes(2.0), "as that phase began");
+    // The first release saved the model, and no record of what became of the parameters.
+    for run in ["set", "swept"] {
+        let path = project.path(run).join("summary.json");
+        let mut summary: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        summary.as_object_mut().unwrap().remove("varied").unwrap();
+        std::fs::write(path, summary.to_string()).unwrap();
+    }
+    assert_eq!(last_count(&["load=set"], "any"), spikes(3.0));
+    assert_eq!(last_count(&[load], "any"), spikes(4.0));
     assert_refused(project.run(&["load=swept"]), "the run had 2 trials");
     assert_refused(project.run(&[load, "populations.p.params.bias=2"]), "learned nothing for a part of this model");
 }

@@ -183,3 +183,14 @@ fn times_in_seconds_are_refused() {
     assert_all_refused(&cases.map(|(overrides, key)| (overrides, key, "times are in ms")));
     Project::new(PLAIN).run(&["projections.c.plasticity.tau_pre=0.02", "expect=['coarse_step']"]).unwrap();
 }
+
+#[test]
+fn a_pulse_whose_charge_rounding_would_change_is_refused() {
+    let wave = "inputs.x.wave={kind='pulses',width=2,period=5}";
+    assert_all_refused(&[
+        ("projections.c.synapse={kind='pulse',width=2.5}", "synapse.width", "would last 3 ms"),
+        (&format!("{wave} inputs.x.wave.width=0.5"), "wave.width", "would last 1 ms"),
+        (&format!("{wave} sweep.x.width=[1,1.4]"), "wave.width", "would last 1 ms"),
+    ]);
+    Project::new(PLAIN).run(&[wave, "projections.c.synapse={kind='pulse',width=2.01}"]).unwrap();
+}

@@ -6,9 +6,9 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::columns::{Columns, Pick, is_moved};
-use super::images::Scaling;
+use super::images::{Scaling, check_axes};
 use super::learned::Learned;
-use super::limits::{positive, whole_steps};
+use super::limits::{check_pulse_width, positive, whole_steps};
 use super::phases::Outline;
 use super::{Camera, Frames, Images, Legend, Loader, SpikeEvents};
 use crate::error::{Error, Result};
@@ -161,8 +161,7 @@ fn load_one(
                 camera.map_or_else(|| loader.spikes(key, data, input), |camera| loader.events(key, data, camera))?;
             check_channel_names(key, &table.channels, &names).map(|()| table)
         };
-        spikes =
-            phases.each(data, load, |_, table, steps| SpikeEvents::new(&key, table, size, dt, steps, input.crop))?;
+        spikes = phases.each(data, load, |_, table, steps| SpikeEvents::new(&key, table, model, input, steps))?;
         legend.columns.extend(names.into_inner().map(|names| (name.into(), names)));
     } else if let Some(data) = &input.raster {
         spikes = phases
@@ -179,7 +178,13 @@ fn load_one(
     } else if let Some(wave) = &input.wave {
         let swept = swept_waves(model, name, wave);
         (stimulus.is_swept, stimulus.per_trial) = (swept.is_some(), swept.is_some());
-        let frames = Arc::new(Frames::waves(&format!("{key}.wave"), swept.unwrap_or(vec![wave.clone()]), dt)?);
+        let (key, waves) = (format!("{key}.wave"), swept.unwrap_or(vec![wave.clone()]));
+        let frames = Arc::new(Frames::waves(&key, waves.clone(), dt)?);
+        for wave in waves {
+            if let Wave::Pulses { width, .. } = wave {
+                model.question(|| check_pulse_width(&format!("{key}.width"), width, dt))?;
+            }
+        }
         stimulus.frames = vec![frames; outlines.len()];
     } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
         let columns = Columns::new(learned, &key, input, earlier.columns.get(name))?;
@@ -195,7 +200,10 @@ fn load_one(
             window if window > steps => {
                 Err(Error::at(&window_key, "it is longer than an episode, so late spikes would be lost"))
             }
-            window => Images::new(key, samples.clone(), input, &scaling, window),
+            window => {
+                let images = Images::new(key, samples.clone(), input, &scaling, window)?;
+                model.question(|| check_axes(key, samples, input)).map(|()| images)
+            }
         })?;
     }
     match window {

@@ -154,11 +154,12 @@ impl<'a> Neurons<'a> {
         let is_plastic = |link: &Link| projections[&link.name].plasticity.is_some();
         let mut parameters = system::parameters(draft, name, settings, model, &incoming)?;
         let preset = settings.preset.as_ref().map(|preset| &model.presets[preset]);
-        let mut equations = Equations::new(definition, settings, &incoming, |parameter| {
-            settings.params.contains_key(parameter)
-                || preset.is_some_and(|preset| preset.contains_key(parameter))
-                || draft.variations.mentions(&format!("{name}.{parameter}"))
-        })?;
+        let mut equations =
+            Equations::new(definition, settings, &incoming, draft.model.resumes_first_release, |parameter| {
+                settings.params.contains_key(parameter)
+                    || preset.is_some_and(|preset| preset.contains_key(parameter))
+                    || draft.variations.mentions(&format!("{name}.{parameter}"))
+            })?;
         let silenced = match &settings.silenced {
             Some(neurons) => draft.selected(&format!("{key}.silenced"), neurons, settings.size as usize)?,
             None => Table::uniform(false),
