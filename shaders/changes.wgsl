@@ -1,4 +1,4 @@
-// Changes that wait: sums over a batch or a shared kernel, and eligibility. `src/plan/projection.rs` defines them.
+// Changes that wait: sums over a batch or a shared kernel, and eligibility. `src/ir/projection.rs` defines them.
 
 fn add_to_changes(synapses: Synapses, rule: Rule, synapse: u32, change: f32) {
     let limit = guard(0x1p30f);

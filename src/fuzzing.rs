@@ -1,8 +1,8 @@
 //! Hands any bytes to each parser, for the fuzzer and the tests of mutated files. An error is fine; a panic is not.
 
+use crate::data::{Camera, Loader, Pick};
 use crate::io::Files;
 use crate::model::{Data, Input, Model, TimeUnit};
-use crate::plan::{Camera, Loader, Pick, Plan};
 
 /// What a file may make us allocate.
 const MEMORY: u64 = 1 << 26;
@@ -33,7 +33,7 @@ pub fn data_file(bytes: &[u8]) {
 pub fn model_file(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes).replace("\"/", "\"").replace("'/", "'");
     if let Ok(model) = Model::parse(&text, "no folder/model.toml", &[] as &[&str]) {
-        drop(Plan::new(&model, None, &Files::new(&model, MEMORY), MEMORY));
+        drop(crate::lower::plan(&model, None, &Files::new(&model, MEMORY), MEMORY));
     }
 }
 

@@ -29,26 +29,30 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod data;
 mod engine;
 mod equations;
 mod error;
 #[doc(hidden)]
 pub mod fuzzing;
 mod io;
+mod ir;
+mod lower;
 pub mod model;
-mod plan;
 #[cfg(feature = "report")]
 mod report;
 mod simulation;
+mod wiring;
 
+pub use data::{DrawOrigin, Legend, Varied};
 pub use engine::gpu::{Adapter, adapters};
 pub use engine::{KernelTime, Schedule};
 pub use error::{Error, ModelError, Result};
 pub use io::OutputFolder;
 #[doc(hidden)]
 pub use io::model_text;
+pub use ir::TimeConstant;
 pub use model::Model;
-pub use plan::{DrawOrigin, Legend, TimeConstant, Varied};
 pub use simulation::{
     Backend, Check, Difference, Engine, Finding, FixedPointSummary, InputOutline, Network, Options, Outcome, Outline,
     PhaseSummary, PopulationOutline, Position, Progress, ProjectionOutline, Recorded, Recording, Refinement, Results,

@@ -21,7 +21,7 @@ pub use schedule::Schedule;
 pub use span::Span;
 
 use crate::error::Result;
-use crate::plan::{FieldId, InitialWeights, Plan};
+use crate::ir::{FieldId, InitialWeights, Plan};
 
 /// Part of the state of a trial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

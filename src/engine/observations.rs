@@ -1,7 +1,7 @@
 //! What the probes saw during a span.
 
 use super::Span;
-use crate::plan::{Plan, ProbeKind};
+use crate::ir::{Plan, ProbeKind};
 
 pub struct Observations {
     probes: Vec<Seen>,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Engine, Item};
 use crate::error::Result;
-use crate::plan::Plan;
+use crate::ir::Plan;
 
 /// Gets the next words of an item.
 pub type Take<'a> = &'a mut dyn FnMut(&[u32]) -> Result<()>;

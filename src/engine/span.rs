@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::plan::{Episode, Probe};
+use crate::ir::{Episode, Probe};
 
 /// The same steps of one or more episodes of a phase.
 #[derive(Clone)]

@@ -11,6 +11,7 @@ pub mod random;
 mod range;
 mod singularity;
 mod splitting;
+mod stream;
 mod sum;
 mod tape;
 
@@ -21,4 +22,5 @@ pub use op::{Arithmetic, Direct, FALSE, ONE, Op, SMALLEST, TRUE, flush, mul, wor
 pub use parse::{Assignment, Subject, parse_assignment, parse_equation, parse_expr};
 pub use propagator::matrix_exprel;
 pub use splitting::{LAG, NEXT_LAG};
+pub use stream::{Key, Stream};
 pub use tape::{Node, Tape, TapeBuilder, Value};

@@ -9,9 +9,9 @@ use npyz::{DType, Field, NpyFile, NpyHeader, Order, TypeChar};
 use rayon::prelude::*;
 
 use super::output::npy_header;
+use crate::data::{Labels, Pick};
 use crate::error::Error;
 use crate::model::{Array, Numbers, Origin};
-use crate::plan::{Labels, Pick};
 
 type Parsed = Result<Array, String>;
 

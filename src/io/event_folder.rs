@@ -7,9 +7,9 @@ use indexmap::IndexSet;
 use super::columns::Wanted;
 use super::events::{NAMES, PACKED, has_extension};
 use super::{decode, table};
+use crate::data::Labels;
 use crate::error::{Error, Result};
 use crate::model::{Array, natural_order};
-use crate::plan::Labels;
 
 const TABLES: [&str; 4] = ["npy", "npz", "csv", "tsv"];
 /// Recordings that we cannot read. They are listed too, so that they are refused and no sample is left out.

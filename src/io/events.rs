@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::columns::{Columns, Wanted};
+use crate::data::Camera;
 use crate::error::{Error, Result};
 use crate::model::{Array, Spike, SpikeTable, TimeUnit};
-use crate::plan::Camera;
 
 pub const NAMES: [&str; 4] = ["x", "y", "p", "t"];
 /// N-MNIST's files have no header, so only their names tell their layout.

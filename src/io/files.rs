@@ -12,9 +12,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::binary::Records;
 use super::columns::{Columns, Wanted};
 use super::{MODEL, SUMMARY, archive, binary, decode, event_folder, events, foreign, spike_table, table};
+use crate::data::{Camera, EarlierRun, Labels, Loader, Pick};
 use crate::error::{Error, Result, gigabytes};
 use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable};
-use crate::plan::{Camera, EarlierRun, Labels, Loader, Pick};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// A byte of a file takes up to this much memory while it is read.

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::columns::{Columns, Wanted};
 use super::sheet::{Cells, MISSING, Row, Sheet};
+use crate::data::{Labels, Pick};
 use crate::error::{Error, Result};
 use crate::model::{Array, Origin};
-use crate::plan::{Labels, Pick};
 
 /// No header of named columns stands further down.
 const TOP_ROWS: usize = 1000;

@@ -6,7 +6,8 @@ use super::{Position, Simulation};
 use crate::engine::Item;
 use crate::equations::{flush, mul};
 use crate::error::{Error, Result};
-use crate::plan::{Drive, MAX_MAGNITUDE, Plan, Quantum, Rule, Variable};
+use crate::ir::{Drive, Plan, Quantum, Rule, Variable};
+use crate::model::limits::MAX_MAGNITUDE;
 
 /// A projection's synapses, in the order of its weights.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed, xxh3_128};
 use super::Simulation;
 use crate::engine::{Item, read_parts};
 use crate::error::{Error, Result};
-use crate::plan::Role;
+use crate::ir::Role;
 
 impl Simulation {
     /// A hash for each trial. It also finds the variables that have left the range of `f32`.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::Simulation;
 use crate::engine::{Item, Observations, Span};
 use crate::error::{Error, Result};
-use crate::plan::{FieldId, Plan};
+use crate::ir::{FieldId, Plan};
 
 const FAILED_OPERATIONS: &str =
     "a division by 0, a `log`, root or power with no value, or an intermediate result beyond the range of f32";

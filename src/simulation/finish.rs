@@ -7,8 +7,8 @@ use super::stamp::stamps;
 use super::{Network, PhaseSummary, Results, Simulation, Summary};
 use crate::engine::Item;
 use crate::error::Result;
+use crate::ir::{Form, Plan, Projection, recorded_episodes};
 use crate::model::ReadoutRole;
-use crate::plan::{Form, Plan, Projection, recorded_episodes};
 
 /// A recording's name, the names of its axes, and its numbers.
 pub(super) type Labelled = (String, Vec<&'static str>, Recorded);

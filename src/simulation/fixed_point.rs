@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Options, Progress, Simulation};
 use crate::engine::Item;
 use crate::error::Result;
+use crate::ir::{Format, Plan, TimeConstant};
 use crate::model::{Model, Record};
-use crate::plan::{Format, Plan, TimeConstant};
 
 /// What running in integers did to a network.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

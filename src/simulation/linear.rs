@@ -1,6 +1,6 @@
 //! Softmax regression on spike counts. Every sum has one order, so it gives the same bits on every machine.
 
-use crate::plan::Stream;
+use crate::equations::Stream;
 
 /// Passes over the samples, and the least number of updates for a small set.
 const PASSES: usize = 12;

@@ -68,8 +68,8 @@ use self::statistics::Statistics;
 use crate::engine::{self, KernelTime, Profile};
 use crate::error::{Error, Result};
 use crate::io::{self, OutputFolder};
+use crate::ir::{Episode, Plan, steps_in};
 use crate::model::Model;
-use crate::plan::{Episode, Plan, steps_in};
 
 /// Spans grow until they take this long, so that progress is reported at little cost.
 const REPORT_INTERVAL: Duration = Duration::from_millis(150);

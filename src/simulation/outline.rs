@@ -11,8 +11,8 @@ use crate::engine::cpu::Cpu;
 use crate::engine::reference::Reference;
 use crate::error::Result;
 use crate::io;
+use crate::ir::{Plan, steps_in};
 use crate::model::{Method, Model};
-use crate::plan::{Plan, steps_in};
 
 /// What a run of a model would be.
 #[derive(Clone, Debug, Serialize)]

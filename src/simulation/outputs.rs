@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::io::{CHECKPOINT, MODEL, OutputFolder, PREDICTIONS, SUMMARY, TRIALS};
-use crate::plan::{Form, Plan, Readout};
+use crate::ir::{Form, Plan, Readout};
 
 pub fn file_names(plan: &Plan) -> BTreeSet<String> {
     let (mut arrays, mut files) = (Vec::new(), BTreeSet::from([SUMMARY, MODEL, CHECKPOINT].map(String::from)));

@@ -7,8 +7,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::{Options, memory};
 use crate::error::{Error, Result};
 use crate::io::{self, Files};
+use crate::ir::Plan;
 use crate::model::Model;
-use crate::plan::Plan;
 
 const MAX_THREADS: usize = 4096;
 
@@ -30,7 +30,8 @@ impl Planned {
         // Each thread takes address space as it starts, which `free` must see.
         threads.broadcast(|_| ());
         let free = memory::free();
-        let plan = threads.install(|| Plan::new(model, options.trials.clone(), &Files::new(model, free), free));
+        let plan =
+            threads.install(|| crate::lower::plan(model, options.trials.clone(), &Files::new(model, free), free));
         Ok(Self {
             plan: plan.map_err(|error| io::locate(error, model.file.as_deref()))?.into(),
             threads: threads.into(),

@@ -10,8 +10,8 @@ use super::finish::Labelled;
 use super::linear;
 use super::results::{Recorded, Recording};
 use crate::engine::{Observations, Span};
+use crate::ir::{Classes, Plan, Readout};
 use crate::model::{Classifier, ReadoutRole};
-use crate::plan::{Classes, Plan, Readout};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Judge {

@@ -9,7 +9,7 @@ use super::results::{Recorded, Recording};
 use crate::engine::{Observations, Span, Volley};
 use crate::error::{Error, Result};
 use crate::io::{OutputFolder, Sink, npy_header};
-use crate::plan::{self, Form, Plan, recorded_episodes};
+use crate::ir::{self, Form, Plan, recorded_episodes};
 
 /// Trial, episode, step and neuron.
 const SPIKE_WORDS: usize = 4;
@@ -119,7 +119,7 @@ impl Recorder {
         Ok(Self { folder: self.folder.clone(), tracks, ..*self })
     }
 
-    fn sink(&self, recording: &plan::Recording, shape: &[usize]) -> Result<Sink> {
+    fn sink(&self, recording: &ir::Recording, shape: &[usize]) -> Result<Sink> {
         let dtype = if is_float(recording.form) { f32::default_dtype() } else { u32::default_dtype() };
         match (&self.folder, shape) {
             (None, []) => Ok(Sink::Memory(Vec::new())),
@@ -129,7 +129,7 @@ impl Recorder {
         }
     }
 
-    fn track(&self, plan: &Plan, recording: &plan::Recording) -> Result<Track> {
+    fn track(&self, plan: &Plan, recording: &ir::Recording) -> Result<Track> {
         let (size, width) = match recording.form {
             Form::Spikes(probe) | Form::Rates(probe) => (plan.size_of(plan.probes[probe].field), 1),
             Form::WindowCounts(probe) => (plan.size_of(plan.probes[probe].field), recording.shape[3]),
@@ -238,13 +238,7 @@ impl Track {
     }
 
     /// `words` is empty room to work in.
-    fn take(
-        &mut self,
-        plan: &Plan,
-        recording: &plan::Recording,
-        stretch: &Stretch,
-        words: &mut Vec<u32>,
-    ) -> Result<()> {
+    fn take(&mut self, plan: &Plan, recording: &ir::Recording, stretch: &Stretch, words: &mut Vec<u32>) -> Result<()> {
         let (Stretch { trial, episode, span, rows, mut volleys }, shape) = (*stretch, &recording.shape);
         let at = |row: u32| ((trial * shape[1] + episode) * shape[2] + row as usize) * shape.get(3).unwrap_or(&1);
         let neurons_of = |volley: &Volley| volley.neurons(self.mask[volley.word as usize]);

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::memory;
 use super::{Options, Progress, Results, Simulation};
+use crate::data::Loader;
 use crate::error::{Error, Result};
 use crate::io::Files;
+use crate::model::slice::split_slice;
 use crate::model::{Connect, Entry, Model, Record, Synapse};
-use crate::plan::{Loader, split_slice};
 
 /// Spike times are compared for this many neurons of each population, and rates for this many trials.
 const NEURONS: u32 = 100;

@@ -9,7 +9,7 @@ use super::statistics::Statistics;
 use super::{Position, Simulation};
 use crate::engine::{Item, Observations, Span, write_parts};
 use crate::error::{Error, Result};
-use crate::plan::{Plan, Role};
+use crate::ir::{Plan, Role};
 
 /// A simulation between two steps, with what it has recorded so far.
 pub struct Snapshot {

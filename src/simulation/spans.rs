@@ -3,7 +3,7 @@
 use super::{Position, Simulation, clock};
 use crate::engine::{Item, Observations, Span};
 use crate::error::{Error, Result};
-use crate::plan::{Episode, Form, Plan, Probe, ProbeKind, steps_in};
+use crate::ir::{Episode, Form, Plan, Probe, ProbeKind, steps_in};
 
 /// Bounds the memory of what is known ahead in one span.
 const EPISODES_PER_SPAN: usize = 1 << 16;

@@ -9,7 +9,7 @@ use super::finish::Labelled;
 use super::results::{Recorded, Recording};
 use crate::engine::{Observations, Span, Volley};
 use crate::error::Result;
-use crate::plan::Plan;
+use crate::ir::Plan;
 
 /// The columns of `POPULATION.sweep.statistics`.
 const STATISTICS: [&str; 4] = ["rate_hz", "first_spike_ms", "isi_cv", "synchrony"];

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Backend, Finding, FixedPointSummary, Network, digest};
+use crate::data::Legend;
 use crate::model::Dropped;
-use crate::plan::Legend;
 
 /// The facts of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::fmt;
 use super::{Backend, Engine, Options, Planned, Position, Progress, Simulation};
 use crate::engine::Item;
 use crate::error::Result;
+use crate::ir::{Plan, Role, steps_in};
 use crate::model::Model;
-use crate::plan::{Plan, Role, steps_in};
 
 /// On a device that fails the self-test, one step may move a value this far, as a share of its array's largest.
 const TOLERANCE: f32 = 1e-4;

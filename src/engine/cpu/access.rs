@@ -9,7 +9,7 @@ use super::store::Store;
 use super::vector::{self, Vector, WIDTH};
 use super::{Pack, Shared};
 use crate::engine::Item;
-use crate::plan::TRIAL;
+use crate::ir::TRIAL;
 
 /// Words of a slice, `lanes` to a row, that hold the `elements` of an item.
 struct Part<'a> {

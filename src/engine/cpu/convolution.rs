@@ -12,7 +12,7 @@ use super::spikes::Spikes;
 use super::sums::{Sum, Summation, rounded, sum_exactly};
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
-use crate::plan::Convolution;
+use crate::ir::Convolution;
 
 pub struct Kernel<'a> {
     pub convolution: &'a Convolution,

@@ -9,7 +9,7 @@ use super::spikes::Spikes;
 use super::sums::{quantum, rounded};
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
-use crate::plan::{Projection, sum_to_f32};
+use crate::ir::{Projection, sum_to_f32};
 
 /// Vectors of targets whose sums stay in registers while the rows go by.
 const TILE: usize = 4;

@@ -7,7 +7,7 @@ use super::store::Store;
 use super::transmission::Inbox;
 use super::vector::Vector;
 use super::{PARTS_PER_THREAD, Pack, Shared};
-use crate::plan::{Projection, Source, steps_in};
+use crate::ir::{Projection, Source, steps_in};
 
 /// The rate, in spikes per ms, at which the lists of spikes in flight are counted. The real one is not known yet.
 const USUAL_RATE: f64 = 0.01;

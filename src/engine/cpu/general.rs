@@ -15,7 +15,7 @@ use super::spikes::Spikes;
 use super::store::{Held, Weights};
 use super::vector::{self, Vector};
 use crate::equations::mul;
-use crate::plan::{Eligibility, FieldId, Projection, Rule, Update, Wiring, sum_to_f32};
+use crate::ir::{Eligibility, FieldId, Projection, Rule, Update, Wiring, sum_to_f32};
 
 /// For each synapse and lane, a sum of changes, or an eligibility in the low word.
 /// Episodes that run side by side add to the same sums.

@@ -7,7 +7,7 @@ use super::poisson::Generator;
 use super::slice::Slice;
 use super::vector::{self, Vector};
 use crate::engine::Span;
-use crate::plan::{Drive, Episode};
+use crate::ir::{Drive, Episode};
 
 /// Where an input stands in its data.
 #[derive(Clone, Default)]

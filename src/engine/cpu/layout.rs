@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::vector::{Vector, WIDTH};
 use crate::engine::Schedule;
 use crate::error::Result;
-use crate::plan::{Drive, FieldId, GroupId, GroupKind, Plan, Population, Projection, Slot, TRIAL};
+use crate::ir::{Drive, FieldId, GroupId, GroupKind, Plan, Population, Projection, Slot, TRIAL};
 
 /// A network with more synapses, or neurons, fills the lanes well by itself.
 const SMALL_NETWORK: usize = 2048;

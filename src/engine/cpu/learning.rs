@@ -9,8 +9,7 @@ use super::program::Program;
 use super::spikes::Spikes;
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::{Op, mul};
-use crate::model::Norm;
-use crate::plan::{NORM_BLOCK, Normalization, Projection, Rule};
+use crate::ir::{NORM_BLOCK, Norm, Normalization, Projection, Rule};
 
 /// A slice's weights of one projection.
 pub struct Synapses {

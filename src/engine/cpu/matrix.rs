@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::layout::Shape;
 use super::vector::{self, Vector};
-use crate::plan::Projection;
+use crate::ir::Projection;
 
 /// A row for each source, laid out like a field of the slice's targets.
 pub struct Matrix {

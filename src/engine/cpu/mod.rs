@@ -37,7 +37,7 @@ use self::slice::Slice;
 use self::store::{Store, Weights};
 use super::{Engine, Fill, Item, Observations, Profile, Schedule, Span, Take};
 use crate::error::Result;
-use crate::plan::{InitialWeights, Plan, Projection, Role, Update};
+use crate::ir::{InitialWeights, Plan, Projection, Role, Update};
 
 /// Threads take about as long to wake as to do this much work.
 const WORTH_WAKING: usize = 200_000;

@@ -7,7 +7,7 @@ use super::Shared;
 use super::layout::STRIDE;
 use super::program::Program;
 use super::vector::{self, Vector, WIDTH};
-use crate::plan::{Poisson, Threshold};
+use crate::ir::{Poisson, Threshold};
 
 /// Vectors that stop comparing together, once none of them has a higher count.
 const BLOCK: usize = 16;

@@ -10,7 +10,7 @@ use super::layout::{Allocator, BLOCK, Buffer, Layout, STRIDE};
 use super::machine::Sequence;
 use super::vector::Vector;
 use crate::equations::{Node, Op, Value};
-use crate::plan::{Kernel, TRIAL, Tape};
+use crate::ir::{Kernel, TRIAL, Tape};
 
 #[derive(Default)]
 pub struct Program {

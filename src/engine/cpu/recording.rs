@@ -6,7 +6,7 @@ use super::Shared;
 use super::slice::Slice;
 use super::vector;
 use crate::engine::{Observations, Span, Volley};
-use crate::plan::ProbeKind;
+use crate::ir::ProbeKind;
 
 #[derive(Clone, Default)]
 pub struct Log {

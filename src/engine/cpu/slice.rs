@@ -15,8 +15,7 @@ use super::transmission::Inbox;
 use super::vector::{self, Vector, WIDTH};
 use crate::engine::Span;
 use crate::equations::{ONE, TRUE};
-use crate::model::WinnerTakeAll;
-use crate::plan::{Announcement, Drive, Dynamics, InitialWeights, Population};
+use crate::ir::{Announcement, Drive, Dynamics, InitialWeights, Population, WinnerTakeAll};
 
 /// Everything of a slice but its weights.
 #[derive(Clone)]

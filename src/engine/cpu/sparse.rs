@@ -15,8 +15,7 @@ use super::spikes::Spikes;
 use super::sums::{Sum, Summation, rounded, rounded_one, sum_exactly};
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
-use crate::model::Norm;
-use crate::plan::{NORM_BLOCK, Projection, Sparse, Target, with_targets};
+use crate::ir::{NORM_BLOCK, Norm, Projection, Sparse, Target, with_targets};
 
 /// A projection's weights in the order of its wiring, each with a word for every lane.
 /// Slices change different synapses side by side, which is all that the atomics are for.

@@ -11,7 +11,7 @@ use super::learning::Synapses;
 use super::matrix::Matrix;
 use super::sparse::Strengths;
 use super::vector::Vector;
-use crate::plan::Projection;
+use crate::ir::Projection;
 
 /// The weights of some of the projections. The others have `None`.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use fearless_simd::{f32x16, i32x16};
 
 use super::vector::{Vector, WIDTH};
 use crate::equations::{ONE, mul};
-use crate::plan::sum_to_f32;
+use crate::ir::sum_to_f32;
 
 pub trait Sum: Copy + std::ops::AddAssign + std::ops::Mul<Output = Self> + From<i32> {}
 impl Sum for i32 {}

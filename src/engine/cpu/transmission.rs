@@ -10,7 +10,7 @@ use super::sparse::Part;
 use super::spikes::{Ring, Spikes};
 use super::store::Weights;
 use super::vector::{self, Vector, WIDTH};
-use crate::plan::{BATCH_SHARE, Convolution, Episode, Phase, Projection, Rule, Update};
+use crate::ir::{BATCH_SHARE, Convolution, Episode, Phase, Projection, Rule, Update};
 
 /// What a slice keeps for a projection.
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use super::device::{Device, STORAGE_BUFFERS};
 use super::dispatch::Dispatch;
 use super::layout::Layout;
 use super::pace::Pace;
-use crate::plan::Plan;
+use crate::ir::Plan;
 
 const SCRIPT_BINDING: u32 = 4;
 

@@ -9,7 +9,7 @@ use super::teams::{BUSY_INVOCATIONS, Budget, Team};
 use super::{window, work};
 use crate::engine::Schedule;
 use crate::error::Result;
-use crate::plan::{Phase, Plan, Projection, Role, Wiring};
+use crate::ir::{Phase, Plan, Projection, Role, Wiring};
 
 /// Workgroups that keep a large GPU busy.
 pub const BUSY_WORKGROUPS: usize = 1 << 10;

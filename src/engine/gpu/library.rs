@@ -6,8 +6,7 @@ use super::script::{LOOPS_CUT, STEPS_DONE};
 use super::tape;
 use super::window::{self, SLICE, SLICE_TEAM};
 use crate::engine::Schedule;
-use crate::model::WinnerTakeAll;
-use crate::plan::{BATCH_SHARE, Kernel, Mode, NORM_BLOCK, Plan, Slot, TRIAL, Targets, Update, Wiring};
+use crate::ir::{BATCH_SHARE, Kernel, Mode, NORM_BLOCK, Plan, Slot, TRIAL, Targets, Update, WinnerTakeAll, Wiring};
 
 macro_rules! shader {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../../shaders/", $name, ".wgsl"))),*) };

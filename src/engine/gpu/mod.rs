@@ -44,7 +44,7 @@ use self::shader::{Entry, Shader, When};
 use self::timer::Timer;
 use super::{Engine, Item, Observations, Profile, Schedule, Span};
 use crate::error::{Error, Result};
-use crate::plan::{Mode, Phase, Plan};
+use crate::ir::{Mode, Phase, Plan};
 
 /// Indices into a buffer, and counts of invocations, stay far below 2^32.
 const MAX_BUFFER_WORDS: usize = 1 << 28;

@@ -8,7 +8,7 @@ use super::layout::Layout;
 use super::script::Traffic;
 use super::work;
 use crate::engine::Schedule;
-use crate::plan::{Phase, Plan};
+use crate::ir::{Phase, Plan};
 
 /// The most loop iterations that one invocation after another may make in a submission. Each can wait for memory.
 const LOOPS_IN_A_ROW: usize = 1 << 20;

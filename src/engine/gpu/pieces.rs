@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::layout::{Arena, Region, walks_spikes};
 use super::window;
 use crate::error::{Error, Result};
-use crate::plan::{Plan, Projection, Sparse, Targets};
+use crate::ir::{Plan, Projection, Sparse, Targets};
 
 /// Three buffers that are bound together.
 #[derive(Clone, Copy, Default)]

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use crate::engine::{Observations, Span, Volley};
-use crate::plan::{Plan, ProbeKind, Source};
+use crate::ir::{Plan, ProbeKind, Source};
 
 /// The words of the output that tell whether the device did its work.
 pub const LOOPS_CUT: usize = 0;

@@ -5,7 +5,7 @@ use super::library::Library;
 use super::stages::{Stage, Stages, Task};
 use super::window::{self, SLICE_TEAM};
 use crate::engine::Schedule;
-use crate::plan::{Mode, Plan, Role};
+use crate::ir::{Mode, Plan, Role};
 
 const SMALL_WORKGROUP: usize = 64;
 const LARGE_WORKGROUP: usize = 256;

@@ -3,8 +3,7 @@
 use super::layout::Region;
 use super::library::{INTEGRATE_FIRE_RESET, Library};
 use super::pieces::Piece;
-use crate::model::WinnerTakeAll;
-use crate::plan::{Drive, InitialWeights, ProbeKind, Role, Threshold};
+use crate::ir::{Drive, InitialWeights, ProbeKind, Role, Threshold, WinnerTakeAll};
 
 /// A WGSL function to call for each of some elements of each lane.
 pub struct Task {

@@ -7,8 +7,7 @@ use super::stages::{Scope, Stage, Task};
 use super::teams::Team;
 use super::window::{SLICE, SLICE_TEAM};
 use crate::engine::Schedule;
-use crate::model::Norm;
-use crate::plan::{NORM_BLOCK, Projection, Update, Wiring};
+use crate::ir::{NORM_BLOCK, Norm, Projection, Update, Wiring};
 
 /// Each branch, with the place and the target of each of its synapses.
 fn by_branch(projection: &Projection) -> Vec<(usize, Vec<(usize, usize)>)> {

@@ -3,7 +3,7 @@
 use super::pieces::Piece;
 use super::window::{self, SLICE, SLICE_TEAM};
 use crate::engine::Schedule;
-use crate::plan::{Plan, Projection};
+use crate::ir::{Plan, Projection};
 
 /// Invocations that keep a large GPU busy.
 pub const BUSY_INVOCATIONS: usize = 1 << 16;

@@ -6,7 +6,7 @@ use super::library::Library;
 use super::stages::{Scope, Stage, Task};
 use crate::engine::Schedule;
 use crate::error::Result;
-use crate::plan::{Plan, Projection};
+use crate::ir::{Plan, Projection};
 
 /// The neurons of a workgroup whose synapses learn: one for each bit of a word.
 pub const SLICE: usize = 32;

@@ -5,7 +5,7 @@
 
 use super::script::Traffic;
 use crate::engine::Schedule;
-use crate::plan::{Drive, Kernel, Plan};
+use crate::ir::{Drive, Kernel, Plan};
 
 /// Arithmetic on registers is at least this much cheaper than an event.
 const OPERATIONS_IN_AN_EVENT: usize = 16;

@@ -2,8 +2,7 @@
 
 use super::Now;
 use crate::equations::{Op, TRUE, mul};
-use crate::model::Norm;
-use crate::plan::{BATCH_SHARE, NORM_BLOCK, Normalization, Projection, Rule, Update, sum_to_f32};
+use crate::ir::{BATCH_SHARE, NORM_BLOCK, Norm, Normalization, Projection, Rule, Update, sum_to_f32};
 
 impl Now<'_> {
     fn set_bounded(&mut self, index: usize, rule: &Rule, at: usize, weight: f32) {

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use super::{Engine, Item, Observations, Schedule, Span, Volley};
 use crate::equations::{FALSE, TRUE, mul};
 use crate::error::Result;
-use crate::model::WinnerTakeAll;
-use crate::plan::{
+use crate::ir::{
     Drive, Dynamics, Episode, FieldId, InitialWeights, Kernel, Plan, Population, ProbeKind, Projection, Slot, TRIAL,
-    Threshold, sum_to_f32,
+    Threshold, WinnerTakeAll, sum_to_f32,
 };
 
 pub struct Reference {

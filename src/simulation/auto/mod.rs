@@ -21,7 +21,7 @@ use self::scout::{Candidate, Scout};
 use super::{Engine, Simulation, clock};
 use crate::engine::gpu::BUSY_WORKGROUPS;
 use crate::error::{Error, Result};
-use crate::plan::{Phase, Plan};
+use crate::ir::{Phase, Plan};
 
 pub(super) const STARTS_ON_CPU: &str = "`auto` starts here, and tries a GPU if the run turns out long";
 const FIRST_STEPS: u64 = 8;

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use crate::engine::gpu::{Design, Device, Gpu, adapters, has_hardware, schedules_to_try};
 use crate::engine::{self, Schedule};
 use crate::error::{Error, Result, gigabytes};
-use crate::plan::Plan;
+use crate::ir::Plan;
 use crate::simulation::{Backend, Engine, Options, memory, self_test};
 
 /// What a driver may take to compile.

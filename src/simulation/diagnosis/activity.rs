@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::{Remedy, Signs, examined};
 use crate::engine::{Engine, Item};
 use crate::error::Result;
+use crate::ir::{Plan, Population, Projection};
 use crate::model::{Classifier, Symptom};
-use crate::plan::{Plan, Population, Projection};
 
 /// One population of a finished run.
 #[derive(Clone, Copy)]

@@ -1,8 +1,8 @@
 //! The check on how far from its level fixed point lets a variable stop.
 
 use super::{Signs, examined};
+use crate::ir::{DeadBand, Plan};
 use crate::model::Symptom;
-use crate::plan::{DeadBand, Plan};
 
 pub fn check(plan: &Plan, signs: &mut Signs) {
     for DeadBand { population, variable, widths, remedy } in &plan.dead_bands {

@@ -4,8 +4,8 @@ use super::activity::Activity;
 use super::{Signs, examined};
 use crate::engine::{Engine, Item, read_parts};
 use crate::error::Result;
+use crate::ir::Plan;
 use crate::model::Symptom;
-use crate::plan::Plan;
 use crate::simulation::Simulation;
 
 /// Of each trial's weights.

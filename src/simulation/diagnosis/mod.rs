@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 pub use self::learning::FirstWeights;
 use super::Simulation;
 use crate::error::Result;
+use crate::ir::Plan;
 use crate::model::{Method, Symptom};
-use crate::plan::Plan;
 
 /// Of each point of a sweep, this many trials are examined.
 const EXAMINED: usize = 64;

@@ -1,0 +1,42 @@
+//! The intermediate representation: the types of a plan, and queries on them. Lowering makes one, and engines run it.
+
+mod fields;
+mod fixed_point;
+mod ids;
+mod kernel;
+mod memory;
+mod phase;
+mod plan;
+mod population;
+mod probes;
+mod projection;
+mod readout;
+mod recording;
+mod source;
+mod table;
+mod weights;
+
+pub use fields::{Field, Group, GroupKind, Role, Variable};
+pub use fixed_point::{DeadBand, Format, TimeConstant, WIDE, signed_less};
+pub use ids::{FieldId, GroupId, TRIAL};
+pub use kernel::{Kernel, Slot, Tape};
+pub use memory::{BYTES_OF_STATISTICS, MemoryPart, memory_refusal, memory_shortage};
+pub use phase::{
+    BATCH_SHARE, Episode, IN_BATCH, Mode, Moment, Phase, Samples, Survey, TimedWord, recorded_episodes, steps_in,
+};
+pub use plan::Plan;
+pub use population::{Announcement, Carryover, Dynamics, Population};
+pub use probes::{Chosen, Probe, ProbeKind};
+pub use projection::{
+    Echo, Eligibility, Factors, NORM_BLOCK, Normalization, Projection, Release, Rule, Update, Verdicts,
+};
+pub use readout::{Classes, Readout};
+pub use recording::{Form, Recording};
+pub use source::{Drive, Poisson, Source, Threshold};
+pub use table::Table;
+pub use weights::{InitialWeights, PRECISION, Quantum, sum_to_f32};
+
+// What engines need from below, so that they import nothing else.
+pub use crate::model::{Norm, WinnerTakeAll};
+pub(crate) use crate::wiring::with_targets;
+pub use crate::wiring::{Convolution, Sparse, Target, Targets, Wiring};

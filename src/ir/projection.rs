@@ -1,0 +1,322 @@
+//! A planned projection: its synapses, and what happens at them.
+
+use super::ids::{FieldId, GroupId};
+use super::kernel::Kernel;
+use super::phase::Mode;
+use super::table::Table;
+use super::weights::{InitialWeights, Quantum};
+use crate::equations::{Op, mul, word};
+use crate::model::Norm;
+use crate::wiring::{Convolution, Sparse, Wiring};
+
+pub struct Projection {
+    pub name: String,
+    /// An index into [`Plan::sources`](super::Plan::sources).
+    pub source: usize,
+    /// An index into [`Plan::populations`](super::Plan::populations).
+    pub target: usize,
+    pub sources: usize,
+    pub targets: usize,
+    /// The first source and the first target of its slices.
+    pub first: [usize; 2],
+    pub wiring: Wiring,
+    /// The group with an element for each column of the weights: the targets, or a convolution's maps.
+    pub column_group: GroupId,
+    /// Shortest first. Only sparse wiring has more than one.
+    pub delays: Vec<u32>,
+    /// The shape of the weights as users see them.
+    pub shape: Vec<usize>,
+    pub weights: InitialWeights,
+    /// Whether one copy of the weights serves all trials.
+    pub shared: bool,
+    /// As far as the model tells.
+    pub excites: bool,
+    pub quantum: Quantum,
+    /// What arrives at each target in this step. The engine fills it.
+    pub received: FieldId,
+    pub release: Option<Release>,
+    pub echo: Option<Echo>,
+    pub rule: Option<Rule>,
+}
+
+/// Turns the spikes that arrive at each branch into the whole number that is delivered in their place.
+pub struct Release {
+    /// The engine fills it.
+    pub arrived: FieldId,
+    pub kernel: Kernel,
+    /// Above zero exactly where a spike arrived.
+    pub amount: FieldId,
+}
+
+/// Hands each target what it received some steps ago.
+#[derive(Clone)]
+pub struct Echo {
+    /// Consecutive fields, one for each step of the wait. Step k swaps with field k modulo their number.
+    pub ring: std::ops::Range<FieldId>,
+    /// The engine fills it. Until the ring has gone round once, it holds what an earlier episode left.
+    pub heard: FieldId,
+}
+
+/// Where either end spikes, the change is `up[source] * up[target] - down[source] * down[target]`. With soft bounds, the
+/// products are first multiplied by `high - w` and by `w - low`.
+pub struct Rule {
+    pub name: String,
+    pub parameters: Vec<String>,
+    /// Each branch's spike count on arrival. The engine fills it.
+    pub arrived: FieldId,
+    pub source: Factors,
+    pub target: Factors,
+    /// False if only the target's spike changes anything.
+    pub acts_on_arrival: bool,
+    /// True unless `up` needs the target's spike, and `down` an arrival.
+    pub is_crossed: bool,
+    pub is_soft: bool,
+    pub low: FieldId,
+    pub high: FieldId,
+    /// The source whose [`Slot::Sent`](super::Slot::Sent) the branches' tape reads.
+    pub signal: Option<usize>,
+    pub eligibility: Option<Eligibility>,
+    /// A power of two, if the changes are ever summed.
+    pub change_scale: Option<FieldId>,
+    /// Whether they are summed outside mini-batches too.
+    pub is_always_summed: bool,
+    /// A trial's reward when an episode closes. The host writes it.
+    pub verdict: FieldId,
+    /// Present if the readout decides it.
+    pub verdicts: Option<Verdicts>,
+    /// No column has a change to apply where this field is zero.
+    pub changed_where: Option<FieldId>,
+    pub normalization: Option<Normalization>,
+}
+
+/// Normalisation adds up this many consecutive sources at a time, then adds up those sums.
+pub const NORM_BLOCK: usize = 32;
+
+/// Takes an episode, counted over all phases. Gives each trial's reward for a correct answer, and for a wrong one.
+pub struct Verdicts(pub Box<dyn Fn(u32) -> [Table<f64>; 2] + Send + Sync>);
+
+impl Verdicts {
+    /// Each trial's reward for its answer to an episode.
+    pub fn words(&self, episode: u32, was_correct: &[bool]) -> Vec<u32> {
+        let [correct, wrong] = self.0(episode);
+        let reward = |(trial, is_correct): (usize, &bool)| if *is_correct { &correct } else { &wrong }.get(trial, 0);
+        was_correct.iter().enumerate().map(reward).map(word).collect()
+    }
+}
+
+/// What becomes of a synapse's change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Update {
+    /// `w = clamp(w + change)`.
+    Direct,
+    /// It is multiplied by `change_scale`, kept within 2^30, rounded and added to a 64-bit sum. On closing,
+    /// `w = clamp(w + sum / change_scale * (share * verdict))`.
+    Summed,
+    /// `E += change` and `w -= change * old_owed`. On closing, `w = clamp(w + E * (owed + verdict * decay))` and `E = 0`.
+    Eligible,
+}
+
+/// Before delivery, `kernel` runs. Where `due` is then true, `w = clamp(w + E * old_owed)` and `E *= old_decay`.
+/// Each field has an element for each branch.
+pub struct Eligibility {
+    pub kernel: Kernel,
+    pub due: FieldId,
+    pub decay: FieldId,
+    pub owed: FieldId,
+    pub old_decay: FieldId,
+    pub old_owed: FieldId,
+}
+
+impl Rule {
+    pub fn update(&self, mode: &Mode) -> Update {
+        match self.eligibility {
+            Some(_) => Update::Eligible,
+            None if self.is_always_summed || mode.is_batched => Update::Summed,
+            None => Update::Direct,
+        }
+    }
+
+    /// Whether each synapse has two more words, for a sum or for its eligibility.
+    fn keeps_changes(&self) -> bool {
+        self.eligibility.is_some() || self.change_scale.is_some()
+    }
+
+    /// A change as it joins a sum.
+    #[inline(always)]
+    pub fn summand(change: f32, scale: f32) -> i64 {
+        const LIMIT: f32 = (1 << 30) as f32;
+        let raised = Op::Max.apply(mul(change, scale).to_bits(), (-LIMIT).to_bits(), 0);
+        f32::from_bits(Op::Min.apply(raised, LIMIT.to_bits(), 0)).round_ties_even() as i64
+    }
+}
+
+pub struct Factors {
+    /// Decays the traces, writes `up` and `down`, and marks the traces.
+    pub kernel: Kernel,
+    pub up: FieldId,
+    pub down: FieldId,
+    /// The steps since a factor had no value, counting that one. Absent if it always has one.
+    pub watch: Option<FieldId>,
+}
+
+/// On closing, `w = clamp(w * factor[column], low, high)`.
+pub struct Normalization {
+    pub norm: Norm,
+    /// The sum of the magnitudes or squares of each target's weights. The engine fills it.
+    pub sum: FieldId,
+    /// Turns `sum` into `factor`.
+    pub kernel: Kernel,
+    pub factor: FieldId,
+    /// The factor is 1 for each target whose value in this field is zero.
+    pub only_where: Option<FieldId>,
+}
+
+impl Projection {
+    /// Whether the weights are a matrix with a row for each source.
+    pub fn is_dense(&self) -> bool {
+        matches!(self.wiring, Wiring::All | Wiring::Others)
+    }
+
+    pub fn is_lateral(&self) -> bool {
+        matches!(self.wiring, Wiring::Others)
+    }
+
+    pub fn sparse(&self) -> Option<&Sparse> {
+        if let Wiring::Sparse(sparse) = &self.wiring { Some(sparse) } else { None }
+    }
+
+    /// Each source has a branch for each delay.
+    pub fn branches(&self) -> usize {
+        self.sources * self.delays.len()
+    }
+
+    pub fn stored_weights(&self) -> usize {
+        match &self.wiring {
+            Wiring::All | Wiring::Others => self.sources * self.targets,
+            Wiring::OneToOne => self.targets,
+            Wiring::Convolution(convolution) => convolution.rows() * convolution.maps(),
+            Wiring::Sparse(sparse) => sparse.len(),
+        }
+    }
+
+    /// The synapses that have a sum of changes or an eligibility: all or none.
+    pub fn stored_changes(&self) -> usize {
+        if self.rule.as_ref().is_some_and(Rule::keeps_changes) { self.stored_weights() } else { 0 }
+    }
+
+    pub fn convolution(&self) -> Option<&Convolution> {
+        if let Wiring::Convolution(convolution) = &self.wiring { Some(convolution) } else { None }
+    }
+
+    pub fn columns(&self) -> usize {
+        self.convolution().map_or(self.targets, Convolution::maps)
+    }
+
+    /// The stored weights as rows of one for each column, which is how they are drawn.
+    pub fn rows(&self) -> usize {
+        self.stored_weights().div_ceil(self.columns())
+    }
+
+    /// Calls `visit` with the branch and the place of each synapse onto a target, by delay and then source.
+    #[inline(always)]
+    pub fn each_onto(&self, target: usize, mut visit: impl FnMut(usize, usize)) {
+        match &self.wiring {
+            Wiring::All | Wiring::Others => {
+                let sources = (0..self.sources).filter(|source| *source != target || !self.is_lateral());
+                sources.for_each(|source| visit(source, source * self.targets + target));
+            }
+            Wiring::OneToOne => visit(target, target),
+            Wiring::Sparse(sparse) => {
+                sparse.columns().of(target).iter().for_each(|[branch, place]| visit(*branch as usize, *place as usize))
+            }
+            Wiring::Convolution(convolution) => {
+                let maps = convolution.maps();
+                convolution.each_onto(target / maps, |source, row| visit(source, row * maps + target % maps));
+            }
+        }
+    }
+
+    /// Calls `visit` with the place and the target of each synapse of a branch.
+    #[inline(always)]
+    pub fn each_from(&self, branch: usize, mut visit: impl FnMut(usize, usize)) {
+        match &self.wiring {
+            Wiring::All | Wiring::Others => {
+                let targets = (0..self.targets).filter(|target| *target != branch || !self.is_lateral());
+                targets.for_each(|target| visit(branch * self.targets + target, target));
+            }
+            Wiring::OneToOne => visit(branch, branch),
+            Wiring::Sparse(sparse) => sparse.branch(branch).for_each(|place| visit(place, sparse.target(place))),
+            Wiring::Convolution(convolution) => convolution.each_from(branch, |row, place| {
+                (0..convolution.maps())
+                    .for_each(|map| visit(row * convolution.maps() + map, place * convolution.maps() + map));
+            }),
+        }
+    }
+
+    /// Calls `visit` with the branch and the place of each weight of a column. A kernel's rows stand for its branches.
+    #[inline(always)]
+    pub fn each_in_column(&self, column: usize, mut visit: impl FnMut(usize, usize)) {
+        match self.convolution() {
+            Some(convolution) => (0..convolution.rows()).for_each(|row| visit(row, row * convolution.maps() + column)),
+            None => self.each_onto(column, visit),
+        }
+    }
+
+    pub fn largest_fan_in(&self) -> usize {
+        self.sparse().map_or(self.rows(), Sparse::largest_fan_in)
+    }
+
+    pub fn synapses(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Each synapse's branch and the place of its weight, by source, then target, then delay.
+    pub fn in_order(&self) -> Box<dyn Iterator<Item = (usize, usize)> + '_> {
+        let (places, targets) = (0..self.stored_weights(), self.columns());
+        let cell = move |place| (place / targets, place);
+        match &self.wiring {
+            Wiring::All | Wiring::Convolution(_) => Box::new(places.map(cell)),
+            Wiring::Others => Box::new(places.filter(move |place| place % (targets + 1) != 0).map(cell)),
+            Wiring::OneToOne => Box::new(places.map(|place| (place, place))),
+            Wiring::Sparse(sparse) => Box::new(sparse.in_order()),
+        }
+    }
+
+    /// Each synapse's source and target, in that order.
+    pub fn edges(&self) -> impl Iterator<Item = [u32; 2]> + '_ {
+        self.in_order().map(|(branch, place)| [branch / self.delays.len(), self.target_of(place)].map(|end| end as u32))
+    }
+
+    /// Each synapse's delay in steps, in that order.
+    pub fn listed_delays(&self) -> impl Iterator<Item = u32> + '_ {
+        self.in_order().map(|(branch, _)| self.delays[branch % self.delays.len()])
+    }
+
+    pub fn target_of(&self, place: usize) -> usize {
+        self.sparse().map_or(place % self.targets, |sparse| sparse.target(place))
+    }
+
+    /// Whether the weights are stored just as users list them.
+    fn is_in_order(&self) -> bool {
+        !self.is_lateral() && self.delays.len() == 1
+    }
+
+    /// One trial's weights, from the order of users to that of storage.
+    pub fn to_stored(&self, listed: Vec<f32>) -> Vec<f32> {
+        if self.is_in_order() {
+            return listed;
+        }
+        let mut stored = vec![0.0; self.stored_weights()];
+        self.in_order().zip(listed).for_each(|((_, place), weight)| stored[place] = weight);
+        stored
+    }
+
+    /// The reverse, for any number of trials.
+    pub fn to_listed(&self, stored: Vec<f32>) -> Vec<f32> {
+        if self.is_in_order() {
+            return stored;
+        }
+        let places: Vec<usize> = self.in_order().map(|(_, place)| place).collect();
+        stored.chunks(self.stored_weights()).flat_map(|trial| places.iter().map(|&place| trial[place])).collect()
+    }
+}

@@ -1,0 +1,137 @@
+//! Plans what a population carries from one mini-batch to the next.
+//!
+//! Every episode of a batch starts from the same kept variables. Their changes add up as integers, so the episodes can
+//! run in any order, and the sum is applied when the batch closes.
+
+use std::sync::Arc;
+
+use crate::equations::math::{self, ROUNDER};
+use crate::equations::{Arithmetic, Op, TapeBuilder, Value};
+use crate::ir::{BATCH_SHARE, Carryover, FieldId, IN_BATCH, Role, Slot, Variable};
+use crate::lower::builder::Draft;
+use crate::lower::compiler::Compiler;
+
+/// A change is summed in parts of 21 bits, as multiples of these powers of two. Together they span the numbers that a
+/// variable can hold, so its unit does not matter.
+const PARTS: [(&str, i32); 7] = [
+    ("change.highest", 34),
+    ("change.higher", 13),
+    ("change.high", -8),
+    ("change.low", -29),
+    ("change.lower", -50),
+    ("change.tiny", -71),
+    ("change.tiniest", -92),
+];
+/// The most that the first part holds, which is more than any variable may be.
+const MAX_CHANGE: f64 = (1u64 << 54) as f64;
+/// What is left after a part is dropped where the variable is this many of that part's units, and so all but rounds it away.
+const DIGITS: f64 = (1 << 21) as f64;
+
+struct Kept {
+    /// The variable and its carry, each with its value when the episode began.
+    words: Vec<[FieldId; 2]>,
+    sums: [FieldId; PARTS.len()],
+}
+
+/// `count` has the spikes of an episode.
+pub fn carryover<'a>(
+    draft: &mut Draft,
+    owner: &str,
+    count: FieldId,
+    kept: impl Iterator<Item = &'a Variable>,
+) -> Carryover {
+    let (group, parameters) = (draft.plan.fields[count].group, Arc::new(draft.no_parameters(owner)));
+    let recent = draft.field(format!("{owner}.count.batch"), group, Role::Tally);
+    let mut beside = |field: FieldId, what: &str, role| {
+        draft.field(format!("{}.{what}", draft.plan.fields[field].name), group, role)
+    };
+    let kept = Vec::from_iter(kept.map(|variable| {
+        Kept {
+            words: [variable.field]
+                .into_iter()
+                .chain(variable.carry)
+                .map(|field| [field, beside(field, "start", Role::Internal)])
+                .collect(),
+            sums: PARTS.map(|(what, _)| beside(variable.field, what, Role::Tally)),
+        }
+    }));
+
+    let mut reset = Compiler::new(draft, group, &parameters);
+    for &[field, start] in kept.iter().flat_map(|kept| &kept.words) {
+        let value = reset.load(field);
+        reset.store(start, value);
+    }
+    reset.finish_reset();
+
+    let mut ending = Compiler::new(draft, group, &parameters);
+    let (in_batch, spikes) = (ending.tape.load(Slot::Timed(IN_BATCH)), ending.load(count));
+    add_to(&mut ending, recent, spikes);
+    for Kept { words, sums } in &kept {
+        let (mut change, value) = (ending.tape.constant(0), ending.load(words[0][0]));
+        let size = math::abs(&mut ending.tape, value);
+        for &[field, start] in words {
+            let (now, before) = (ending.load(field), ending.load(start));
+            let (difference, restored) =
+                (ending.tape.op(Op::Sub, now, before), ending.tape.select(in_batch, before, now));
+            change = ending.tape.op(Op::Add, change, difference);
+            ending.store(field, restored);
+        }
+        let raised = ending.tape.with_number(Op::Max, change, -MAX_CHANGE);
+        let bounded = ending.tape.with_number(Op::Min, raised, MAX_CHANGE);
+        let mut rest = ending.tape.op(Op::And, in_batch, bounded);
+        for (sum, unit) in sums.iter().zip(units()) {
+            let whole;
+            (whole, rest) = take_multiple(&mut ending.tape, rest, unit);
+            add_to(&mut ending, *sum, whole);
+            let is_significant = ending.tape.with_number(Op::Less, size, DIGITS * unit);
+            rest = ending.tape.op(Op::And, is_significant, rest);
+        }
+    }
+    let ending = ending.finish();
+
+    let mut closing = Compiler::new(draft, group, &parameters);
+    for Kept { words, sums } in &kept {
+        let mut change = closing.tape.constant(0);
+        for (sum, unit) in sums.iter().zip(units()) {
+            let sum = closing.load(*sum);
+            let part = signed_multiple(&mut closing.tape, sum, unit);
+            change = closing.tape.op(Op::Add, change, part);
+        }
+        let (share, old) = (closing.tape.load(Slot::Timed(BATCH_SHARE)), closing.load(words[0][0]));
+        let change = closing.tape.op(Op::Mul, change, share);
+        let new = closing.tape.op(Op::Add, old, change);
+        let new = closing.draft.plan.fixed_point.map_or(new, |format| format.round(&mut closing.tape, new));
+        closing.store(words[0][0], new);
+        closing.clear(*sums);
+    }
+    closing.clear([recent]);
+    Carryover { ending, closing: closing.finish(), recent }
+}
+
+fn units() -> [f64; PARTS.len()] {
+    PARTS.map(|(_, exponent)| libm::scalbn(1.0, exponent))
+}
+
+fn add_to(compiler: &mut Compiler, tally: FieldId, amount: Value) {
+    let old = compiler.load(tally);
+    let new = compiler.tape.op(Op::IntAdd, old, amount);
+    compiler.store(tally, new);
+}
+
+/// The nearest whole number of units in `x`, and what is left.
+fn take_multiple(tape: &mut TapeBuilder<Slot>, x: Value, unit: f64) -> (Value, Value) {
+    let units = tape.with_number(Op::Mul, x, 1.0 / unit);
+    let rounded = tape.with_bits(Op::Add, units, ROUNDER.to_bits());
+    let taken = tape.with_bits(Op::Sub, rounded, ROUNDER.to_bits());
+    let taken = tape.with_number(Op::Mul, taken, unit);
+    (tape.with_bits(Op::IntSub, rounded, ROUNDER.to_bits()), tape.op(Op::Sub, x, taken))
+}
+
+fn signed_multiple(tape: &mut TapeBuilder<Slot>, count: Value, unit: f64) -> Value {
+    let (zero, largest) = (tape.constant(0), tape.constant(i32::MAX as u32));
+    let (is_negative, negated) = (tape.op(Op::IntLess, largest, count), tape.op(Op::IntSub, zero, count));
+    let size = tape.select(is_negative, negated, count);
+    let size = math::multiple(tape, size, unit);
+    let negated = tape.op(Op::Sub, zero, size);
+    tape.select(is_negative, negated, size)
+}

@@ -1,0 +1,6 @@
+//! Takes the model's phases, and gives their episodes, labels and readout.
+
+pub mod classes;
+pub mod episodes;
+pub mod outline;
+pub mod readout;

@@ -1,0 +1,88 @@
+//! Takes a connection with short-term plasticity, and gives the kernel that turns arriving spikes into a release.
+
+use std::sync::Arc;
+
+use super::connections::Link;
+use crate::equations::math::ROUNDER;
+use crate::equations::{Arithmetic, Binary, Expr, Op};
+use crate::error::{Error, Result};
+use crate::ir::{Drive, GroupKind, Release, Role};
+use crate::lower::builder::{Draft, Given};
+use crate::lower::compiler::Compiler;
+use crate::model::ShortTerm;
+
+/// A release is delivered as a whole number of these parts of the weight, so that its sums are exact too.
+pub const PARTS: f64 = 65_536.0;
+
+/// The tape has a release for each spike that one source can send in a step.
+const MAX_SPIKES: u32 = 127;
+
+/// What a program may feed to such synapses in a step.
+const FED_SPIKES: u32 = 8;
+
+/// Tsodyks and Markram's synapse. Its state depends on the arrivals alone, so a branch has it once.
+pub fn release(draft: &mut Draft, link: &Link) -> Result<Option<Release>> {
+    let Some(ShortTerm { u, tau_rec, tau_facil }) = link.short_term else { return Ok(None) };
+    let (name, key) = (&link.name, format!("projections.{}.short_term", link.name));
+    let source = &mut draft.plan.sources[link.source];
+    if let Some(Drive::Fed(_)) = draft.plan.inputs.get(link.source) {
+        source.most_spikes = FED_SPIKES;
+    }
+    let (branches, most) = (source.size * link.wired.delays.len(), source.most_spikes);
+    if source.analog || most > MAX_SPIKES {
+        return Err(Error::at(
+            key,
+            format!("it needs a source of spikes, with at most {MAX_SPIKES} of a channel in a step"),
+        ));
+    }
+    let values = [("u", u), ("tau_rec", tau_rec), ("tau_facil", tau_facil)].map(|(name, x)| (name.into(), x.into()));
+    let mut parameters = draft.no_parameters(&key);
+    let given = Given { owner: name, key, values: &values.into(), size: 1 };
+    draft.define(&mut parameters, &given, ["u", "tau_rec", "tau_facil"].map(|name| (name, "0")).into_iter())?;
+    parameters.require(
+        "u",
+        &Expr::name("u"),
+        |u| u > 0.0 && u <= 1.0,
+        |u| format!("must be above 0 and up to 1, but is {u}"),
+    )?;
+    ["tau_rec", "tau_facil"].into_iter().try_for_each(|tau| parameters.require_not_negative(tau))?;
+
+    let (group, instant) =
+        (draft.group(branches, GroupKind::Arrivals(draft.plan.projections.len())), draft.plan.dt / 1e3);
+    let [arrived, amount] =
+        ["arrived", "amount"].map(|what| draft.field(format!("{name}.release.{what}"), group, Role::Scratch));
+    let mut compiler = Compiler::new(draft, group, &Arc::new(parameters));
+    let mut trace = |variable: &str, tau: &str| -> Result<_> {
+        let lasts = compiler.lower(&Expr::from(0.0).binary(Binary::Less, Expr::name(tau)))?;
+        Ok((compiler.trace(name, variable, Expr::name(tau).binary(Binary::Max, instant))?, lasts))
+    };
+    let ((facilitation, mut raised, raised_carry), facilitates) = trace("facilitation", "tau_facil")?;
+    let ((depletion, mut used, used_carry), depresses) = trace("depletion", "tau_rec")?;
+    let (base, spikes) = (compiler.lower(&Expr::name("u"))?, compiler.load(arrived));
+    let tape = &mut compiler.tape;
+    let (zero, one) = (tape.number(0.0), tape.number(1.0));
+    let mut total = zero;
+    for spike in 0..most {
+        let earlier = tape.number(spike.into());
+        let comes = tape.op(Op::Less, earlier, spikes);
+        let (room, left) = (tape.op(Op::Sub, one, raised), tape.op(Op::Sub, one, used));
+        let gain = tape.op(Op::Mul, base, room);
+        let gain = tape.op(Op::And, comes, gain);
+        let share = tape.op(Op::Add, raised, gain);
+        let released = tape.op(Op::Mul, share, left);
+        let released = tape.op(Op::And, comes, released);
+        let spent = tape.op(Op::Add, used, released);
+        (raised, used) = (tape.op(Op::Mul, share, facilitates), tape.op(Op::Mul, spent, depresses));
+        total = tape.op(Op::Add, total, released);
+    }
+    let parts = tape.with_number(Op::Mul, total, PARTS);
+    let parts = tape.with_number(Op::Max, parts, 1.0);
+    let whole = tape.with_bits(Op::Add, parts, ROUNDER.to_bits());
+    let whole = tape.with_bits(Op::Sub, whole, ROUNDER.to_bits());
+    let any = tape.op(Op::Less, zero, spikes);
+    let whole = tape.op(Op::And, any, whole);
+    compiler.store(amount, whole);
+    compiler.store_variable(&facilitation, raised, raised_carry);
+    compiler.store_variable(&depletion, used, used_carry);
+    Ok(Some(Release { arrived, kernel: compiler.finish(), amount }))
+}

@@ -1,0 +1,223 @@
+//! Sparse wiring, stored once for all trials.
+//!
+//! A *branch* is one source's synapses of one delay. Branch `source * delays + k` has the kth shortest delay.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+/// Synapses by source, then delay, then target.
+pub struct Sparse {
+    /// Where each branch starts, and last the number of synapses.
+    pub starts: Vec<u32>,
+    pub targets: Targets,
+    /// The most synapses between one pair of neurons.
+    pub most_duplicates: u32,
+    /// The number of different delays.
+    delays: usize,
+    target_count: usize,
+    columns: OnceLock<Columns>,
+}
+
+/// The target of each synapse, in as few bytes as the population allows.
+pub enum Targets {
+    Narrow(Vec<u16>),
+    Wide(Vec<u32>),
+}
+
+/// The synapses by target, then delay, then source.
+pub struct Columns {
+    pub starts: Vec<u32>,
+    /// Each one's branch, and its place in the wiring.
+    pub entries: Vec<[u32; 2]>,
+}
+
+/// A type that holds a target's number.
+pub trait Target: Copy + Send + Sync + Into<u32> {
+    fn new(target: u32) -> Self;
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.into() as usize
+    }
+}
+
+impl Target for u16 {
+    fn new(target: u32) -> Self {
+        target as u16
+    }
+}
+
+impl Target for u32 {
+    fn new(target: u32) -> Self {
+        target
+    }
+}
+
+/// Evaluates `$body` with `$list` as the vector of either width.
+macro_rules! with_targets {
+    ($targets:expr, $list:ident => $body:expr) => {
+        match $targets {
+            $crate::wiring::Targets::Narrow($list) => $body,
+            $crate::wiring::Targets::Wide($list) => $body,
+        }
+    };
+}
+pub(crate) use with_targets;
+
+impl Sparse {
+    /// `row` appends a source's targets, in order. Every synapse has the same delay so far.
+    pub fn from_rows([sources, targets]: [usize; 2], row: impl Fn(usize, &mut Vec<u32>) + Sync) -> Self {
+        let (starts, list) = if targets <= 1 << 16 {
+            let (starts, list) = gather(sources, row);
+            (starts, Targets::Narrow(list))
+        } else {
+            let (starts, list) = gather(sources, row);
+            (starts, Targets::Wide(list))
+        };
+        let most_duplicates = with_targets!(&list, list => {
+            let longest_run = |ends: &[u32]| list[ends[0] as usize..ends[1] as usize].chunk_by(|a, b| a == b).map(<[_]>::len).max();
+            starts.par_windows(2).filter_map(longest_run).max().unwrap_or(1) as u32
+        });
+        Self { starts, targets: list, most_duplicates, delays: 1, target_count: targets, columns: OnceLock::new() }
+    }
+
+    /// Splits each source's synapses into branches. `ranks` tells which of the `delays` each one has.
+    pub fn branch_out(&mut self, delays: usize, ranks: &[u32]) {
+        let mut starts = vec![self.len() as u32; self.branches() * delays + 1];
+        with_targets!(&mut self.targets, list => sort_by_rank(list, &self.starts, ranks, starts.chunks_exact_mut(delays)));
+        (self.starts, self.delays) = (starts, delays);
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts[self.branches()] as usize
+    }
+
+    /// Without its columns.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.starts[..]) + with_targets!(&self.targets, list => size_of_val(&list[..]))
+    }
+
+    pub fn branches(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn branch(&self, branch: usize) -> Range<usize> {
+        self.starts[branch] as usize..self.starts[branch + 1] as usize
+    }
+
+    pub fn target(&self, place: usize) -> usize {
+        with_targets!(&self.targets, list => list[place].index())
+    }
+
+    /// Where each slice's part of each branch starts, and then the end of the last.
+    pub fn part_starts(&self, slices: usize, first_target: impl Fn(usize) -> usize + Sync) -> Vec<u32> {
+        let mut starts = vec![self.len() as u32; slices * self.branches() + 1];
+        starts.par_chunks_exact_mut(slices).take(self.branches()).enumerate().for_each(|(branch, starts)| {
+            let mut places = self.branch(branch);
+            for (slice, start) in starts.iter_mut().enumerate() {
+                let first = first_target(slice);
+                places.start = places.clone().find(|place| self.target(*place) >= first).unwrap_or(places.end);
+                *start = places.start as u32;
+            }
+        });
+        starts
+    }
+
+    /// Each synapse's branch and place, in the order that users see: by source, then target, then delay.
+    pub fn in_order(&self) -> impl Iterator<Item = (usize, usize)> + '_ {
+        (0..self.branches()).step_by(self.delays).flat_map(|first| {
+            let places = |branch| self.branch(branch).map(move |place| (branch, place));
+            let mut synapses: Vec<_> = (first..first + self.delays).flat_map(places).collect();
+            synapses.sort_by_key(|(_, place)| self.target(*place));
+            synapses
+        })
+    }
+
+    pub fn largest_fan_in(&self) -> usize {
+        let mut counts = vec![0; self.target_count];
+        with_targets!(&self.targets, list => list.iter().for_each(|target| counts[target.index()] += 1));
+        counts.into_iter().fold(0, usize::max)
+    }
+
+    pub fn columns(&self) -> &Columns {
+        self.columns.get_or_init(|| self.columns_of(0..self.branches()))
+    }
+
+    /// Those of some branches only.
+    pub fn columns_of(&self, branches: Range<usize>) -> Columns {
+        let mut by_delay: Vec<usize> = branches.collect();
+        by_delay.sort_by_key(|branch| branch % self.delays);
+        let synapses = by_delay.iter().flat_map(|&branch| self.branch(branch).map(move |place| (branch, place)));
+        let (starts, entries) = with_targets!(&self.targets, list => group_by_key(
+            self.target_count,
+            synapses.map(|(branch, place)| (list[place].index(), [branch as u32, place as u32])),
+        ));
+        Columns { starts, entries }
+    }
+}
+
+impl Columns {
+    #[inline(always)]
+    pub fn of(&self, target: usize) -> &[[u32; 2]] {
+        &self.entries[self.starts[target] as usize..self.starts[target + 1] as usize]
+    }
+}
+
+/// A stable counting sort. Returns where each of the `keys` starts, and the items.
+pub fn group_by_key<T: Copy + Default>(
+    keys: usize,
+    items: impl Iterator<Item = (usize, T)> + Clone,
+) -> (Vec<u32>, Vec<T>) {
+    let mut starts = vec![0u32; keys + 1];
+    items.clone().for_each(|(key, _)| starts[key + 1] += 1);
+    (0..keys).for_each(|key| starts[key + 1] += starts[key]);
+    let (mut next, mut sorted) = (starts.clone(), vec![T::default(); starts[keys] as usize]);
+    items.for_each(|(key, item)| {
+        sorted[next[key] as usize] = item;
+        next[key] += 1;
+    });
+    (starts, sorted)
+}
+
+/// Makes the rows in parallel, and joins them.
+pub fn gather<T: Target>(rows: usize, row: impl Fn(usize, &mut Vec<u32>) + Sync) -> (Vec<u32>, Vec<T>) {
+    let chunk = rows.div_ceil(64 * rayon::current_num_threads()).max(16);
+    let part = |first: usize| {
+        let (mut lengths, mut list, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+        for index in first..rows.min(first + chunk) {
+            scratch.clear();
+            row(index, &mut scratch);
+            lengths.push(scratch.len() as u32);
+            list.extend(scratch.iter().map(|target| T::new(*target)));
+        }
+        (lengths, list)
+    };
+    let parts: Vec<(Vec<u32>, Vec<T>)> = (0..rows).into_par_iter().step_by(chunk).map(part).collect();
+    let (mut starts, mut all) = (vec![0], Vec::with_capacity(parts.iter().map(|(_, list)| list.len()).sum()));
+    for (lengths, list) in parts {
+        lengths.into_iter().for_each(|length| starts.push(starts[starts.len() - 1] + length));
+        all.extend(list);
+    }
+    (starts, all)
+}
+
+fn sort_by_rank<'a, T: Target + Default>(
+    mut list: &mut [T],
+    rows: &[u32],
+    ranks: &[u32],
+    starts: impl Iterator<Item = &'a mut [u32]>,
+) {
+    let cut = |(ends, starts): (&[u32], &'a mut [u32])| {
+        (ends[0], list.split_off_mut(..(ends[1] - ends[0]) as usize).unwrap_or_default(), starts)
+    };
+    let rows: Vec<_> = rows.windows(2).zip(starts).map(cut).collect();
+    rows.into_par_iter().for_each(|(first, row, starts)| {
+        let ranked = ranks[first as usize..].iter().map(|rank| *rank as usize).zip(row.iter().copied());
+        let (offsets, sorted) = group_by_key(starts.len(), ranked);
+        row.copy_from_slice(&sorted);
+        starts.iter_mut().zip(offsets).for_each(|(start, offset)| *start = first + offset);
+    });
+}
