@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::fields::{Field, Group};
 use super::fixed_point::{DeadBand, Format, TimeConstant};
-use super::ids::FieldId;
+use super::ids::{FieldId, GroupId};
 use super::kernel::Kernel;
 use super::phase::{Episode, Mode, Moment, Phase, Samples, Survey, TimedWord, steps_in};
 use super::population::{Carryover, Population};
@@ -68,6 +68,14 @@ pub struct Plan {
 }
 
 impl Plan {
+    pub fn field_ids(&self) -> impl Iterator<Item = FieldId> + Clone + use<> {
+        (0..self.fields.len()).map(FieldId)
+    }
+
+    pub fn group_ids(&self) -> impl Iterator<Item = GroupId> + Clone + use<> {
+        (0..self.groups.len()).map(GroupId)
+    }
+
     /// The number of elements of a field in one trial.
     pub fn size_of(&self, field: FieldId) -> usize {
         self.groups[self.fields[field].group].size

@@ -52,7 +52,7 @@ pub struct Release {
 #[derive(Clone)]
 pub struct Echo {
     /// Consecutive fields, one for each step of the wait. Step k swaps with field k modulo their number.
-    pub ring: std::ops::Range<FieldId>,
+    pub ring: Vec<FieldId>,
     /// The engine fills it. Until the ring has gone round once, it holds what an earlier episode left.
     pub heard: FieldId,
 }

@@ -91,12 +91,12 @@ impl Draft<'_> {
 
     pub fn group(&mut self, size: usize, kind: GroupKind) -> GroupId {
         self.plan.groups.push(Group { size, kind });
-        self.plan.groups.len() - 1
+        GroupId(self.plan.groups.len() - 1)
     }
 
     pub fn field(&mut self, name: String, group: GroupId, role: Role) -> FieldId {
         self.plan.fields.push(Field { name, group, role });
-        self.plan.fields.len() - 1
+        FieldId(self.plan.fields.len() - 1)
     }
 
     pub fn setting(&mut self, name: String, group: GroupId, words: Table<u32>) -> FieldId {

@@ -11,8 +11,7 @@ impl Simulation {
     /// A hash for each trial. It also finds the variables that have left the range of `f32`.
     pub(super) fn trial_digests(&mut self) -> Result<Vec<u64>> {
         let plan = &self.plan;
-        let mut variables: Vec<usize> =
-            (0..plan.fields.len()).filter(|&id| plan.fields[id].role == Role::Variable).collect();
+        let mut variables: Vec<_> = plan.field_ids().filter(|&id| plan.fields[id].role == Role::Variable).collect();
         variables.sort_by_key(|&id| &plan.fields[id].name);
         let spikes = plan.populations.iter().map(|population| population.spike_hash);
         let fields = variables.iter().copied().chain(spikes).map(Item::Field);

@@ -58,7 +58,7 @@ impl SavedItems for BTreeMap<String, Vec<u32>> {
 
 /// What steps or programs can change, each with a name. The other settings follow from the episode's reset.
 fn items(plan: &Plan, step: u32) -> impl Iterator<Item = (String, Item)> + '_ {
-    let fields = (0..plan.fields.len()).filter(|&id| plan.fields[id].role <= Role::Tally);
+    let fields = plan.field_ids().filter(|&id| plan.fields[id].role <= Role::Tally);
     let quanta = plan.projections.iter().flat_map(|projection| [projection.quantum.scale, projection.quantum.largest]);
     let changing = (0..plan.projections.len()).filter(|&index| plan.projections[index].stored_changes() > 0);
     let changes = changing.flat_map(|projection| [false, true].map(|high| Item::Changes { projection, high }));

@@ -185,7 +185,7 @@ fn trace_back(mut engine: Simulation, steps: u64) -> Result<Option<Difference>> 
 
 /// The fields of some roles, and then the weights. Their waiting changes count as internal.
 fn items<'a>(plan: &'a Plan, roles: &'a [Role]) -> impl Iterator<Item = Item> + 'a {
-    let fields = roles.iter().flat_map(|role| (0..plan.fields.len()).filter(|&id| plan.fields[id].role == *role));
+    let fields = roles.iter().flat_map(|role| plan.field_ids().filter(|&id| plan.fields[id].role == *role));
     let changing = (0..plan.projections.len())
         .filter(move |&index| plan.projections[index].stored_changes() > 0 && roles.contains(&Role::Internal));
     let changes = changing.flat_map(|projection| [false, true].map(|high| Item::Changes { projection, high }));

@@ -145,7 +145,7 @@ impl Layout {
             _ => (1, 1),
         };
 
-        let shapes: Vec<Shape> = (0..plan.groups.len()).map(|group| shape(plan, group, lanes, slices)).collect();
+        let shapes: Vec<Shape> = plan.group_ids().map(|group| shape(plan, group, lanes, slices)).collect();
         let mut place = |group: GroupId| match group {
             TRIAL => arena.repeating(shapes[group].vectors),
             _ => arena.whole(shapes[group].vectors),
@@ -157,8 +157,8 @@ impl Layout {
             window: if slices > 1 { window } else { u32::MAX },
             is_dense: (0..plan.sources.len()).map(|source| plan.is_private(source)).collect(),
             fields: plan.fields.iter().map(|field| place(field.group)).collect(),
-            indices: (0..shapes.len()).map(&mut place).collect(),
-            results: (0..shapes.len()).map(|group| [place(group), place(group)]).collect(),
+            indices: plan.group_ids().map(&mut place).collect(),
+            results: plan.group_ids().map(|group| [place(group), place(group)]).collect(),
             data: (plan.sources[..plan.inputs.len()].iter())
                 .map(|input| match input.stimulus.frames.first() {
                     // What a tape makes of a value that all channels share is worked out once.

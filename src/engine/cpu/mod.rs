@@ -314,7 +314,7 @@ impl Pack {
         let only_sums = shared.plan.learning(mode).all(|(.., rule)| rule.update(mode) == Update::Summed && !span.close);
         assert!(only_sums, "episodes that share weights must not change them");
         self.weights.settle(shared);
-        let fields = shared.plan.fields.iter().enumerate();
+        let fields = shared.plan.field_ids().zip(&shared.plan.fields);
         let tallies: Vec<_> =
             fields.filter(|(_, f)| f.role == Role::Tally).map(|(id, _)| shared.layout.range(id)).collect();
         let parts: Vec<Span> = span.split(threads * PARTS_PER_THREAD).collect();

@@ -10,7 +10,7 @@ use super::sparse::Part;
 use super::spikes::{Ring, Spikes};
 use super::store::Weights;
 use super::vector::{self, Vector, WIDTH};
-use crate::ir::{BATCH_SHARE, Convolution, Episode, Phase, Projection, Rule, Update};
+use crate::ir::{BATCH_SHARE, Convolution, Episode, GroupId, Phase, Projection, Rule, Update};
 
 /// What a slice keeps for a projection.
 #[derive(Clone)]
@@ -29,7 +29,7 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn new(shared: &Shared, projection: &Projection) -> Self {
-        let lanes = |group: usize| shared.layout.shapes[group].lanes;
+        let lanes = |group: GroupId| shared.layout.shapes[group].lanes;
         Self {
             branches: Spikes::new(lanes(shared.plan.sources[projection.source].group)),
             released: Spikes::new(projection.release.as_ref().map_or(1, |release| lanes(release.kernel.group))),
@@ -135,7 +135,7 @@ impl Slice {
         }
         inbox.silent = arrived.is_empty();
         if let Some(echo) = &projection.echo {
-            let slot = layout.range(echo.ring.start + step as usize % echo.ring.len());
+            let slot = layout.range(echo.ring[step as usize % echo.ring.len()]);
             self.arena.copy_within(slot.clone(), layout.range(echo.heard).start);
             self.arena.copy_within(received, slot.start);
         }

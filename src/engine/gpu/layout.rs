@@ -105,7 +105,7 @@ impl Layout {
         let mut take = |size, is_ahead| state.take_for_steps(size, if is_ahead { window } else { 1 });
         let ahead =
             Vec::from_iter(plan.rules().flat_map(|(.., rule)| [rule.arrived, rule.source.up, rule.source.down]));
-        let fields = Vec::from_iter((0..plan.fields.len()).map(|id| take(plan.size_of(id), ahead.contains(&id))));
+        let fields = Vec::from_iter(plan.field_ids().map(|id| take(plan.size_of(id), ahead.contains(&id))));
         let latest =
             plan.sources.iter().enumerate().map(|(index, source)| take(source.size, index < plan.inputs.len()));
         let latest: Vec<Region> = latest.collect();
@@ -202,7 +202,7 @@ pub fn candidates(plan: &Plan) -> Vec<Schedule> {
     const WORKGROUP_WORK: usize = 40_000;
     /// Past this much work in a step, launches cost too little to be worth a window's memory.
     const WINDOW_WORK: usize = 1 << 23;
-    let lasting = (0..plan.fields.len()).filter(|&field| plan.fields[field].role != Role::Scratch);
+    let lasting = plan.field_ids().filter(|&field| plan.fields[field].role != Role::Scratch);
     let words = lasting.map(|field| plan.size_of(field)).sum::<usize>() + plan.connections();
     let lanes = plan.trials * plan.independent_episodes();
     let thread = words <= THREAD_WORDS[0] && lanes >= BUSY_WORKGROUPS / 4;

@@ -5,7 +5,7 @@ use super::library::Library;
 use super::stages::{Stage, Stages, Task};
 use super::window::{self, SLICE_TEAM};
 use crate::engine::Schedule;
-use crate::ir::{Mode, Plan, Role};
+use crate::ir::{FieldId, Mode, Plan, Role};
 
 const SMALL_WORKGROUP: usize = 64;
 const LARGE_WORKGROUP: usize = 256;
@@ -180,8 +180,9 @@ fn one_thread(library: Library, stages: &Stages) -> Shader {
     });
     let (mut fetch, mut keep) = (String::new(), String::new());
     let is_constant =
-        |field: usize| plan.fields[field].role == Role::Setting && plan.initial.iter().any(|(id, _)| *id == field);
-    for (field, region) in layout.fields.iter().enumerate().filter(|(id, _)| plan.fields[*id].role != Role::Scratch) {
+        |field: FieldId| plan.fields[field].role == Role::Setting && plan.initial.iter().any(|(id, _)| *id == field);
+    for (field, region) in plan.field_ids().zip(&layout.fields).filter(|(id, _)| plan.fields[*id].role != Role::Scratch)
+    {
         fetch += &each("fetch_state", &format!("{region}, "), region.size);
         keep += &each("keep_state", &format!("{region}, "), if is_constant(field) { 0 } else { region.size });
     }

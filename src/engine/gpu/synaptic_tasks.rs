@@ -7,7 +7,7 @@ use super::stages::{Scope, Stage, Task};
 use super::teams::Team;
 use super::window::{SLICE, SLICE_TEAM};
 use crate::engine::Schedule;
-use crate::ir::{NORM_BLOCK, Norm, Projection, Update, Wiring};
+use crate::ir::{FieldId, NORM_BLOCK, Norm, Projection, Update, Wiring};
 
 /// Each branch, with the place and the target of each of its synapses.
 fn by_branch(projection: &Projection) -> Vec<(usize, Vec<(usize, usize)>)> {
@@ -74,7 +74,7 @@ impl<'a> Library<'a> {
         let (projection, fields) = (&self.plan.projections[index], &self.layout.fields);
         let (mut rest, loops) = self.summation(index, stage);
         if let Some(echo) = &projection.echo {
-            let (first, length, heard) = (fields[echo.ring.start], echo.ring.len(), fields[echo.heard]);
+            let (first, length, heard) = (fields[echo.ring[0]], echo.ring.len(), fields[echo.heard]);
             let call = |slot: &str| format!("echo(synapses_{index}_0, {first}, {slot}, {heard}, element); ");
             rest += &match self.layout.schedule {
                 Schedule::Thread => (0..length)
@@ -215,7 +215,7 @@ impl<'a> Library<'a> {
     pub fn closing(&mut self, index: usize) -> Stage {
         let (projection, fields) = (&self.plan.projections[index], &self.layout.fields);
         let Some(rule) = &projection.rule else { return Vec::new() };
-        let only = |field: Option<usize>| {
+        let only = |field: Option<FieldId>| {
             field.map_or("true".into(), |field| format!("load({}, neuron) != 0u", fields[field]))
         };
         let mut body = String::new();

@@ -34,7 +34,7 @@ impl Reference {
     pub fn bytes(plan: &Plan) -> f64 {
         /// What a list takes besides its contents.
         const LIST_WORDS: usize = 12;
-        let fields = (0..plan.fields.len()).map(|field| plan.size_of(field) + LIST_WORDS);
+        let fields = plan.field_ids().map(|field| plan.size_of(field) + LIST_WORDS);
         let rings = plan.sources.iter().map(|source| (source.size + LIST_WORDS) * (source.max_delay as usize + 1));
         let changes = plan.projections.iter().map(|projection| 2 * projection.stored_changes());
         let copies = |projection: &Projection| if projection.shared { 1.0 } else { plan.trials as f64 };
@@ -46,7 +46,7 @@ impl Reference {
     pub fn new(plan: Arc<Plan>) -> Result<Self> {
         plan.check_engine_memory(Self::bytes(&plan))?;
         let trial = Trial {
-            fields: (0..plan.fields.len()).map(|field| vec![0; plan.size_of(field)]).collect(),
+            fields: plan.field_ids().map(|field| vec![0; plan.size_of(field)]).collect(),
             weights: plan.projections.iter().map(|projection| vec![0.0; projection.stored_weights()].into()).collect(),
             changes: plan
                 .projections
@@ -334,7 +334,7 @@ impl Now<'_> {
             self.trial.fields[projection.received][target] = received.to_bits();
         }
         if let Some(echo) = &projection.echo {
-            let (fields, slot) = (&mut self.trial.fields, echo.ring.start + self.step as usize % echo.ring.len());
+            let (fields, slot) = (&mut self.trial.fields, echo.ring[self.step as usize % echo.ring.len()]);
             (fields[echo.heard], fields[slot]) = (fields[slot].clone(), fields[projection.received].clone());
         }
     }

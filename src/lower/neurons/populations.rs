@@ -66,7 +66,7 @@ pub fn add(draft: &mut Draft, links: &[Link]) -> Result<()> {
             step_shares,
             answers,
             parameters,
-            v: variables.iter().find(|variable| variable.name == "v").map_or(0, |v| v.field),
+            v: variables.iter().find(|variable| variable.name == "v").expect("every model has `v`").field,
             variables,
             fired,
             count,

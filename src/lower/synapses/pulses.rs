@@ -29,7 +29,7 @@ impl Pulses {
         let mut field = |what: &str, role| draft.field(format!("{name}.pulse.{what}"), group, role);
         let ring: Vec<FieldId> = (0..steps).map(|slot| field(&slot.to_string(), Role::Internal)).collect();
         Ok(Self {
-            echo: Echo { ring: ring[0]..ring[0] + ring.len(), heard: field("ending", Role::Scratch) },
+            echo: Echo { ring, heard: field("ending", Role::Scratch) },
             level: ["level", "carry"].map(|what| field(what, Role::Internal)),
             until: field("until", Role::Internal),
         })

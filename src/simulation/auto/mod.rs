@@ -49,7 +49,7 @@ impl Auto {
         let shapes = shapes.iter().map(|phase| format!("{network}, {phase}, {threads} threads")).collect();
         let plastic =
             plan.rules().map(|(_, projection, _)| projection.stored_weights() + 2 * projection.stored_changes());
-        let words = (0..plan.fields.len()).map(|field| plan.size_of(field)).chain(plastic).sum::<usize>();
+        let words = plan.field_ids().map(|field| plan.size_of(field)).chain(plastic).sum::<usize>();
         let move_seconds = 4.0 * (words * plan.trials) as f64 / BYTES_PER_SECOND;
         Self { race: Race::new(Box::new(scout), shapes, move_seconds), kinds, later_steps }
     }

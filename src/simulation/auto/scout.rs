@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use crate::engine::gpu::{Design, Device, Gpu, adapters, has_hardware, schedules_to_try};
 use crate::engine::{self, Schedule};
 use crate::error::{Error, Result, gigabytes};
-use crate::ir::Plan;
+use crate::ir::{FieldId, Plan};
 use crate::simulation::{Backend, Engine, Options, memory, self_test};
 
 /// What a driver may take to compile.
@@ -107,7 +107,7 @@ impl Mission {
         self.check_wanted()?;
         engine::initialise(&mut *engine, &self.plan)?;
         // Reading waits for the uploads, which would otherwise count against the first span.
-        engine::Engine::read(&mut *engine, engine::Item::Field(0), 0..1)?;
+        engine::Engine::read(&mut *engine, engine::Item::Field(FieldId(0)), 0..1)?;
         let adapter = Some(device.adapter.name.clone());
         Ok(Candidate { engine, backend: Backend { adapter, schedule: Some(schedule), ..Backend::new(Engine::Gpu) } })
     }
