@@ -3,6 +3,7 @@
 use crate::data::{Camera, Loader, Pick};
 use crate::io::Files;
 use crate::model::{Data, Input, Model, TimeUnit};
+use crate::store::checkpoint::is_checkpoint;
 
 /// What a file may make us allocate.
 const MEMORY: u64 = 1 << 26;
@@ -39,6 +40,6 @@ pub fn model_file(bytes: &[u8]) {
 
 /// With a hash that fits, so that the decoder sees it.
 pub fn checkpoint(bytes: &[u8]) {
-    crate::simulation::is_checkpoint(bytes);
-    crate::simulation::is_checkpoint(&[bytes, &xxhash_rust::xxh3::xxh3_64(bytes).to_le_bytes()].concat());
+    is_checkpoint(bytes);
+    is_checkpoint(&[bytes, &xxhash_rust::xxh3::xxh3_64(bytes).to_le_bytes()].concat());
 }

@@ -22,10 +22,11 @@
 //! | steer a run from a program | [`Simulation::feed`], [`Simulation::step`], [`Simulation::spikes`] |
 //! | save a run, and open it again | [`Results::save`], [`Results::load`] |
 //! | survive a crash | [`Simulation::record_to`], [`Simulation::resume`] |
-//! | compare the engines | [`verify`] |
+//! | compare the engines | [`verify()`] |
 
 #![warn(missing_docs)]
 
+mod analysis;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -41,9 +42,14 @@ mod lower;
 pub mod model;
 #[cfg(feature = "report")]
 mod report;
+mod run;
 mod simulation;
+mod store;
+mod verify;
 mod wiring;
 
+pub use analysis::diagnosis::Finding;
+pub use analysis::fixed_point::{FixedPointSummary, RoundedWeights};
 pub use data::{DrawOrigin, Legend, Varied};
 pub use engine::gpu::{Adapter, adapters};
 pub use engine::{KernelTime, Schedule};
@@ -53,11 +59,13 @@ pub use io::OutputFolder;
 pub use io::model_text;
 pub use ir::TimeConstant;
 pub use model::Model;
-pub use simulation::{
-    Backend, Check, Difference, Engine, Finding, FixedPointSummary, InputOutline, Network, Options, Outcome, Outline,
-    PhaseSummary, PopulationOutline, Position, Progress, ProjectionOutline, Recorded, Recording, Refinement, Results,
-    RoundedWeights, Shift, Simulation, Snapshot, Summary, Synapses, outline, refine, self_test, shader_sources, verify,
+pub use run::{Backend, Engine, Options, Position, Progress, Recorded, Recording, Synapses, shader_sources};
+pub use simulation::{Outline, Refinement, Shift, Simulation, outline, refine};
+pub use store::{
+    InputOutline, Network, PhaseSummary, PopulationOutline, ProjectionOutline, Results, Snapshot, Summary,
 };
+pub use verify::self_test::self_test;
+pub use verify::{Check, Difference, Outcome, verify};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]

@@ -11,7 +11,7 @@ fn main() -> std::io::Result<ExitCode> {
     }
     let (program, arguments) = (vec![std::env::current_exe()?.into()], std::env::args_os().skip(1).collect());
     let status = spikelet::cli::Invocation { program, arguments }.execute();
-    if spikelet::cli::is_scouting() {
+    if spikelet::cli::is_launching_gpu() {
         // The results are saved, and an orderly exit would wait for a GPU that is no longer wanted.
         std::io::stdout().flush()?;
         signal_hook::low_level::exit(status.into());

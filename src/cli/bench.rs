@@ -1,5 +1,6 @@
 //! `spikelet bench`: times the standard workloads, or users' models.
 
+use std::ffi::OsString;
 use std::io::{Write, stdout};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -10,10 +11,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde::{Deserialize, Serialize};
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::{Process, System};
 
-use super::{Invocation, Settings, warn_about, workloads};
+use super::arguments::Settings;
+use super::warnings::warn_about;
+use super::workloads;
 use crate::error::suggest;
+use crate::run::memory::this_process;
 use crate::{Engine, Error, Model, Options, Schedule, Simulation, Summary};
 
 #[derive(Args)]
@@ -87,7 +91,8 @@ struct Kernel {
 }
 
 impl Bench {
-    pub fn execute(self, invocation: &Invocation) -> Result<()> {
+    /// `program` starts another such process, and `arguments` are those that this one was given.
+    pub fn execute(self, program: &[OsString], arguments: &[OsString]) -> Result<()> {
         if let Some(workload) = &self.only {
             return self.measure_here(workload);
         }
@@ -110,7 +115,7 @@ impl Bench {
         for workload in &named {
             let mut digests = Vec::new();
             for &schedule in &schedules {
-                let Some(measurement) = measure_apart(invocation, workload, schedule)? else { continue };
+                let Some(measurement) = measure_apart(program, arguments, workload, schedule)? else { continue };
                 has_warned = has_warned || warn_about(&measurement.summary.backend);
                 match self.json {
                     true => writeln!(stdout(), "{}", serde_json::to_string(&measurement)?),
@@ -188,8 +193,12 @@ impl Bench {
 }
 
 /// A process keeps memory that it has freed, so each measurement gets its own.
-fn measure_apart(invocation: &Invocation, workload: &str, schedule: Option<Schedule>) -> Result<Option<Measurement>> {
-    let Invocation { program, arguments } = invocation;
+fn measure_apart(
+    program: &[OsString],
+    arguments: &[OsString],
+    workload: &str,
+    schedule: Option<Schedule>,
+) -> Result<Option<Measurement>> {
     let mut child = Command::new(&program[0]);
     child.args(&program[1..]).args(["bench", &format!("--only={workload}")]);
     child.args(schedule.map(|schedule| format!("--only-schedule={schedule}"))).args(&arguments[1..]);
@@ -222,11 +231,9 @@ fn with_peak_memory<T>(work: impl FnOnce() -> T) -> (T, u64) {
     let (working, done) = mpsc::channel::<()>();
     let sampler = std::thread::spawn(move || {
         let Ok(mut system) = System::new() else { return 0 };
-        let (process, mut peak) = (sysinfo::Pid::from_u32(std::process::id()), 0);
+        let mut peak = 0;
         loop {
-            let memory = ProcessRefreshKind::nothing().with_memory().without_tasks();
-            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[process]), false, memory);
-            peak = peak.max(system.process(process).map_or(0, sysinfo::Process::memory));
+            peak = peak.max(this_process(&mut system).map_or(0, Process::memory));
             if done.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout) {
                 return peak;
             }

@@ -5,9 +5,9 @@ use std::io::{Write, stdout};
 use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount};
 
-use super::Job;
+use super::arguments::Job;
 use super::progress::Bar;
-use super::run::show_diagnosis;
+use super::warnings::show_diagnosis;
 use crate::{Engine, Outline};
 
 pub fn check(job: &Job, refines: bool) -> Result<()> {

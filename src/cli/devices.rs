@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::Adapter;
 use crate::engine::gpu::{Costs, Device};
-use crate::simulation::{DeviceTest, Verdict, test_device};
+use crate::verify::self_test::report::{DeviceTest, Verdict, test_device};
 
 #[derive(Args)]
 pub struct Devices {

@@ -1,29 +1,32 @@
 //! The commands and their arguments.
 
+mod arguments;
 mod bench;
 mod check;
 mod devices;
 mod init;
 mod progress;
 mod run;
+mod verify;
+mod warnings;
 mod workloads;
 
 use std::ffi::OsString;
 use std::io::{Write, stdout};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use clap::{Args, Parser};
+use anyhow::Result;
+use clap::Parser;
 
+use self::arguments::{Job, Machine};
 use self::bench::Bench;
 use self::devices::Devices;
-use self::progress::Bar;
 use self::run::Running;
-use crate::{Backend, Engine, Model, Options, Results, Schedule};
+use crate::Results;
 
 /// Whether `auto` has left a thread that is still bringing up a GPU.
-pub fn is_scouting() -> bool {
-    crate::simulation::is_scouting()
+pub fn is_launching_gpu() -> bool {
+    crate::run::auto::is_launching_gpu()
 }
 
 /// A command line.
@@ -101,49 +104,6 @@ enum Command {
     Devices(Devices),
 }
 
-#[derive(Args)]
-struct Job {
-    /// The model file
-    #[arg(value_name = "MODEL.toml")]
-    model: PathBuf,
-    #[command(flatten)]
-    settings: Settings,
-}
-
-#[derive(Args)]
-struct Settings {
-    /// Replace a key of the file, as in populations.out.size=1600
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-    #[command(flatten)]
-    machine: Machine,
-}
-
-#[derive(Args)]
-struct Machine {
-    /// Threads of the cpu engine [default: one for each core]
-    #[arg(long, value_name = "N")]
-    threads: Option<usize>,
-    /// Part of the name of the adapter to use, or its number in `spikelet devices`, as in #1
-    #[arg(long, value_name = "NAME")]
-    adapter: Option<String>,
-    /// plain, window, workgroup or thread for gpu; neurons, slices or trials for cpu [default: the likely fastest]
-    #[arg(long, value_name = "NAME")]
-    schedule: Option<Schedule>,
-}
-
-impl Machine {
-    fn options(&self, engine: Engine) -> Options {
-        Options { threads: self.threads, adapter: self.adapter.clone(), schedule: self.schedule, ..engine.into() }
-    }
-}
-
-impl Settings {
-    fn load(&self, model: &Path, engine: Engine) -> Result<(Model, Options)> {
-        Ok((Model::load_with(model, &self.set)?, self.machine.options(engine)))
-    }
-}
-
 impl Command {
     fn execute(self, invocation: &Invocation) -> Result<()> {
         match self {
@@ -153,27 +113,9 @@ impl Command {
             Self::Report { folder } => run::write_report(&Results::load(&folder)?, &folder),
             Self::Init { name, folder } => name.map_or_else(init::list, |name| init::init(&name, folder)),
             Self::Schema => Ok(stdout().write_all(crate::model::json_schema().as_bytes())?),
-            Self::Verify { job } => verify(&job),
-            Self::Bench(bench) => bench.execute(invocation),
+            Self::Verify { job } => verify::verify(&job),
+            Self::Bench(bench) => bench.execute(&invocation.program, &invocation.arguments),
             Self::Devices(devices) => devices.execute(),
         }
     }
-}
-
-fn verify(job: &Job) -> Result<()> {
-    let (model, options) = job.settings.load(&job.model, Engine::Auto)?;
-    let checks = Bar::during(|bar| crate::verify(&model, &options, |progress| bar.show(progress)))?;
-    for check in &checks {
-        writeln!(stdout(), "{}: {}", check.backend, check.outcome)?;
-    }
-    if checks.iter().all(|check| check.backend.engine != Engine::Gpu) {
-        writeln!(stdout(), "gpu: not checked, because no adapter was found")?;
-    }
-    ensure!(checks.iter().all(|check| check.outcome.passed()), "the engines do not agree");
-    Ok(())
-}
-
-/// Says what a user would not expect of the adapter. Returns whether there was anything to say.
-fn warn_about(backend: &Backend) -> bool {
-    backend.warnings().inspect(|warning| eprintln!("warning: {warning}")).count() > 0
 }

@@ -11,9 +11,10 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::arguments::{Job, Machine};
 use super::progress::Bar;
-use super::{Job, Machine, warn_about};
-use crate::{Engine, Finding, FixedPointSummary, Model, OutputFolder, Results, Simulation};
+use super::warnings::{show_diagnosis, warn_about};
+use crate::{Engine, FixedPointSummary, Model, OutputFolder, Results, Simulation};
 
 /// What `run` and `resume` share.
 #[derive(Args)]
@@ -120,13 +121,6 @@ pub fn write_report(results: &Results, folder: &Path) -> Result<()> {
     let path = OutputFolder::report_path(folder)?;
     results.save_report(&path)?;
     Ok(writeln!(stdout(), "report    {}", path.display())?)
-}
-
-/// `width` is that of the first column.
-pub fn show_diagnosis(findings: &[Finding], width: usize, out: &mut impl Write) -> std::io::Result<()> {
-    findings
-        .iter()
-        .try_for_each(|finding| writeln!(out, "{:width$} {finding}", if finding.expected { "note" } else { "warning" }))
 }
 
 fn show_fixed_point(report: &FixedPointSummary, out: &mut impl Write) -> std::io::Result<()> {

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::Run;
 use super::array::Array;
 use super::figure::{Figure, block_map, envelope, extremes, floats, histogram, line, raster};
+use super::run::Run;
 use crate::error::Result;
 
 const SECTION: &str = "Activity";

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::Run;
 use super::figure::{Figure, envelope, floats, heat_map, line, raster};
+use super::run::Run;
 use crate::error::Result;
 use crate::model::{Code, Connect, Input, Phase, Population, Projection, Synapse};
 use crate::{Engine, Model, Options, Simulation};

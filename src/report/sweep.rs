@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Run;
 use super::figure::{Figure, doubles, floats, heat_map, text};
+use super::run::{POINTS_IN_A_PAGE, Run};
 use crate::error::Result;
 
 const SECTION: &str = "Sweep";
@@ -69,7 +69,7 @@ pub fn figures(run: &Run) -> Result<Vec<Figure>> {
     let Some((x, rest)) = axes.split_first() else { return Ok(Vec::new()) };
     let (y, statistics) = (rest.first(), run.results.trial_statistics()?);
     let rows = y.map_or(1, |y| y.values.len());
-    let most = (super::POINTS_IN_A_PAGE / (4 * statistics.len()).max(1)).clamp(16, run.points);
+    let most = (POINTS_IN_A_PAGE / (4 * statistics.len()).max(1)).clamp(16, run.points);
     let stride = ((x.values.len() * rows) as f64 / most as f64).powf(1.0 / axes.len().min(2) as f64).ceil() as usize;
     let [columns, rows] = [x.values.len(), rows].map(|count| Vec::from_iter((0..count).step_by(stride)));
     let others = Vec::from_iter(rest.iter().skip(1).map(|axis| axis.name)).join(", ");

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::Run;
 use super::figure::{Figure, block_map, extremes, heat_map, histogram, line};
+use super::run::Run;
 use crate::error::Result;
 
 const SECTION: &str = "Learning";

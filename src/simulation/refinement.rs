@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::memory;
-use super::{Options, Progress, Results, Simulation};
+use super::facade::Simulation;
 use crate::data::Loader;
 use crate::error::{Error, Result};
 use crate::io::Files;
 use crate::model::slice::split_slice;
 use crate::model::{Connect, Entry, Model, Record, Synapse};
+use crate::run::{Options, Progress, memory};
+use crate::store::Results;
 
 /// Spike times are compared for this many neurons of each population, and rates for this many trials.
 const NEURONS: u32 = 100;
@@ -42,7 +43,7 @@ pub fn refine(model: &Model, options: &Options, mut report: impl FnMut(Progress)
     let options = Options { trials: Some(0..model.total_trials().min(TRIALS)), ..options.clone() };
     let fixed = in_milliseconds(model)?;
     let own = Simulation::new(&Model { record: fixed.record.clone(), ..model.clone() }, &options)?;
-    let (has_noise, own) = (own.plan.has_noise, own.run_with(&mut report)?);
+    let (has_noise, own) = (own.plan().has_noise, own.run_with(&mut report)?);
     let mut run = |model: &Model| Simulation::new(model, &options)?.run_with(&mut report);
     let compare = |finer: &Results| {
         let shift = |(name, rate): (&String, &f64)| {
