@@ -1,4 +1,5 @@
-//! Takes a finished run in fixed point, and the spikes of the same model in `f32`. Reports what integers did to the network.
+//! Takes a finished run in fixed point, and the spikes of the same model in `f32`. Reports what integers did to the
+//! network.
 
 use std::collections::BTreeMap;
 

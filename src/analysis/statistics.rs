@@ -1,4 +1,5 @@
-//! The observer that takes the spikes of a sweep, and gives each trial's rate, first-spike time, regularity and synchrony.
+//! The observer that takes the spikes of a sweep, and gives each trial's rate, first-spike time, regularity and
+//! synchrony.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

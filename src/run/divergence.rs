@@ -1,5 +1,5 @@
-//! Reads the faults that neurons and rules noted during a span, and gives an error that names the first of them: equations
-//! that have blown up, or a learning rule that has no value.
+//! Reads the faults that neurons and rules noted during a span, and gives an error that names the first of them:
+//! equations that have blown up, or a learning rule that has no value.
 
 use std::cmp::Reverse;
 

@@ -35,7 +35,8 @@ pub trait Observer {
 
     fn observe(&mut self, finished: &FinishedSpan) -> Result<()>;
 
-    /// Whether each trial answered the last episode correctly, for the rules that this rewards. Empty if it cannot tell.
+    /// Whether each trial answered the last episode correctly, for the rules that this rewards. Empty if it cannot
+    /// tell.
     fn correct_answers(&self) -> &[bool] {
         &[]
     }

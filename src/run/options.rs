@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
-    /// `Cpu` at first, and in a long run whichever of that and `Gpu` is measured to be faster. It takes no software adapter.
+    /// `Cpu` at first, and in a long run whichever of that and `Gpu` is measured to be faster. It takes no software
+    /// adapter.
     #[default]
     Auto,
     /// Compute shaders, on a software adapter if there is no other.
@@ -48,7 +49,8 @@ pub struct Options {
     pub engine: Engine,
     /// Threads for building the network and for the `cpu` engine; by default one for each core.
     pub threads: Option<usize>,
-    /// Part of the name of the adapter to use, or `#` and its place among the [`adapters`]. Under `Auto` it selects the `gpu` engine.
+    /// Part of the name of the adapter to use, or `#` and its place among the [`adapters`]. Under `Auto` it selects the
+    /// `gpu` engine.
     pub adapter: Option<String>,
     /// The adapter that `Auto` tries, named in the same way; by default the first.
     pub auto_adapter: Option<String>,

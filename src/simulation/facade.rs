@@ -167,8 +167,8 @@ impl Simulation {
         self.run.advance(steps)
     }
 
-    /// As [`advance`](Self::advance), with a report several times a second. If that breaks off, the simulation can go on
-    /// later.
+    /// As [`advance`](Self::advance), with a report several times a second. If that breaks off, the simulation can go
+    /// on later.
     pub fn advance_with<B>(
         &mut self,
         steps: u64,
@@ -185,8 +185,8 @@ impl Simulation {
         Ok(if can_compare { self.run_baseline(&mut report) } else { flow })
     }
 
-    /// Runs the model in `f32`, if that is still due. Its progress counts as the end of the run's. If that breaks off, it
-    /// starts again the next time.
+    /// Runs the model in `f32`, if that is still due. Its progress counts as the end of the run's. If that breaks off,
+    /// it starts again the next time.
     fn run_baseline<B>(&mut self, report: &mut dyn FnMut(Progress) -> ControlFlow<B>) -> ControlFlow<B> {
         let Some((model, options)) = self.pending_baseline.as_deref() else { return ControlFlow::Continue(()) };
         let at_end = |Progress { total, .. }: Progress| report(Progress { phase: "again in f32", done: total, total });

@@ -1,5 +1,5 @@
-//! Keeps a long run from being lost. Takes a run, and writes a checkpoint of it; or takes a checkpoint, and brings a new
-//! run to its step. The keys here, and their order, are stored data.
+//! Keeps a long run from being lost. Takes a run, and writes a checkpoint of it; or takes a checkpoint, and brings a
+//! new run to its step. The keys here, and their order, are stored data.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Seek, Write};
@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
 
+use super::array_writer::{WritePosition, array_file};
 use super::checkpoint_file::{ITEMS, Reader, STATE, Writer, blocks};
 use super::observers::ObservedRun;
 use super::origin::Origin;
 use super::outputs;
-use super::recorder::{WritePosition, array_file};
 use crate::analysis::readout::Decoder;
 use crate::analysis::statistics::Statistics;
 use crate::engine::{Item, read_parts};

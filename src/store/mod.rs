@@ -1,6 +1,7 @@
-//! Keeps what a run gives: its recordings as it goes, checkpoints and snapshots to go on from, and at its end the results
-//! with their summary. Takes a run, and gives values in memory or files in a folder.
+//! Keeps what a run gives: its recordings as it goes, checkpoints and snapshots to go on from, and at its end the
+//! results with their summary. Takes a run, and gives values in memory or files in a folder.
 
+mod array_writer;
 pub mod checkpoint;
 mod checkpoint_file;
 mod digest;

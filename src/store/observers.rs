@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::recorder::{Recorder, WritePosition};
+use super::array_writer::WritePosition;
+use super::recorder::Recorder;
 use crate::analysis::diagnosis::InitialSamples;
 use crate::analysis::readout::Decoder;
 use crate::analysis::statistics::Statistics;

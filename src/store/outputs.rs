@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
+use super::array_writer::array_file;
 use super::observers::{ObservedRun, Observers};
 use super::origin::Origin;
-use super::recorder::{self, array_file};
-use super::{final_state, tables};
+use super::{final_state, recorder, tables};
 use crate::error::{Error, Result};
 use crate::io::{self, CHECKPOINT, MODEL, OutputFolder, SUMMARY};
 use crate::ir::Plan;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
-use super::recorder::array_file;
+use super::array_writer::array_file;
 use super::results::{FORMAT_VERSION, Results};
 use super::stamp::stamps;
 use super::summary::Summary;
@@ -60,7 +60,8 @@ impl Results {
         })
     }
 
-    /// Writes `NAME.npy` for each recording, `model.toml`, the tables of a sweep and of named classes, and last `summary.json`.
+    /// Writes `NAME.npy` for each recording, `model.toml`, the tables of a sweep and of named classes, and last
+    /// `summary.json`.
     pub fn save(&self, folder: &OutputFolder) -> Result<()> {
         let mut files = Vec::new();
         for name in self.stamps.keys() {

@@ -1,5 +1,5 @@
-//! Takes results, and gives those that are also written for spreadsheets: a row for each trial of a sweep, and a row for
-//! each answer whose classes have names.
+//! Takes results, and gives those that are also written for spreadsheets: a row for each trial of a sweep, and a row
+//! for each answer whose classes have names.
 
 use super::results::Results;
 use crate::analysis::readout::predictions_name;

@@ -45,7 +45,8 @@ pub type Remedy = (String, &'static str);
 pub struct Evidence {
     /// The point of the sweep of each trial that was examined.
     points: Vec<usize>,
-    /// Each with its number in every such trial. In its message, `#` stands for that number, and `#%` for it as a share.
+    /// Each with its number in every such trial. In its message, `#` stands for that number, and `#%` for it as a
+    /// share.
     checks: Vec<(Finding, Vec<Option<f64>>)>,
 }
 

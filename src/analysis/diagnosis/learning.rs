@@ -4,7 +4,7 @@ use super::activity::Activity;
 use super::evidence::{Evidence, examined};
 use crate::engine::{Engine, Item, read_parts};
 use crate::error::Result;
-use crate::ir::Plan;
+use crate::ir::{Plan, Rule};
 use crate::model::Symptom;
 use crate::run::Instance;
 
@@ -54,17 +54,46 @@ pub fn check_weights<'a>(
     evidence: &mut Evidence,
 ) -> Result<()> {
     let plan = instance.plan.clone();
-    for (number, (index, projection, rule)) in plan.rules().enumerate() {
-        if plan.phases.iter().all(|phase| !phase.mode.learns[index]) {
-            continue;
+    for ((index, projection, rule), first) in plan.rules().zip(&initial.0) {
+        if plan.phases.iter().any(|phase| phase.mode.learns[index]) {
+            let bounds = instance.weight_bounds(rule)?;
+            let last = sample(&mut *instance.engine, &plan, index)?;
+            let learned = Learned { plan: &plan, name: &projection.name, rule, bounds, first, last: &last };
+            learned.check_movement(activity(projection.target), evidence);
+            // Normalisation drives most weights towards zero by design.
+            if rule.normalization.is_none() {
+                learned.check_bounds(evidence);
+            }
         }
-        let bounds = instance.weight_bounds(rule)?;
-        let (last, name) = (sample(&mut *instance.engine, &plan, index)?, &projection.name);
-        let trials = || examined(&plan).zip(initial.0[number].iter().zip(&last));
-        let key = |parameter: &str| format!("projections.{name}.plasticity.{parameter}");
+    }
+    Ok(())
+}
 
-        let target = activity(projection.target);
-        let stillness = trials().map(|(trial, (first, last))| {
+/// One plastic projection of a finished run.
+struct Learned<'a> {
+    plan: &'a Plan,
+    name: &'a str,
+    rule: &'a Rule,
+    /// The lower and the upper one, in each trial.
+    bounds: [Vec<f32>; 2],
+    /// For each trial that is examined, a sample of the weights before the run, and the same sample after it.
+    first: &'a [Vec<f32>],
+    last: &'a [Vec<f32>],
+}
+
+impl Learned<'_> {
+    fn trials(&self) -> impl Iterator<Item = (usize, (&Vec<f32>, &Vec<f32>))> {
+        examined(self.plan).zip(self.first.iter().zip(self.last))
+    }
+
+    fn key(&self, parameter: &str) -> String {
+        format!("projections.{}.plasticity.{parameter}", self.name)
+    }
+
+    /// Whether the weights stood still although their `target` fired.
+    fn check_movement(&self, target: Activity, evidence: &mut Evidence) {
+        let Self { plan, name, rule, bounds, .. } = self;
+        let stillness = self.trials().map(|(trial, (first, last))| {
             let moved = mean(first.iter().zip(last).map(|(first, last)| (last - first).abs()));
             let size = mean(first.iter().map(|weight| weight.abs()))
                 .max(1e-3 * f64::from(bounds[1][trial] - bounds[0][trial]));
@@ -75,25 +104,29 @@ pub fn check_weights<'a>(
             false => "Raise KEY, which multiplies every change; try a hundred times as much",
         };
         let message = format!("the weights of `{name}` moved by #% of their size");
-        evidence.add(&plan, Symptom::NotLearning, name, message, (key("lr"), advice), stillness);
+        evidence.add(plan, Symptom::NotLearning, name, message, (self.key("lr"), advice), stillness);
+    }
 
-        // Normalisation drives most weights towards zero by design.
-        for (side, bound) in ["w_min", "w_max"].into_iter().enumerate().filter(|_| rule.normalization.is_none()) {
-            let piles = trials().map(|(trial, (first, last))| {
+    /// Whether nearly all weights ended at one bound.
+    fn check_bounds(&self, evidence: &mut Evidence) {
+        let Self { plan, name, rule, bounds, .. } = self;
+        for (side, bound) in ["w_min", "w_max"].into_iter().enumerate() {
+            let piles = self.trials().map(|(trial, (first, last))| {
                 let (bound, start) = (f64::from(bounds[side][trial]), mean(first.iter().copied()));
                 let is_near = |weight: &f32| (f64::from(*weight) - bound).abs() < 0.1 * (start - bound).abs();
                 Some(mean(last.iter().map(|weight| is_near(weight).into()))).filter(|share| *share > 0.95)
             });
             let opposed = ["a_plus", "a_minus"][side];
             let remedy = match rule.parameters.iter().any(|parameter| parameter == opposed) {
-                true if side == 0 => (key(opposed), "Raise KEY, since depression outweighs potentiation"),
-                true => {
-                    (key(opposed), "Raise KEY, since potentiation outweighs depression, or `normalize` the weights")
-                }
-                false => (key(bound), "Widen KEY, or lower `lr`"),
+                true if side == 0 => (self.key(opposed), "Raise KEY, since depression outweighs potentiation"),
+                true => (
+                    self.key(opposed),
+                    "Raise KEY, since potentiation outweighs depression, or `normalize` the weights",
+                ),
+                false => (self.key(bound), "Widen KEY, or lower `lr`"),
             };
             evidence.add(
-                &plan,
+                plan,
                 Symptom::AtBound,
                 name,
                 format!("#% of the weights of `{name}` ended at `{bound}`"),
@@ -102,5 +135,4 @@ pub fn check_weights<'a>(
             );
         }
     }
-    Ok(())
 }

@@ -12,12 +12,12 @@ use crate::run::instance::Instance;
 
 /// With fewer seconds than this left, a GPU would come up too late to gain anything.
 const LONG_RUN: f64 = 1.5;
-/// A trial may cost this share of the time that is left.
-const TRIAL_SHARE: f64 = 0.04;
+/// Trying an engine may cost this share of the time that is left.
+const TRYING_SHARE: f64 = 0.04;
 /// An engine gets this share of the time that is left to reach its best pace, and no more than these seconds.
 const WARM_UP_SHARE: f64 = 0.01;
 const LONGEST_WARM_UP: f64 = 2.0;
-/// The first span of a trial is what the fastest engine so far does in these seconds, in case the new one is very slow.
+/// An untried engine may be very slow, so its first span is what the fastest so far does in these seconds.
 const FIRST_SPAN: f64 = 1e-4;
 /// An engine has to save this share of the time to take over, so that noise does not move the run to and fro.
 const MARGIN: f64 = 0.05;
@@ -154,7 +154,8 @@ impl Tuner {
         self.drop_losers();
         let (fastest, best_pace) = self.fastest(kind)?;
         let own_pace = self.candidates[self.running].pace(kind)?;
-        // Once waiting has cost as much as a switch does, and the rest of the run pays for one, the faster one takes over.
+        // Once waiting has cost as much as a switch does, and the rest of the run pays for one, the faster one takes
+        // over.
         let takes_over = self.candidates[fastest].regret > self.switch_seconds
             && (own_pace - best_pace) * steps_left as f64 > self.switch_seconds;
         let seconds_left = best_pace * steps_left as f64;
@@ -167,7 +168,7 @@ impl Tuner {
             self.job = Some(Job::FindGpu(self.launcher.find_gpu()));
         }
         let untried = self.next_to_try(kind, fastest)?;
-        let can_afford = 2.0 * self.switch_seconds + LAP < TRIAL_SHARE * seconds_left;
+        let can_afford = 2.0 * self.switch_seconds + LAP < TRYING_SHARE * seconds_left;
         can_afford.then(|| self.request(untried, (FIRST_SPAN / best_pace) as u64, seconds_left))?
     }
 
