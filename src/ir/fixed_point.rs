@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::table::Table;
 use crate::equations::math::ROUNDER;
-use crate::equations::{Arithmetic, Direct, Op};
+use crate::equations::{Arithmetic, Direct, Method, Op};
 use crate::error::{Error, Result};
 use crate::model::FixedPoint;
 
@@ -105,6 +105,11 @@ impl Format {
     }
 
     /// The nearest number of the format.
+    pub fn nearest(self, x: f32) -> f32 {
+        f32::from_bits(self.round(&mut Direct, x.to_bits()))
+    }
+
+    /// The same, on a tape too.
     pub fn round<A: Arithmetic>(self, a: &mut A, x: A::Word) -> A::Word {
         let wide = self.widen(a, x);
         let (whole, _) = self.saturate(a, wide);
@@ -161,4 +166,9 @@ pub struct DeadBand {
     pub widths: Table<Option<f64>>,
     /// A format in which no band of the population matters in the first trial, if there is one.
     pub remedy: Option<Format>,
+}
+
+/// What is left of a variable after a step that is this share of its time constant.
+pub fn decay_factor(share: f64, method: Option<Method>) -> f64 {
+    if method == Some(Method::Euler) { 1.0 - share } else { libm::exp(-share) }
 }

@@ -11,7 +11,6 @@ use super::projection::Projection;
 use super::weights::InitialWeights;
 use crate::error::{Error, Result, gigabytes};
 use crate::model::{Classifier, ReadoutRole};
-use crate::wiring::MAX_SYNAPSES;
 
 /// What a sweep keeps of each neuron's spikes.
 pub const BYTES_OF_STATISTICS: f64 = 80.0;
@@ -77,16 +76,6 @@ impl Plan {
         let common: f64 = self.parts().map(|part| part.common).sum();
         let fitting = self.trials as f64 * (free - common) / (needed - common).max(1.0);
         Err(memory_refusal(message, fitting, self.parts()))
-    }
-
-    /// Sparse wiring has an index, and a rule has traces, for each source and each different delay.
-    pub fn check_branches(&self, key: &str, sources: usize, delays: usize) -> Result<()> {
-        let branches = sources as f64 * delays as f64;
-        if branches < MAX_SYNAPSES && 4.0 * branches <= self.spare_memory {
-            return Ok(());
-        }
-        Err(Error::at(key, format!("{delays} different delays from {sources} sources take too much memory"))
-            .help("round the delays to fewer different values"))
     }
 
     pub fn check_recording_memory(bytes: f64, spare: f64) -> Result<()> {

@@ -17,12 +17,13 @@ mod table;
 mod weights;
 
 pub use fields::{Field, Group, GroupKind, Role, Variable};
-pub use fixed_point::{DeadBand, Format, TimeConstant, WIDE, signed_less};
+pub use fixed_point::{DeadBand, Format, TimeConstant, WIDE, decay_factor, signed_less};
 pub use ids::{FieldId, GroupId, TRIAL};
 pub use kernel::{Kernel, Slot, Tape};
 pub use memory::{BYTES_OF_STATISTICS, MemoryPart, memory_refusal, memory_shortage};
 pub use phase::{
-    BATCH_SHARE, Episode, IN_BATCH, Mode, Moment, Phase, Samples, Survey, TimedWord, recorded_episodes, steps_in,
+    BATCH_SHARE, EPISODE_KEY, Episode, IN_BATCH, Mode, Moment, Phase, Samples, Survey, TimedWord, recorded_episodes,
+    steps_in,
 };
 pub use plan::Plan;
 pub use population::{Announcement, Carryover, Dynamics, Population};

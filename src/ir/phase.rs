@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::ids::FieldId;
 use crate::model::ReadoutRole;
 
+/// The two timed words that differ for every phase and episode.
+pub const EPISODE_KEY: [usize; 2] = [0, 1];
 /// The timed word that masks whether the episode is part of a mini-batch.
 pub const IN_BATCH: usize = 2;
 /// The timed word that the changes of an episode are multiplied by.

@@ -15,7 +15,6 @@ use super::recording::Recording;
 use super::source::{Drive, Source};
 use super::table::Table;
 use crate::data::{Legend, Stimulus};
-use crate::equations::Direct;
 use crate::model::{Dropped, Symptom};
 use crate::wiring::Wiring;
 
@@ -114,7 +113,7 @@ impl Plan {
 
     /// The nearest number that a variable or a static weight can be.
     pub fn representable(&self, x: f32) -> f32 {
-        self.fixed_point.map_or(x, |format| f32::from_bits(format.round(&mut Direct, x.to_bits())))
+        self.fixed_point.map_or(x, |format| format.nearest(x))
     }
 
     /// The length of a trial.

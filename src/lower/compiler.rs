@@ -1,24 +1,27 @@
 //! Writes expressions on a tape. Whatever holds parameters only becomes a constant, a field or a timed word.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::builder::Draft;
-use super::fixed_point::Rewriting;
+use super::allocator::Allocator;
+use super::context::Context;
+use super::expressions::is_noise;
+use super::fixed_point::FixedPointRewrite;
 use super::parameters::{Parameter, Parameters};
 use crate::equations::{
     Arithmetic, Binary, Checked, Checks, Expr, Increment, Key, Method, Op, System, TIME, TRUE, TapeBuilder, Unary,
     Value, math, random, word,
 };
 use crate::error::{Error, Result};
-use crate::ir::{FieldId, GroupId, Kernel, Moment, Role, Slot, TRIAL, Table, Variable};
+use crate::ir::{EPISODE_KEY, FieldId, GroupId, Kernel, Moment, Role, Slot, TRIAL, Table, Variable};
 use crate::model::limits::{MAX_MAGNITUDE, in_range, whole_steps};
 
 /// A variable that changes by less than this share in a step would have its time constant rounded away.
 const SLOW: f64 = 1.0 / 4096.0;
 
-pub struct Compiler<'a, 'm> {
-    pub draft: &'a mut Draft<'m>,
+pub struct Compiler<'a> {
+    pub context: &'a Context<'a>,
+    pub allocator: &'a mut Allocator,
     pub tape: TapeBuilder<Slot>,
     group: GroupId,
     parameters: Arc<Parameters>,
@@ -26,25 +29,39 @@ pub struct Compiler<'a, 'm> {
     live: HashMap<String, Value>,
     pub checks: Checks,
     /// Present where the tape is to run in fixed point.
-    pub rewriting: Option<Rewriting>,
+    rewrite: Option<FixedPointRewrite>,
 }
 
-impl<'a, 'm> Compiler<'a, 'm> {
-    pub fn new(draft: &'a mut Draft<'m>, group: GroupId, parameters: &Arc<Parameters>) -> Self {
+impl<'a> Compiler<'a> {
+    pub fn new(
+        context: &'a Context,
+        allocator: &'a mut Allocator,
+        group: GroupId,
+        parameters: &Arc<Parameters>,
+    ) -> Self {
         Self {
-            draft,
+            context,
+            allocator,
             tape: TapeBuilder::default(),
             group,
             parameters: parameters.clone(),
             live: HashMap::new(),
             checks: Checks::new(MAX_MAGNITUDE),
-            rewriting: None,
+            rewrite: None,
         }
+    }
+
+    /// Makes the tape run in the model's fixed point, if it has one, and count its saturations in `overflows`.
+    pub fn in_fixed_point(mut self, overflows: Option<FieldId>) -> Self {
+        let settings = self.context.fixed_point.zip(overflows);
+        self.rewrite =
+            settings.map(|(format, overflows)| FixedPointRewrite { format, overflows, exempt: HashSet::new() });
+        self
     }
 
     fn kernel(&mut self) -> Kernel {
         let tape = std::mem::take(&mut self.tape);
-        let rewritten = self.rewriting.as_ref().map(|rewriting| rewriting.rewrite(&self.draft.plan, tape.so_far()));
+        let rewritten = self.rewrite.as_ref().map(|rewrite| rewrite.rewrite(&self.allocator.fields, tape.so_far()));
         Kernel { group: self.group, tape: rewritten.unwrap_or_else(|| tape.finish()) }
     }
 
@@ -55,12 +72,12 @@ impl<'a, 'm> Compiler<'a, 'm> {
     /// Finishes a tape that runs before each episode.
     pub fn finish_reset(mut self) {
         let reset = self.kernel();
-        self.draft.plan.resets.push(reset);
+        self.allocator.resets.push(reset);
     }
 
     /// Marks a number that depends on no state, so that fixed point rounds it only when it is complete.
     pub fn exempt(&mut self, value: Value) -> Value {
-        self.rewriting.iter_mut().for_each(|rewriting| _ = rewriting.exempt.insert(value));
+        self.rewrite.iter_mut().for_each(|rewrite| _ = rewrite.exempt.insert(value));
         value
     }
 
@@ -100,7 +117,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
     }
 
     pub fn lower(&mut self, expr: &Expr) -> Result<Value> {
-        let Some(format) = self.rewriting.as_ref().map(|rewriting| rewriting.format) else {
+        let Some(format) = self.rewrite.as_ref().map(|rewrite| rewrite.format) else {
             return self.lower_real(expr);
         };
         if !expr.any_name(&|name| self.live.contains_key(name)) {
@@ -112,9 +129,9 @@ impl<'a, 'm> Compiler<'a, 'm> {
                     )
                 })?;
             }
-            let rewriting = self.rewriting.take();
+            let rewrite = self.rewrite.take();
             let value = self.lower_real(expr);
-            self.rewriting = rewriting;
+            self.rewrite = rewrite;
             return Ok(self.exempt(value?));
         }
         let needs_floats = match expr {
@@ -234,20 +251,20 @@ impl<'a, 'm> Compiler<'a, 'm> {
 
     fn time(&mut self) -> Value {
         let step = self.tape.load(Slot::Step);
-        math::multiple(&mut self.tape, step, self.draft.plan.dt)
+        math::multiple(&mut self.tape, step, self.context.dt)
     }
 
     /// White noise, held for the step.
     fn noise(&mut self, name: &str) -> Value {
         let step = self.tape.load(Slot::Step);
         let bits = self.random_words(&format!("{}.{name}", self.parameters.key), step);
-        random::normal(&mut self.tape, bits, 0.0, self.draft.plan.dt.sqrt().recip())
+        random::normal(&mut self.tape, bits, 0.0, self.context.dt.sqrt().recip())
     }
 
     /// Two words that differ for every stream, trial, episode, element and `count`.
     pub fn random_words(&mut self, stream: &str, count: Value) -> [Value; 2] {
-        self.draft.plan.has_noise = true;
-        let (trial_key, episode_key) = (self.key(&self.draft.draws.keys(stream, false)), self.noise_key());
+        self.allocator.has_noise = true;
+        let (trial_key, episode_key) = (self.key(&self.context.draws.keys(stream, false)), self.noise_key());
         let key = [0, 1].map(|half| self.tape.op(Op::Xor, trial_key[half], episode_key[half]));
         let element = self.tape.load(Slot::Index);
         random::threefry(&mut self.tape, key, [element, count])
@@ -255,7 +272,7 @@ impl<'a, 'm> Compiler<'a, 'm> {
 
     /// A parameter that is a length of time, in whole steps.
     pub fn lower_steps(&mut self, name: &str) -> Result<Value> {
-        let (expr, dt, parameters) = (Expr::name(name), self.draft.plan.dt, self.parameters.clone());
+        let (expr, dt, parameters) = (Expr::name(name), self.context.dt, self.parameters.clone());
         let first = parameters.evaluate(&expr, 0);
         match parameters.get(name).and_then(|parameter| parameter.changed_at.as_ref()) {
             None => Ok(self.table(first.map(|time| whole_steps(time, dt)))),
@@ -275,42 +292,44 @@ impl<'a, 'm> Compiler<'a, 'm> {
 
     /// The episode's key, but one for all episodes whose noise is frozen.
     fn noise_key(&mut self) -> [Value; 2] {
-        let is_frozen = Vec::from_iter(self.draft.model.phases.iter().map(|phase| phase.frozen_noise));
+        let is_frozen = Vec::from_iter(self.context.model.phases.iter().map(|phase| phase.frozen_noise));
         if !is_frozen.contains(&true) {
             return self.episode_key();
         }
         [0, 1].map(|half| {
             let is_frozen = is_frozen.clone();
-            self.timed(move |moment, earlier| if is_frozen[moment.phase as usize] { 0 } else { earlier[half] })
+            self.timed(
+                move |moment, earlier| if is_frozen[moment.phase as usize] { 0 } else { earlier[EPISODE_KEY[half]] },
+            )
         })
     }
 
     /// Words that differ for every phase and episode.
     pub fn episode_key(&mut self) -> [Value; 2] {
-        [0, 1].map(|half| self.tape.load(Slot::Timed(half)))
+        [0, 1].map(|half| self.tape.load(Slot::Timed(EPISODE_KEY[half])))
     }
 
     pub fn table(&mut self, words: Table<u32>) -> Value {
         if let Some(bits) = words.as_uniform() {
             return self.tape.constant(bits);
         }
-        let field = self.draft.coefficient(if words.varies_by_element() { self.group } else { TRIAL }, words);
+        let field = self.allocator.coefficient(if words.varies_by_element() { self.group } else { TRIAL }, words);
         self.load(field)
     }
 
     /// Makes the field of a variable that decays by the share `decay` in a step, and its carry if it is slow anywhere.
     pub fn variable(&mut self, owner: &str, name: &str, decay: &Expr) -> Result<Variable> {
         let slow = self.lower(&self.is_slow(name, decay))?;
-        let field = self.draft.field(format!("{owner}.{name}"), self.group, Role::Variable);
-        let carry = (self.tape.as_constant(slow) != Some(0) && self.rewriting.is_none())
-            .then(|| self.draft.field(format!("{owner}.{name}.carry"), self.group, Role::Internal));
+        let field = self.allocator.field(format!("{owner}.{name}"), self.group, Role::Variable);
+        let carry = (self.tape.as_constant(slow) != Some(0) && self.rewrite.is_none())
+            .then(|| self.allocator.field(format!("{owner}.{name}.carry"), self.group, Role::Internal));
         Ok(Variable { name: name.into(), field, carry })
     }
 
     /// A decay of 0 counts too: the parameters then say nothing of how small the variable's steps are.
     fn is_slow(&self, variable: &str, decay: &Expr) -> Expr {
         let mut share = decay.clone().unary(Unary::Abs);
-        let is_fixed = |name: &str| self.parameters.get(name).is_some_and(|parameter| parameter.is_level());
+        let is_fixed = |name: &str| self.parameters.get(name).is_some_and(|parameter| parameter.is_constant());
         // A potential from -60 to -50 spends most of its digits on the offset.
         if variable == "v" && is_fixed("v_th") && is_fixed("v_reset") {
             let [top, bottom] = ["v_th", "v_reset"].map(Expr::name);
@@ -348,10 +367,10 @@ impl<'a, 'm> Compiler<'a, 'm> {
     /// Returns it with its value and carry after this step's decay.
     pub fn trace(&mut self, owner: &str, name: &str, tau: Expr) -> Result<(Variable, Value, Value)> {
         let equations = vec![(name.into(), (Expr::from(0.0) - Expr::name(name)) / tau)];
-        let step = System { equations, ..System::default() }.step(Method::Exact, self.draft.plan.dt);
+        let step = System { equations, ..System::default() }.step(Method::Exact, self.context.dt);
         let decay = step.and_then(|mut step| step.increments.pop()).expect("a decay is linear");
         let trace = self.variable(owner, name, &decay.decay)?;
-        let mut reset = Compiler::new(self.draft, self.group, &self.parameters);
+        let mut reset = Compiler::new(self.context, self.allocator, self.group, &self.parameters);
         reset.clear(trace.carry.into_iter().chain([trace.field]));
         reset.finish_reset();
         self.advance(&trace, &decay).map(|(value, carry)| (trace, value, carry))
@@ -371,8 +390,8 @@ impl<'a, 'm> Compiler<'a, 'm> {
     }
 
     pub fn timed(&mut self, word: impl Fn(Moment, &[u32]) -> u32 + Send + Sync + 'static) -> Value {
-        self.draft.plan.timed.push(Box::new(word));
-        self.tape.load(Slot::Timed(self.draft.plan.timed.len() - 1))
+        let slot = self.allocator.timed_word(Box::new(word));
+        self.tape.load(slot)
     }
 
     fn scheduled_parameter(&mut self, name: &str) -> Result<Value> {
@@ -381,22 +400,17 @@ impl<'a, 'm> Compiler<'a, 'm> {
         let is_moderate = |x: f64| in_range(x) && (!name.starts_with("tau_") || in_range(1.0 / x));
         let extreme = |x| format!("{x:e} is too extreme for a parameter that a phase changes");
         self.parameters.require(name, &Expr::name(name), is_moderate, extreme)?;
-        let Parameter { base, course, formula, .. } = parameter.clone();
+        let Parameter { base, schedule, formula, .. } = parameter.clone();
         let followed = formula.filter(|formula| self.is_timed(formula));
         let followed = followed.map(|formula| self.coefficient(&formula)).transpose()?;
-        let Some(start) = course.start() else { return Ok(followed.expect("a phase changes it or its formula")) };
-        let (base, same_course) = (self.table(base.map(word)), course.clone());
-        let scale = self.timed(move |moment, _| word(course.at(moment.number).scale));
-        let offset = self.timed(move |moment, _| word(same_course.at(moment.number).offset));
+        let Some(start) = schedule.start() else { return Ok(followed.expect("a phase changes it or its formula")) };
+        let (base, same_schedule) = (self.table(base.map(word)), schedule.clone());
+        let scale = self.timed(move |moment, _| word(schedule.at(moment.number).scale));
+        let offset = self.timed(move |moment, _| word(same_schedule.at(moment.number).offset));
         let scaled = self.tape.op(Op::Mul, base, scale);
         let own = self.tape.op(Op::Add, scaled, offset);
         let Some(followed) = followed else { return Ok(own) };
         let follows = self.timed(move |moment, _| if moment.number < start { TRUE } else { 0 });
         Ok(self.tape.select(follows, followed, own))
     }
-}
-
-/// Each such name is a white noise of its own.
-pub fn is_noise(name: &str) -> bool {
-    name == "xi" || name.starts_with("xi_")
 }

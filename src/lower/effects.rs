@@ -4,25 +4,28 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::builder::{Draft, expression};
+use super::context::Context;
+use super::expressions::expression;
+use super::variations::Variations;
 use crate::equations::Expr;
 use crate::error::{Error, Result};
+use crate::ir::Projection;
 use crate::lower::neurons::definition::Definition;
 use crate::model::builtin::{COMMON_PARAMS, RULES};
 use crate::model::{Pairing, Plasticity, Population, SameStep, Value, WinnerTakeAll};
 
 /// It runs last, when the model has passed every other check.
-pub fn check(draft: &Draft) -> Result<()> {
-    let model = draft.model;
+pub fn check(context: &Context, variations: &Variations, projections: &[Projection]) -> Result<()> {
+    let model = context.model;
     for (name, population) in &model.populations {
         let definition = Definition::of(model, &format!("populations.{name}"), population)?;
-        check_firing(draft, name, population, &definition)?;
-        check_neuron_parameters(draft, name, population, &definition)?;
+        check_firing(variations, name, population, &definition)?;
+        check_neuron_parameters(context, variations, name, population, &definition)?;
     }
     for (index, (name, projection)) in model.projections.iter().enumerate() {
         if let Some(plasticity) = &projection.plasticity {
-            check_rule(draft, name, plasticity)?;
-            check_changes_to_rule(draft, name, index)?;
+            check_rule(context, variations, name, plasticity)?;
+            check_changes_to_rule(context, variations, &projections[index], index)?;
         }
     }
     Ok(())
@@ -49,7 +52,7 @@ impl Uses {
 
 /// The values that a population or a rule gives to its parameters.
 struct Settings<'a> {
-    draft: &'a Draft<'a>,
+    variations: &'a Variations,
     owner: &'a str,
     key: String,
     /// With the number, if it is the same for all.
@@ -58,21 +61,21 @@ struct Settings<'a> {
 
 impl Settings<'_> {
     fn replaces_default(&self, name: &str) -> bool {
-        self.given.contains_key(name) || self.draft.variations.is_swept(&format!("{}.{name}", self.owner))
+        self.given.contains_key(name) || self.variations.is_swept(&format!("{}.{name}", self.owner))
     }
 
     /// The key that moves a parameter from its default, if there is one.
     fn key_that_moves(&self, name: &str, default: &str) -> Option<String> {
         let is_moved = self.given.get(name).is_some_and(|number| number.is_none() || *number != default.parse().ok());
-        let varied = self.draft.variations.key_of(&format!("{}.{name}", self.owner));
+        let varied = self.variations.key_of(&format!("{}.{name}", self.owner));
         varied.or(is_moved.then(|| format!("{}.{name}", self.key)))
     }
 }
 
-fn check_firing(draft: &Draft, name: &str, population: &Population, definition: &Definition) -> Result<()> {
+fn check_firing(variations: &Variations, name: &str, population: &Population, definition: &Definition) -> Result<()> {
     let has_period = population.params.contains_key("t_ref")
         || population.preset.iter().any(|preset| definition.model.presets[preset].contains_key("t_ref"))
-        || draft.variations.mentions(&format!("{name}.t_ref"));
+        || variations.mentions(&format!("{name}.t_ref"));
     let never_fires = definition.model.threshold.is_none();
     let resets_v = definition.reset.iter().any(|statement| statement.variable == "v");
     const NO_THRESHOLD: &str = "the model has no `threshold`, so its neurons never compete";
@@ -90,11 +93,17 @@ fn check_firing(draft: &Draft, name: &str, population: &Population, definition: 
     Err(Error::at(format!("populations.{name}.{key}"), message).help("add what is missing, or remove this key"))
 }
 
-fn check_neuron_parameters(draft: &Draft, name: &str, population: &Population, definition: &Definition) -> Result<()> {
+fn check_neuron_parameters(
+    context: &Context,
+    variations: &Variations,
+    name: &str,
+    population: &Population,
+    definition: &Definition,
+) -> Result<()> {
     let Definition { model, equations, threshold, reset, .. } = definition;
     let number = |value: &Value| if let Value::Number(number) = value { Some(*number) } else { None };
     let given = population.params.iter().map(|(name, value)| (&**name, number(value))).collect();
-    let settings = Settings { draft, owner: name, key: format!("populations.{name}.params"), given };
+    let settings = Settings { variations, owner: name, key: format!("populations.{name}.params"), given };
     let preset = population.preset.as_ref().map(|preset| &model.presets[preset]);
     let is_given = |name: &str| settings.replaces_default(name) || preset.is_some_and(|set| set.contains_key(name));
 
@@ -105,7 +114,7 @@ fn check_neuron_parameters(draft: &Draft, name: &str, population: &Population, d
     uses.follow(&model.state, |variable| population.init.contains_key(variable))?;
     uses.follow(&model.params, is_given)?;
 
-    let has_rise = is_given("rel_rise") || draft.variations.mentions(&format!("{name}.rel_rise"));
+    let has_rise = is_given("rel_rise") || variations.mentions(&format!("{name}.rel_rise"));
     let own = model.params.iter().map(|(name, default)| (&**name, &**default));
     for (parameter, default) in COMMON_PARAMS.iter().copied().chain(own).filter(|(name, _)| !uses.has(name)) {
         let (acts, cause) = match parameter {
@@ -114,7 +123,7 @@ fn check_neuron_parameters(draft: &Draft, name: &str, population: &Population, d
             "rel_rise" => (threshold.any_name(&|name| name == "v"), "the model has no `threshold` on `v` to raise"),
             "tau_rel" => (has_rise, "it is the time constant of `rel_rise`, which is not given"),
             // The layers of a NIR graph all state the step that they were trained with.
-            "step" if settings.given.get(parameter) == Some(&Some(draft.plan.dt)) => continue,
+            "step" if settings.given.get(parameter) == Some(&Some(context.dt)) => continue,
             _ => (false, "no equation, threshold, reset or default that applies uses it"),
         };
         if let Some(key) = settings.key_that_moves(parameter, default).filter(|_| !acts) {
@@ -128,9 +137,9 @@ fn does_nothing(key: String, parameter: &str, cause: &str) -> Error {
     Error::at(key, format!("`{parameter}` would do nothing: {cause}")).help("add what is missing, or remove this key")
 }
 
-fn check_rule(draft: &Draft, name: &str, plasticity: &Plasticity) -> Result<()> {
+fn check_rule(context: &Context, variations: &Variations, name: &str, plasticity: &Plasticity) -> Result<()> {
     let key = format!("projections.{name}.plasticity");
-    let rule = draft.model.rules.get(&plasticity.rule).unwrap_or_else(|| &RULES[&plasticity.rule]);
+    let rule = context.model.rules.get(&plasticity.rule).unwrap_or_else(|| &RULES[&plasticity.rule]);
     let product = |text: &Option<String>| expression(&key, text.as_deref().unwrap_or("0"));
     let (up, down) = (product(&rule.up)?, product(&rule.down)?);
     let potentiates_by_trace = up.any_name(&|name| rule.source_traces.contains_key(name));
@@ -143,7 +152,7 @@ fn check_rule(draft: &Draft, name: &str, plasticity: &Plasticity) -> Result<()> 
     }
 
     let given = plasticity.params.iter().map(|(name, number)| (&**name, Some(*number))).collect();
-    let settings = Settings { draft, owner: name, key, given };
+    let settings = Settings { variations, owner: name, key, given };
     uses.follow(&rule.source_traces, |_| false)?;
     uses.follow(&rule.target_traces, |_| false)?;
     uses.follow(&rule.params, |name| settings.replaces_default(name))?;
@@ -157,16 +166,22 @@ fn check_rule(draft: &Draft, name: &str, plasticity: &Plasticity) -> Result<()> 
 }
 
 /// Refuses a sweep of a rule that never learns, and a phase's change to one that has stopped for good.
-fn check_changes_to_rule(draft: &Draft, name: &str, index: usize) -> Result<()> {
-    let last = draft.plan.phases.iter().rfind(|phase| phase.mode.learns[index]);
+fn check_changes_to_rule(
+    context: &Context,
+    variations: &Variations,
+    projection: &Projection,
+    index: usize,
+) -> Result<()> {
+    let name = &projection.name;
+    let last = context.phases.iter().rfind(|phase| phase.mode.learns[index]);
     let end = last.map_or(0, |phase| phase.start + phase.episodes);
-    let parameters = draft.plan.projections[index].rule.iter().flat_map(|rule| &rule.parameters);
+    let parameters = projection.rule.iter().flat_map(|rule| &rule.parameters);
     for parameter in parameters.map(String::as_str).chain(["norm"]) {
         let target = format!("{name}.{parameter}");
-        if let Some(key) = draft.variations.key_of(&target).filter(|_| last.is_none()) {
+        if let Some(key) = variations.key_of(&target).filter(|_| last.is_none()) {
             return Err(does_nothing(key, parameter, &format!("`{name}` does not learn in any phase")));
         }
-        if let Some((_, key)) = draft.variations.changes(&target).into_iter().find(|(episode, _)| *episode >= end) {
+        if let Some((_, key)) = variations.changes(&target).into_iter().find(|(episode, _)| *episode >= end) {
             return Err(does_nothing(key.into(), parameter, &format!("`{name}` does not learn from this phase on")));
         }
     }

@@ -2,45 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::builder::Draft;
-use crate::equations::{Arithmetic, Method, Node, Op, TapeBuilder, Value, math};
-use crate::ir::{FieldId, Format, Plan, Role, Slot, Tape, TimeConstant, WIDE, signed_less};
-
-/// What is left of a variable after a step that is this share of its time constant.
-pub fn decay_factor(share: f64, method: Option<Method>) -> f64 {
-    if method == Some(Method::Euler) { 1.0 - share } else { libm::exp(-share) }
-}
-
-impl Plan {
-    /// What the rounded decay of `tau` stands for, and the time constant to build the coefficients from.
-    pub fn calibrate(&self, tau: f64, method: Option<Method>) -> (TimeConstant, f64) {
-        let (dt, is_euler) = (self.dt, method == Some(Method::Euler));
-        let Some(format) = self.fixed_point else { return (TimeConstant { asked: tau, effective: Some(tau) }, tau) };
-        let mut steps = (format.one() * decay_factor(dt / tau, method)).round();
-        if format.recalibrates && tau.is_finite() {
-            steps = steps.clamp(1.0, format.one() - 1.0);
-        }
-        let decay = steps / format.one();
-        let effective = (decay < 1.0).then(|| dt / if is_euler { 1.0 - decay } else { -libm::log(decay) });
-        (TimeConstant { asked: tau, effective }, effective.filter(|_| format.recalibrates).unwrap_or(tau))
-    }
-
-    pub fn recalibrates(&self) -> bool {
-        self.fixed_point.is_some_and(|format| format.recalibrates)
-    }
-}
-
-impl Draft<'_> {
-    /// Notes a time constant for the report, and returns the one to use.
-    pub fn time_constant(&mut self, name: String, tau: f64, method: Option<Method>) -> f64 {
-        let (report, used) = self.plan.calibrate(tau, method);
-        self.plan.time_constants.extend(self.plan.fixed_point.map(|_| (name, report)));
-        used
-    }
-}
+use crate::equations::{Arithmetic, Node, Op, TapeBuilder, Value, math};
+use crate::ir::{Field, FieldId, Format, Role, Slot, Tape, WIDE, signed_less};
 
 /// How a population's tapes are rewritten.
-pub struct Rewriting {
+pub struct FixedPointRewrite {
     pub format: Format,
     /// Counts the runs of a tape in which something saturated.
     pub overflows: FieldId,
@@ -61,8 +27,8 @@ struct Forms {
     overflowed: Value,
 }
 
-impl Rewriting {
-    pub fn rewrite(&self, plan: &Plan, old: &Tape) -> Tape {
+impl FixedPointRewrite {
+    pub fn rewrite(&self, fields: &[Field], old: &Tape) -> Tape {
         let (mut tape, mut nodes) = (TapeBuilder::default(), Vec::<Forms>::new());
         for (index, node) in old.nodes.iter().enumerate() {
             let plain = match *node {
@@ -87,7 +53,7 @@ impl Rewriting {
         let mut overflowed = tape.constant(0);
         for &(slot, value) in &old.stores {
             let mut forms = nodes[value.0];
-            if matches!(slot, Slot::Field(field) if plan.fields[field].role == Role::Variable) {
+            if matches!(slot, Slot::Field(field) if fields[field].role == Role::Variable) {
                 forms = self.saturated(&mut tape, forms);
             }
             overflowed = tape.op(Op::Or, overflowed, forms.overflowed);

@@ -1,11 +1,11 @@
 //! Takes a model, and refuses it if even a lower bound of its memory does not fit. Nothing of its size is allocated yet.
 
-use crate::error::{Result, gigabytes};
+use crate::error::{Error, Result, gigabytes};
 use crate::ir::{BYTES_OF_STATISTICS, MemoryPart, memory_refusal, memory_shortage};
 use crate::model::limits::whole_steps;
 use crate::model::slice::{slice_range, split_slice};
 use crate::model::{Connect, Density, Model, Value};
-use crate::wiring::expected_synapses;
+use crate::wiring::{MAX_SYNAPSES, expected_synapses};
 
 /// Refuses a model that surely cannot fit. Returns the bytes that its lower bound leaves over.
 pub fn check_memory(model: &Model, trials: usize, longest_episode: u32, free: u64) -> Result<f64> {
@@ -22,16 +22,16 @@ pub fn check_memory(model: &Model, trials: usize, longest_episode: u32, free: u6
         common: 0.0,
         each: per_neuron * f64::from(population.size),
     });
-    let outlines = Vec::from_iter(model.projections.keys().map(|name| SynapseCount::new(model, name, longest_episode)));
-    let projections = model.projections.keys().zip(&outlines).map(|(name, count)| MemoryPart {
+    let specs = Vec::from_iter(model.projections.keys().map(|name| SynapseCount::new(model, name, longest_episode)));
+    let projections = model.projections.keys().zip(&specs).map(|(name, count)| MemoryPart {
         key: format!("projections.{name}"),
         common: count.wiring + count.common,
         each: count.each,
     });
     let parts = Vec::from_iter(inputs.chain(populations).chain(projections));
     let (common, each) = parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + part.common, sums.1 + part.each));
-    let planning = outlines.iter().map(|count| count.wiring).sum::<f64>()
-        + outlines.iter().map(|count| count.scratch).fold(0.0, f64::max);
+    let planning = specs.iter().map(|count| count.wiring).sum::<f64>()
+        + specs.iter().map(|count| count.scratch).fold(0.0, f64::max);
     let (needed, free) = ((common + each * trials as f64).max(planning), free as f64);
     if needed <= free {
         return Ok(free - needed);
@@ -88,4 +88,14 @@ impl SynapseCount {
             each: if is_own { 4.0 * synapses } else { 0.0 },
         }
     }
+}
+
+/// Sparse wiring has an index, and a rule has traces, for each source and each different delay.
+pub fn check_branches(key: &str, sources: usize, delays: usize, spare_memory: f64) -> Result<()> {
+    let branches = sources as f64 * delays as f64;
+    if branches < MAX_SYNAPSES && 4.0 * branches <= spare_memory {
+        return Ok(());
+    }
+    Err(Error::at(key, format!("{delays} different delays from {sources} sources take too much memory"))
+        .help("round the delays to fewer different values"))
 }

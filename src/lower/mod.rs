@@ -1,9 +1,12 @@
 //! Takes a model, checks it, and gives its plan. `stages.rs` has the order of the work.
 
-mod builder;
+mod allocator;
+mod basics;
 mod compiler;
+mod context;
 mod draws;
 mod effects;
+mod expressions;
 mod fixed_point;
 mod inputs;
 mod loading;
@@ -16,6 +19,7 @@ mod schedule;
 mod stages;
 mod synapses;
 mod times;
+mod values;
 mod variations;
 
 pub use stages::plan;

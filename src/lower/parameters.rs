@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 
-use super::schedule::Course;
+use super::schedule::Schedule;
 use crate::equations::{Expr, matrix_exprel};
 use crate::error::{Error, Result};
 use crate::ir::Table;
@@ -14,30 +14,32 @@ pub struct Parameter {
     /// Where the user gave its value, or would give it.
     pub key: String,
     pub base: Table<f64>,
-    pub course: Course,
+    pub schedule: Schedule,
     /// Where a phase changes it, or a parameter that it is derived from.
     pub changed_at: Option<String>,
-    /// Its default, if that applies. It follows this until its own course begins, which starts from `base`.
+    /// Its default, if that applies. It follows this until its own schedule begins, which starts from `base`.
     pub formula: Option<Expr>,
 }
 
 impl Parameter {
     pub fn new(key: &str, base: Table<f64>) -> Self {
-        Self { key: key.into(), base, course: Course::default(), changed_at: None, formula: None }
+        Self { key: key.into(), base, schedule: Schedule::default(), changed_at: None, formula: None }
     }
 
     /// Whether it is the same in every episode.
-    pub fn is_level(&self) -> bool {
+    pub fn is_constant(&self) -> bool {
         self.changed_at.is_none()
     }
 
-    /// Its formula, where phases matter and its own course has not begun.
+    /// Its formula, where phases matter and its own schedule has not begun.
     fn followed_at(&self, episode: Option<u32>) -> Option<&Expr> {
-        self.formula.as_ref().filter(|_| !self.is_level() && !episode.is_some_and(|now| self.course.has_begun(now)))
+        self.formula
+            .as_ref()
+            .filter(|_| !self.is_constant() && !episode.is_some_and(|now| self.schedule.has_begun(now)))
     }
 
     fn at(&self, episode: Option<u32>) -> Table<f64> {
-        let Some(now) = episode.map(|episode| self.course.at(episode)) else { return self.base.clone() };
+        let Some(now) = episode.map(|episode| self.schedule.at(episode)) else { return self.base.clone() };
         self.base.map(|base| if now.scale == 0.0 { now.offset } else { now.scale * base + now.offset })
     }
 }
@@ -50,14 +52,14 @@ pub struct Parameters {
     pub key: String,
     by_name: IndexMap<String, Parameter>,
     /// The first and last episode of each phase. A parameter's extremes lie there.
-    landmarks: Vec<u32>,
+    phase_ends: Vec<u32>,
     /// Many coefficients share each matrix, and no phase changes one.
     solved: Mutex<Vec<Solved>>,
 }
 
 impl Parameters {
-    pub fn new(key: &str, landmarks: Vec<u32>) -> Self {
-        Self { key: key.into(), by_name: IndexMap::new(), landmarks, solved: Mutex::default() }
+    pub fn new(key: &str, phase_ends: Vec<u32>) -> Self {
+        Self { key: key.into(), by_name: IndexMap::new(), phase_ends, solved: Mutex::default() }
     }
 
     pub fn insert(&mut self, name: &str, mut parameter: Parameter) {
@@ -71,7 +73,7 @@ impl Parameters {
         self.by_name[index] = Parameter::new(&self.by_name[index].key, base);
         for later in index + 1..self.by_name.len() {
             if let Some(formula) = &self.by_name[later].formula {
-                self.by_name[later].base = self.evaluate(formula, self.by_name[later].course.start());
+                self.by_name[later].base = self.evaluate(formula, self.by_name[later].schedule.start());
             }
         }
     }
@@ -129,7 +131,7 @@ impl Parameters {
     /// What `expr` comes to at its extremes in time, each with its episode.
     fn extremes<'a>(&'a self, expr: &'a Expr) -> impl Iterator<Item = (u32, Table<f64>)> + 'a {
         let count = if self.changed_at(expr).is_some() { usize::MAX } else { 1 };
-        self.landmarks.iter().take(count).map(|&episode| (episode, self.evaluate(expr, episode)))
+        self.phase_ends.iter().take(count).map(|&episode| (episode, self.evaluate(expr, episode)))
     }
 
     pub fn largest(&self, expr: &Expr) -> f64 {
@@ -166,7 +168,7 @@ impl Parameters {
             Some(formula) => {
                 self.changed_by(formula.find_name(&|name| self.changed_by(name, episode).is_some())?, episode)
             }
-            None => parameter.changed_at.as_deref().filter(|_| parameter.course.has_begun(episode)),
+            None => parameter.changed_at.as_deref().filter(|_| parameter.schedule.has_begun(episode)),
         }
     }
 

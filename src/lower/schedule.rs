@@ -11,10 +11,10 @@ pub struct Affine {
 
 /// A parameter's path over the episodes.
 #[derive(Clone, Default)]
-pub struct Course(Vec<Leg>);
+pub struct Schedule(Vec<Segment>);
 
 #[derive(Clone)]
-struct Leg {
+struct Segment {
     first: u32,
     last: u32,
     from: Affine,
@@ -37,10 +37,10 @@ impl Affine {
     }
 }
 
-impl Course {
+impl Schedule {
     /// The episode in which a phase first changes it.
     pub fn start(&self) -> Option<u32> {
-        self.0.first().map(|leg| leg.first)
+        self.0.first().map(|segment| segment.first)
     }
 
     pub fn has_begun(&self, episode: u32) -> bool {
@@ -48,21 +48,21 @@ impl Course {
     }
 
     pub fn at(&self, episode: u32) -> Affine {
-        let Some(leg) = self.0[..self.0.partition_point(|leg| leg.first <= episode)].last() else {
+        let Some(segment) = self.0[..self.0.partition_point(|segment| segment.first <= episode)].last() else {
             return Affine { scale: 1.0, offset: 0.0 };
         };
-        let done = (f64::from(episode - leg.first) / f64::from((leg.last - leg.first).max(1))).min(1.0);
-        match leg.path {
-            Path::Geometric { ratio } => leg.from.times(libm::pow(ratio, done)),
+        let done = (f64::from(episode - segment.first) / f64::from((segment.last - segment.first).max(1))).min(1.0);
+        match segment.path {
+            Path::Geometric { ratio } => segment.from.times(libm::pow(ratio, done)),
             Path::Straight { to } => {
-                let (from, to) = (leg.from.times(1.0 - done), to.times(done));
+                let (from, to) = (segment.from.times(1.0 - done), to.times(done));
                 Affine { scale: from.scale + to.scale, offset: from.offset + to.offset }
             }
         }
     }
 
     pub fn hold(&mut self, episode: u32, from: Affine) {
-        self.0.push(Leg { first: episode, last: episode, from, path: Path::Geometric { ratio: 1.0 } });
+        self.0.push(Segment { first: episode, last: episode, from, path: Path::Geometric { ratio: 1.0 } });
     }
 
     pub fn ramp(&mut self, [first, last]: [u32; 2], ramp: &Ramp, base: Option<f64>) -> std::result::Result<(), &str> {
@@ -81,7 +81,7 @@ impl Course {
         if matches!(path, Path::Geometric { ratio } if !(ratio > 0.0 && ratio.is_finite())) {
             return Err("a geometric curve cannot reach or cross 0; use `curve = \"linear\"`");
         }
-        self.0.push(Leg { first, last, from, path });
+        self.0.push(Segment { first, last, from, path });
         Ok(())
     }
 }

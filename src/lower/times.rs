@@ -1,10 +1,10 @@
 //! Refuses times that are too short for a step. They are most often seconds where ms are meant.
 
+use super::context::Context;
 use super::draws;
 use super::parameters::Parameters;
 use crate::equations::Expr;
 use crate::error::{Error, Result};
-use crate::ir::Plan;
 use crate::model::limits::whole_steps;
 use crate::model::{Draw, Model, Symptom, Value, Wave};
 
@@ -48,12 +48,12 @@ pub fn check_parameter(parameters: &Parameters, name: &str, given: Option<&Value
 }
 
 /// A trace that is gone within a step leaves a rule no pairs of spikes to learn from.
-pub fn check_trace(plan: &Plan, parameters: &Parameters, name: &str, tau: &Expr) -> Result<()> {
-    if plan.expected.contains(&Symptom::CoarseStep) {
+pub fn check_trace(context: &Context, parameters: &Parameters, name: &str, tau: &Expr) -> Result<()> {
+    if context.model.expect.contains(&Symptom::CoarseStep) {
         return Ok(());
     }
-    let message = |tau| format!("the time constant of `{name}` is too short: {}", lost(tau, plan.dt));
-    (parameters.require(tau.find_name(&|_| true).unwrap_or_default(), tau, |tau| !is_lost(tau, plan.dt), message))
+    let message = |tau| format!("the time constant of `{name}` is too short: {}", lost(tau, context.dt));
+    (parameters.require(tau.find_name(&|_| true).unwrap_or_default(), tau, |tau| !is_lost(tau, context.dt), message))
         .map_err(|error| error.help("times are in ms; if it is meant, add `expect = [\"coarse_step\"]` to the model"))
 }
 

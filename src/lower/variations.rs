@@ -9,8 +9,8 @@ use crate::data::{Legend, Varied};
 use crate::error::{Error, Result};
 use crate::ir::{Phase, Table};
 use crate::lower::loading::inheritance::Inherited;
-use crate::lower::loading::learned::Learned;
-use crate::lower::phases::outline::Outline;
+use crate::lower::loading::loaded_run::LoadedRun;
+use crate::lower::phases::spec::PhaseSpec;
 use crate::model::limits::{in_range, out_of_range};
 use crate::model::{Model, Ramp};
 
@@ -30,14 +30,14 @@ struct Request {
 
 impl Request {
     /// Refuses a change that never acts, or that keeps another setting from ever acting.
-    fn check_effect(&self, model: &Model, outline: &Outline, phases: &[Phase]) -> Result<()> {
+    fn check_effect(&self, model: &Model, spec: &PhaseSpec, phases: &[Phase]) -> Result<()> {
         let (is_ramp, replaces) = match &self.change {
             Change::Set(_) => (false, true),
             Change::Ramp(ramp, _) => (true, ramp.from.is_some()),
         };
         let (message, help) = if replaces && self.phase == 0 && model.sweep.contains_key(&self.target) {
             ("it replaces the sweep's values before the first step", "remove one, or use a schedule's `factor`")
-        } else if is_ramp && replaces && outline.phase.set.contains_key(&self.target) {
+        } else if is_ramp && replaces && spec.phase.set.contains_key(&self.target) {
             ("its `from` replaces the value that the phase has `set`", "remove one of them")
         } else if is_ramp && matches!(&phases[self.phase..], [last] if last.episodes == 1) {
             ("a schedule moves from one episode to the next, and there is only one", "raise `episodes`")
@@ -66,19 +66,19 @@ pub struct Variations {
 }
 
 impl Variations {
-    pub fn new(learned: &Learned, trials: Range<usize>, outlines: &[Outline], phases: &[Phase]) -> Result<Self> {
-        let model = learned.model;
+    pub fn new(loaded_run: &LoadedRun, trials: Range<usize>, specs: &[PhaseSpec], phases: &[Phase]) -> Result<Self> {
+        let model = loaded_run.model;
         let points = trials.map(|trial| trial / model.trials.unwrap_or(1) as usize);
         let values = |position| points.clone().map(|point| model.swept_value(position, point)).collect();
         let sweep = model.sweep.keys().enumerate().map(|(position, name)| (name.clone(), values(position))).collect();
         let mut requests = Vec::new();
-        for (index, outline) in outlines.iter().enumerate() {
-            let key = |table: &str, target: &str| outline.key(&format!("{table}.{target:?}"));
-            for (target, &value) in &outline.phase.set {
+        for (index, spec) in specs.iter().enumerate() {
+            let key = |table: &str, target: &str| spec.key(&format!("{table}.{target:?}"));
+            for (target, &value) in &spec.phase.set {
                 let change = Change::Set(value);
                 requests.push(Request { target: target.clone(), key: key("set", target), phase: index, change });
             }
-            for (target, ramp) in &outline.phase.schedule {
+            for (target, ramp) in &spec.phase.schedule {
                 let key = key("schedule", target);
                 let later = &phases[index..];
                 let through = ramp.through.as_ref().unwrap_or(&later[0].name);
@@ -96,22 +96,29 @@ impl Variations {
             if let Some(number) = numbers.into_iter().flatten().find(|number| !in_range(*number)) {
                 return Err(Error::at(&request.key, out_of_range(number)));
             }
-            model.question(|| request.check_effect(model, &outlines[request.phase], phases))?;
+            model.question(|| request.check_effect(model, &specs[request.phase], phases))?;
         }
         Ok(Self {
             sweep,
             requests,
             phase_starts: phases.iter().map(|phase| (phase.name.clone(), phase.start)).collect(),
             last_episode: phases.last().map_or(0, |phase| phase.start + phase.episodes - 1),
-            inherited: learned.parameters(&phases[0].name)?,
+            inherited: loaded_run.parameters(&phases[0].name)?,
             loaded: BTreeSet::new(),
             varied: BTreeMap::new(),
             known: Vec::new(),
         })
     }
 
-    /// The parameter `target` as the loaded run, the sweep and the phases leave it.
-    pub fn vary(&mut self, target: &str, mut given: Parameter) -> Result<Parameter> {
+    /// A number that is no parameter unless the sweep or a phase changes it.
+    pub fn vary_number(&mut self, owner: &str, name: &str, key: &str, given: f64) -> Result<Option<Parameter>> {
+        let parameter = self.vary(owner, name, Parameter::new(key, Table::uniform(given)))?;
+        Ok(self.mentions(&format!("{owner}.{name}")).then_some(parameter))
+    }
+
+    /// A parameter as the loaded run, the sweep and the phases leave it.
+    pub fn vary(&mut self, owner: &str, name: &str, mut given: Parameter) -> Result<Parameter> {
+        let target = &*format!("{owner}.{name}");
         let number = given.base.as_uniform();
         let inherited = self.inherited.get(target).copied().filter(|_| !self.is_swept(target));
         let inherited = inherited.filter(|inherited| inherited.apply(&mut given));
@@ -120,9 +127,9 @@ impl Variations {
         for request in self.requests.iter().filter(|request| request.target == target) {
             let first = self.phase_starts[request.phase].1;
             match &request.change {
-                Change::Set(value) => parameter.course.hold(first, Affine::exactly(*value)),
+                Change::Set(value) => parameter.schedule.hold(first, Affine::exactly(*value)),
                 Change::Ramp(ramp, last) => {
-                    let ramped = parameter.course.ramp([first, *last], ramp, parameter.base.as_uniform());
+                    let ramped = parameter.schedule.ramp([first, *last], ramp, parameter.base.as_uniform());
                     ramped.map_err(|message| Error::at(&request.key, message))?;
                 }
             }

@@ -17,6 +17,12 @@ pub const SOFT_RESET: [&str; 2] = ["v = v_reset", "v -= v_th - v_reset"];
 pub static NEURON_MODELS: LazyLock<BTreeMap<String, NeuronModel>> =
     LazyLock::new(|| toml::from_str(include_str!("neurons.toml")).expect("the built-in models are valid"));
 
+/// The models that cannot run away under a stable method, unless they have a conductance.
+pub const LEAKY_INTEGRATORS: [&str; 2] = ["lif", "alif"];
+
+/// The rule that works only on synapses that inhibit.
+pub const INHIBITORY_RULE: &str = "inhibitory";
+
 /// Every rule has these too.
 pub const COMMON_RULE_PARAMS: Defaults = &[("lr", "1"), ("w_min", "0"), ("w_max", "1")];
 

@@ -2,7 +2,7 @@
 
 use crate::data::{Pick, spelling};
 use crate::error::{Error, Result};
-use crate::lower::loading::learned::Learned;
+use crate::lower::loading::loaded_run::LoadedRun;
 use crate::model::{Array, Input};
 
 /// What a model says about one input's columns.
@@ -15,8 +15,8 @@ pub struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(learned: &Learned, key: &str, input: &'a Input, earlier: Option<&'a Vec<String>>) -> Result<Self> {
-        let (Learned { model, loader, .. }, key) = (learned, format!("{key}.columns"));
+    pub fn new(loaded_run: &LoadedRun, key: &str, input: &'a Input, earlier: Option<&'a Vec<String>>) -> Result<Self> {
+        let (LoadedRun { model, loader, .. }, key) = (loaded_run, format!("{key}.columns"));
         let files =
             model.phases.iter().map(|phase| &phase.labels).chain(model.readout.iter().map(|readout| &readout.labels));
         let labels: Vec<String> =

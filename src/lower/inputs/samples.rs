@@ -2,18 +2,18 @@
 
 use crate::data::Stimulus;
 use crate::error::{Error, Result};
-use crate::lower::phases::outline::Outline;
+use crate::lower::phases::spec::PhaseSpec;
 use crate::model::{Input, Model};
 
-pub fn check(model: &Model, outlines: &[Outline], stimuli: &[Stimulus]) -> Result<()> {
+pub fn check(model: &Model, specs: &[PhaseSpec], stimuli: &[Stimulus]) -> Result<()> {
     let trials = model.trials.unwrap_or(1);
-    for (phase, outline) in outlines.iter().enumerate() {
+    for (phase, spec) in specs.iter().enumerate() {
         let counts = stimuli.iter().map(|stimulus| stimulus.held_samples(phase));
         // One sample goes with every other, and a wave has none of its own.
         let inputs = model.inputs.iter().zip(counts).filter(|((_, input), count)| *count > 1 && input.wave.is_none());
         for ((name, input), count) in inputs.clone() {
-            let key = match outline.phase.data.contains_key(name) {
-                true => outline.key(&format!("data.{name}")),
+            let key = match spec.phase.data.contains_key(name) {
+                true => spec.key(&format!("data.{name}")),
                 false => format!("inputs.{name}"),
             };
             let is_longer = |((_, other), more): &((_, &Input), u32)| {

@@ -7,8 +7,8 @@ use super::columns::Columns;
 use super::samples;
 use crate::data::{Camera, Frames, Images, Legend, Loader, Pick, Scaling, SpikeEvents, Stimulus, check_axes, is_moved};
 use crate::error::{Error, Result};
-use crate::lower::loading::learned::Learned;
-use crate::lower::phases::outline::Outline;
+use crate::lower::loading::loaded_run::LoadedRun;
+use crate::lower::phases::spec::PhaseSpec;
 use crate::model::limits::{check_pulse_width, positive, whole_steps};
 use crate::model::{Array, Code, Data, Input, Model, Range, Wave};
 
@@ -28,19 +28,22 @@ fn kinds(input: &Input) -> Vec<&'static str> {
     kinds.into_iter().filter_map(|(kind, is_given)| is_given.then_some(kind)).collect()
 }
 
-/// `earlier` is the legend of a run that is loaded, and `legend` gets this one's.
-pub fn load(learned: &Learned, outlines: &[Outline], earlier: &Legend, legend: &mut Legend) -> Result<Vec<Stimulus>> {
-    let model = learned.model;
+/// `earlier` is the legend of a run that is loaded. Also returns the columns and ranges for this one's.
+pub fn load(loaded_run: &LoadedRun, specs: &[PhaseSpec], earlier: &Legend) -> Result<(Vec<Stimulus>, Legend)> {
+    let mut legend = Legend::default();
+    let model = loaded_run.model;
     let has_file = |input: &Input| kinds(input).iter().any(|kind| !matches!(*kind, "wave" | "feed" | "poisson"));
     let with_files = || model.inputs.iter().filter(|(_, input)| has_file(input)).map(|(name, _)| name);
-    for outline in outlines {
-        if let Some(name) = outline.phase.data.keys().find(|name| !with_files().any(|known| known == *name)) {
-            return Err(Error::unknown(outline.key(&format!("data.{name}")), "input with a file", name, with_files()));
+    for spec in specs {
+        if let Some(name) = spec.phase.data.keys().find(|name| !with_files().any(|known| known == *name)) {
+            return Err(Error::unknown(spec.key(&format!("data.{name}")), "input with a file", name, with_files()));
         }
     }
-    let stimuli = model.inputs.iter().map(|(name, input)| load_one(learned, name, input, outlines, (earlier, legend)));
+    let stimuli =
+        model.inputs.iter().map(|(name, input)| load_one(loaded_run, name, input, specs, (earlier, &mut legend)));
     let stimuli = stimuli.collect::<Result<Vec<_>>>()?;
-    model.question(|| samples::check(model, outlines, &stimuli)).map(|()| stimuli)
+    model.question(|| samples::check(model, specs, &stimuli))?;
+    Ok((stimuli, legend))
 }
 
 /// Returns the input's kind.
@@ -97,10 +100,10 @@ fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
 }
 
 fn load_one(
-    learned @ Learned { model, loader, .. }: &Learned,
+    loaded_run @ LoadedRun { model, loader, .. }: &LoadedRun,
     name: &str,
     input: &Input,
-    outlines: &[Outline],
+    specs: &[PhaseSpec],
     (earlier, legend): (&Legend, &mut Legend),
 ) -> Result<Stimulus> {
     let (key, dt, size) = (format!("inputs.{name}"), model.dt, input.size);
@@ -114,7 +117,7 @@ fn load_one(
         window => window.map(|window| whole_steps(window, dt)),
     };
     let (mut stimulus, mut spikes) = (Stimulus { per_trial: input.per_trial, ..Stimulus::default() }, Vec::new());
-    let (phases, first_headings) = (Phases { input: name, kind, outlines }, OnceCell::new());
+    let (phases, first_headings) = (Phases { input: name, kind, specs }, OnceCell::new());
     let array = |key: &str, data: &_| load_by_heading(*loader, key, data, &first_headings);
     if let Some(data) = input.spikes.as_ref().or(input.events.as_ref()) {
         let camera = (kind == "events").then(|| camera(&key, input)).transpose()?;
@@ -149,9 +152,9 @@ fn load_one(
                 model.question(|| check_pulse_width(&format!("{key}.width"), width, dt))?;
             }
         }
-        stimulus.frames = vec![frames; outlines.len()];
+        stimulus.frames = vec![frames; specs.len()];
     } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
-        let columns = Columns::new(learned, &key, input, earlier.columns.get(name))?;
+        let columns = Columns::new(loaded_run, &key, input, earlier.columns.get(name))?;
         let own = loader.samples(&format!("{key}.{kind}"), data, columns.of_own_table())?;
         let scaling = Scaling::new(&key, input, &own, earlier.ranges.get(name))?;
         legend.columns.extend(columns.taken(&own).map(|headings| (name.into(), headings.clone())));
@@ -236,7 +239,7 @@ fn camera(key: &str, input: &Input) -> Result<Camera> {
 struct Phases<'a> {
     input: &'a str,
     kind: &'a str,
-    outlines: &'a [Outline],
+    specs: &'a [PhaseSpec],
 }
 
 impl Phases<'_> {
@@ -247,20 +250,20 @@ impl Phases<'_> {
         load: impl Fn(&str, &Data<T>) -> Result<Arc<T>>,
         prepare: impl Fn(&str, &Arc<T>, u32) -> Result<U>,
     ) -> Result<Vec<Arc<U>>> {
-        let (input, mut done) = (self.input, Vec::<(&Outline, Arc<T>, Arc<U>)>::new());
-        for outline in self.outlines {
-            let stand_in = outline.phase.data.get(input);
+        let (input, mut done) = (self.input, Vec::<(&PhaseSpec, Arc<T>, Arc<U>)>::new());
+        for spec in self.specs {
+            let stand_in = spec.phase.data.get(input);
             let (key, data) = match stand_in {
-                Some(path) => (outline.key(&format!("data.{input}")), Data::File(path.clone())),
+                Some(path) => (spec.key(&format!("data.{input}")), Data::File(path.clone())),
                 None => (format!("inputs.{input}.{}", self.kind), own.clone()),
             };
             let mut alike = done.iter().filter(|(other, ..)| other.phase.data.get(input) == stand_in);
             let loaded = alike.clone().next().map_or_else(|| load(&key, &data), |(_, loaded, _)| Ok(loaded.clone()))?;
-            let prepared = match alike.find(|(other, ..)| other.steps == outline.steps) {
+            let prepared = match alike.find(|(other, ..)| other.steps == spec.steps) {
                 Some((.., prepared)) => prepared.clone(),
-                None => prepare(&key, &loaded, outline.steps)?.into(),
+                None => prepare(&key, &loaded, spec.steps)?.into(),
             };
-            done.push((outline, loaded, prepared));
+            done.push((spec, loaded, prepared));
         }
         Ok(done.into_iter().map(|(.., prepared)| prepared).collect())
     }

@@ -25,10 +25,10 @@ impl Varied {
         last_episode: u32,
     ) -> Self {
         let at = |episode| {
-            let Affine { scale, offset } = parameter.course.at(episode);
+            let Affine { scale, offset } = parameter.schedule.at(episode);
             [scale, offset]
         };
-        let changed = phases.iter().filter(|_| parameter.course.start().is_some());
+        let changed = phases.iter().filter(|_| parameter.schedule.start().is_some());
         let phases = changed.map(|(name, start)| (name.clone(), at(*start))).collect();
         Self { given, swept: None, phases, last: at(last_episode) }
     }
@@ -54,7 +54,7 @@ impl Inherited {
         // It stays a change by a phase, so that its arithmetic has the bits that were tested.
         let ([scale, offset], is_changed) = (self.change, self.change != [1.0, 0.0]);
         if is_changed {
-            parameter.course.hold(0, Affine { scale, offset });
+            parameter.schedule.hold(0, Affine { scale, offset });
             parameter.changed_at = Some(KEY.into());
         }
         is_changed || self.swept.is_some()

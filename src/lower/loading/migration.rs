@@ -28,13 +28,13 @@ pub fn varied(run: &EarlierRun, saved: &Model, loading: &Model) -> Result<BTreeM
         let mut parameter = Parameter::new("load", Table::uniform(0.0));
         for (phase, (name, first)) in saved.phases.iter().zip(&starts).filter(|(phase, ran)| phase.name == ran.0) {
             if let Some(value) = phase.set.get(target) {
-                parameter.course.hold(*first, Affine::exactly(*value));
+                parameter.schedule.hold(*first, Affine::exactly(*value));
             }
             let Some(ramp) = phase.schedule.get(target) else { continue };
             let last = ends.get(ramp.through.as_ref().unwrap_or(name)).map_or(*first, |last| *last.max(first));
             // Only the ends of a phase matter, and there every curve has the same values.
             let ramp = Ramp { curve: if ramp.through.is_some() { ramp.curve } else { Curve::Linear }, ..ramp.clone() };
-            parameter.course.ramp([*first, last], &ramp, given).map_err(|_| {
+            parameter.schedule.ramp([*first, last], &ramp, given).map_err(|_| {
                 Error::at("load", format!("that run did not record what its schedule made of `{target}`"))
                     .help("give the parameter its value in this model")
             })?;

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use crate::equations::math::{self, ROUNDER};
 use crate::equations::{Arithmetic, Op, TapeBuilder, Value};
 use crate::ir::{BATCH_SHARE, Carryover, FieldId, IN_BATCH, Role, Slot, Variable};
-use crate::lower::builder::Draft;
+use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
+use crate::lower::context::Context;
 
 /// A change is summed in parts of 21 bits, as multiples of these powers of two. Together they span the numbers that a
 /// variable can hold, so its unit does not matter.
@@ -35,15 +36,16 @@ struct Kept {
 
 /// `count` has the spikes of an episode.
 pub fn carryover<'a>(
-    draft: &mut Draft,
+    context: &Context,
+    allocator: &mut Allocator,
     owner: &str,
     count: FieldId,
     kept: impl Iterator<Item = &'a Variable>,
 ) -> Carryover {
-    let (group, parameters) = (draft.plan.fields[count].group, Arc::new(draft.no_parameters(owner)));
-    let recent = draft.field(format!("{owner}.count.batch"), group, Role::Tally);
+    let (group, parameters) = (allocator.fields[count].group, Arc::new(context.no_parameters(owner)));
+    let recent = allocator.field(format!("{owner}.count.batch"), group, Role::Tally);
     let mut beside = |field: FieldId, what: &str, role| {
-        draft.field(format!("{}.{what}", draft.plan.fields[field].name), group, role)
+        allocator.field(format!("{}.{what}", allocator.fields[field].name), group, role)
     };
     let kept = Vec::from_iter(kept.map(|variable| {
         Kept {
@@ -56,14 +58,14 @@ pub fn carryover<'a>(
         }
     }));
 
-    let mut reset = Compiler::new(draft, group, &parameters);
+    let mut reset = Compiler::new(context, allocator, group, &parameters);
     for &[field, start] in kept.iter().flat_map(|kept| &kept.words) {
         let value = reset.load(field);
         reset.store(start, value);
     }
     reset.finish_reset();
 
-    let mut ending = Compiler::new(draft, group, &parameters);
+    let mut ending = Compiler::new(context, allocator, group, &parameters);
     let (in_batch, spikes) = (ending.tape.load(Slot::Timed(IN_BATCH)), ending.load(count));
     add_to(&mut ending, recent, spikes);
     for Kept { words, sums } in &kept {
@@ -89,7 +91,7 @@ pub fn carryover<'a>(
     }
     let ending = ending.finish();
 
-    let mut closing = Compiler::new(draft, group, &parameters);
+    let mut closing = Compiler::new(context, allocator, group, &parameters);
     for Kept { words, sums } in &kept {
         let mut change = closing.tape.constant(0);
         for (sum, unit) in sums.iter().zip(units()) {
@@ -100,7 +102,7 @@ pub fn carryover<'a>(
         let (share, old) = (closing.tape.load(Slot::Timed(BATCH_SHARE)), closing.load(words[0][0]));
         let change = closing.tape.op(Op::Mul, change, share);
         let new = closing.tape.op(Op::Add, old, change);
-        let new = closing.draft.plan.fixed_point.map_or(new, |format| format.round(&mut closing.tape, new));
+        let new = closing.context.fixed_point.map_or(new, |format| format.round(&mut closing.tape, new));
         closing.store(words[0][0], new);
         closing.clear(*sums);
     }

@@ -4,9 +4,8 @@ use super::sensitivity::Sensitivity;
 use super::system::Equations;
 use crate::equations::{Expr, Increment, Method};
 use crate::error::{Error, Result};
-use crate::ir::{DeadBand, Format, Plan, Table};
-use crate::lower::builder::Draft;
-use crate::lower::fixed_point::decay_factor;
+use crate::ir::{DeadBand, Format, Table, TimeConstant, decay_factor};
+use crate::lower::context::Context;
 use crate::lower::parameters::{Parameter, Parameters};
 
 /// A dead band matters if it is more than this share of the way to the threshold.
@@ -14,16 +13,18 @@ const NEGLIGIBLE_BAND: f64 = 0.01;
 
 /// Those of all variables, so that the parts of a run list the same. The time constants must be as they were asked for.
 pub fn dead_bands(
-    plan: &Plan,
+    context: &Context,
     name: &str,
-    (parameters, equations): (&Parameters, &Equations),
-    (format, method): (Format, Method),
+    parameters: &Parameters,
+    equations: &Equations,
+    format: Format,
+    method: Method,
 ) -> Vec<DeadBand> {
-    let sensitivity = Sensitivity::new(plan, parameters, equations);
+    let sensitivity = Sensitivity::new(context, parameters, equations);
     // Each variable with its effect on the neuron, and the share of it that decays in a step.
     let variables = Vec::from_iter(equations.system.equations.iter().map(|(variable, _)| {
         let rates = parameters.evaluate(&equations.system.decay_rate(variable), 0);
-        (variable, sensitivity.to(variable), rates.map(|rate| 1.0 - decay_factor(plan.dt * rate, Some(method))))
+        (variable, sensitivity.to(variable), rates.map(|rate| 1.0 - decay_factor(context.dt * rate, Some(method))))
     }));
     let widths = |format: Format, effects: &Table<f64>, losses: &Table<f64>| {
         let widest = losses.map(|loss| format.dead_band(loss)).reduce_elements(f64::max);
@@ -45,13 +46,14 @@ pub fn dead_bands(
 /// Reports the time constants of the model's `own` variables and, unless that is off, moves each to the nearest
 /// whose decay the format holds. They are found in the equations, so their names do not matter.
 pub fn recalibrate(
-    draft: &mut Draft,
+    context: &Context,
     name: &str,
-    (parameters, equations): (&mut Parameters, &mut Equations),
+    parameters: &mut Parameters,
+    equations: &mut Equations,
     method: Method,
     own: &[Increment],
-) -> Result<()> {
-    let mut done = Vec::new();
+) -> Result<Vec<(String, TimeConstant)>> {
+    let (mut done, mut reports) = (Vec::new(), Vec::new());
     for (index, increment) in own.iter().enumerate() {
         let variable = equations.system.equations[index].0.clone();
         let rate = equations.system.decay_rate(&variable);
@@ -61,16 +63,17 @@ pub fn recalibrate(
         if tau.is_none() && !has_rounded_decay || tau.is_some() && done.contains(&tau) {
             continue;
         }
-        if let Some(key) = parameters.changed_at(&rate).filter(|_| draft.plan.recalibrates()) {
+        if let Some(key) = parameters.changed_at(&rate).filter(|_| context.recalibrates()) {
             return Err(Error::at(key, "a phase cannot change a time constant that fixed point recalibrates")
                 .help("set `recalibrate = false` in `fixed_point`"));
         }
         if let Some(asked) = asked.as_uniform() {
-            draft.time_constant(format!("{name}.{}", tau.as_ref().unwrap_or(&variable)), asked, Some(method));
+            let (report, _) = context.calibrate(asked, Some(method));
+            reports.push((format!("{name}.{}", tau.as_ref().unwrap_or(&variable)), report));
         }
-        let used = asked.map(|tau| if tau > 0.0 { draft.plan.calibrate(tau, Some(method)).1 } else { tau });
+        let used = asked.map(|tau| if tau > 0.0 { context.calibrate(tau, Some(method)).1 } else { tau });
         match &tau {
-            _ if !draft.plan.recalibrates() => {}
+            _ if !context.recalibrates() => {}
             Some(tau) => parameters.replace(tau, used),
             // With no one parameter to move, the whole equation runs faster or slower, as if a capacitance had changed.
             None => {
@@ -83,7 +86,7 @@ pub fn recalibrate(
         }
         done.push(tau);
     }
-    Ok(())
+    Ok(reports)
 }
 
 /// The parameter whose inverse a rate of decay is, if there is one.

@@ -4,8 +4,7 @@ use indexmap::IndexMap;
 
 use crate::equations::{Assignment, Expr, Subject, TIME, parse_assignment, parse_equation};
 use crate::error::{Error, Result, suggest};
-use crate::lower::builder::expression;
-use crate::lower::compiler::is_noise;
+use crate::lower::expressions::{expression, is_noise};
 use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS, SOFT_RESET};
 use crate::model::{Model, NeuronModel, Population, Reset};
 
@@ -20,6 +19,8 @@ const RESERVED: [&str; 8] = ["i", TIME, "and", "or", "spikes", "counts", "rates"
 /// A model's expressions, which name only parameters, variables, the time, `i` and noise.
 pub struct Definition<'m> {
     pub model: &'m NeuronModel,
+    /// False for the user's own, even under a built-in name.
+    pub is_built_in: bool,
     /// Each variable with its derivative.
     pub equations: Vec<(String, Expr)>,
     pub threshold: Expr,
@@ -137,7 +138,7 @@ impl<'m> Definition<'m> {
                 return Err(Error::unknown(format!("{model_key}.presets.{preset}"), "parameter", name, names()));
             }
         }
-        Ok(Self { model, equations, threshold, reset, held })
+        Ok(Self { model, is_built_in: !whole.models.contains_key(wanted), equations, threshold, reset, held })
     }
 }
 

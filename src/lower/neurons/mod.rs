@@ -3,9 +3,11 @@
 pub mod batches;
 pub mod calibration;
 pub mod definition;
+pub mod group;
+pub mod parameter_values;
 pub mod populations;
 pub mod sensitivity;
-pub mod state;
+pub mod solver;
 pub mod survey;
 pub mod system;
 pub mod tapes;

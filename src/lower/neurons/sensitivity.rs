@@ -2,7 +2,8 @@
 
 use super::system::{Equations, initial};
 use crate::equations::{Binary, Expr, System, Unary};
-use crate::ir::{Plan, Table};
+use crate::ir::Table;
+use crate::lower::context::Context;
 use crate::lower::parameters::Parameters;
 
 /// A population's equations, taken as linear about their initial values. Each table has a number for each trial: the
@@ -19,9 +20,9 @@ pub struct Sensitivity<'a> {
 }
 
 impl<'a> Sensitivity<'a> {
-    pub fn new(plan: &Plan, parameters: &'a Parameters, equations: &'a Equations) -> Self {
+    pub fn new(context: &Context, parameters: &'a Parameters, equations: &'a Equations) -> Self {
         let system = &equations.system;
-        let episode = plan.phases.iter().map(|phase| f64::from(phase.steps) * plan.dt).fold(0.0, f64::max);
+        let episode = context.phases.iter().map(|phase| f64::from(phase.steps) * context.dt).fold(0.0, f64::max);
         let memory = Expr::from(1.0) / system.decay_rate("v").binary(Binary::Max, 1.0 / episode);
         // Where the threshold gives no scale, a change of 1 in `v` stands in for the way to it.
         let unit = Self { parameters, system, margin: Expr::name("v"), distance: Table::uniform(1.0), memory };

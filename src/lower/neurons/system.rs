@@ -3,12 +3,10 @@
 use super::definition::{Definition, MAX_VARIABLES};
 use crate::equations::{Assignment, Binary, Expr, Method, SpikePeak, Step, System, TIME};
 use crate::error::{Error, Result};
-use crate::ir::Table;
-use crate::lower::builder::{Draft, Given, expression};
-use crate::lower::compiler::is_noise;
-use crate::lower::parameters::{Parameter, Parameters};
-use crate::lower::synapses::connections::Link;
-use crate::model::builtin::{COMMON_PARAMS, NEURON_MODELS};
+use crate::lower::context::Context;
+use crate::lower::expressions::is_noise;
+use crate::lower::parameters::Parameters;
+use crate::lower::synapses::connections::{Connection, SynapseNumber};
 use crate::model::limits::{in_range, out_of_range};
 use crate::model::{NeuronModel, Population, Refractory, Reset, Synapse};
 
@@ -41,11 +39,11 @@ impl Equations {
     pub fn new(
         definition: Definition,
         settings: &Population,
-        incoming: &[&Link],
+        incoming: &[&Connection],
         resumes_first_release: bool,
         is_given: impl Fn(&str) -> bool,
     ) -> Result<Self> {
-        let Definition { model, equations, threshold, reset, held } = definition;
+        let Definition { model, equations, threshold, reset, held, .. } = definition;
         let fires_on_edge =
             reset.is_empty() || !resumes_first_release && leaves_threshold_alone(model, &reset, &threshold);
         let holds = settings.refractory.map_or(!fires_on_edge || model.hold.is_some(), |mode| mode == Refractory::Hold);
@@ -85,25 +83,25 @@ impl Equations {
     }
 
     /// Adds the synapses' variables and currents. Projections with equal kinetics share their variables.
-    fn connect(&mut self, model: &NeuronModel, incoming: &[&Link], mut current: Expr) -> Result<()> {
+    fn connect(&mut self, model: &NeuronModel, incoming: &[&Connection], mut current: Expr) -> Result<()> {
         let uses_current = self.system.equations.iter().any(|(_, derivative)| derivative.any_name(&|name| name == "i"));
-        for link in incoming {
-            let key = format!("projections.{}.synapse", link.name);
-            let first = incoming.iter().find(|other| other.has_kinetics_of(link)).unwrap_or(link);
-            let (tau, reversal) = match link.synapse.kinetics() {
+        for connection in incoming {
+            let key = format!("projections.{}.synapse", connection.name);
+            let first = incoming.iter().find(|other| other.has_kinetics_of(connection)).unwrap_or(connection);
+            let (tau, reversal) = match connection.synapse.kinetics() {
                 Some(kinetics) if uses_current => kinetics,
                 _ => {
-                    self.arrivals.push(plain_arrival(&key, model, &link.synapse, uses_current)?);
+                    self.arrivals.push(plain_arrival(&key, model, &connection.synapse, uses_current)?);
                     continue;
                 }
             };
             let output = format!("{}.{}", first.name, if reversal.is_some() { "g" } else { "i" });
-            let onset = matches!(link.synapse, Synapse::Alpha { .. }).then(|| format!("{}.onset", first.name));
+            let onset = matches!(connection.synapse, Synapse::Alpha { .. }).then(|| format!("{}.onset", first.name));
             self.arrivals.push(onset.clone().unwrap_or(output.clone()));
-            if first.name != link.name {
+            if first.name != connection.name {
                 continue;
             }
-            let (state, rate) = (Expr::name(&output), Expr::from(1.0) / link.number("tau", tau));
+            let (state, rate) = (Expr::name(&output), Expr::from(1.0) / connection.number(SynapseNumber::Tau, tau));
             let decay = rate.clone() * -1.0;
             let mut derivative = state.clone() * decay.clone();
             if let Some(onset) = onset {
@@ -114,7 +112,9 @@ impl Equations {
             self.system.equations.push((output, derivative));
             current = match reversal {
                 Some(reversal) if !in_range(reversal) => return Err(Error::at(key, out_of_range(reversal))),
-                Some(reversal) => current + state * (link.number("reversal", reversal) - Expr::name("v")),
+                Some(reversal) => {
+                    current + state * (connection.number(SynapseNumber::Reversal, reversal) - Expr::name("v"))
+                }
                 None => current + state,
             };
             if self.system.equations.len() > MAX_VARIABLES {
@@ -136,27 +136,32 @@ impl Equations {
         is_cut_off.then(|| SpikePeak { level: (**level).clone(), is_read })
     }
 
-    fn default_method(&self, Draft { model, plan, .. }: &Draft) -> Method {
+    fn default_method(&self, context: &Context) -> Method {
         // Fixed point stands for a chip, which takes one plain step.
-        if plan.fixed_point.is_none() && !model.resumes_first_release {
+        if context.fixed_point.is_none() && !context.model.resumes_first_release {
             return if self.system.has_exact_solution() { Method::Exact } else { Method::Splitting };
         }
-        let applies = |method: &Method| self.system.step(*method, plan.dt).is_some();
+        let applies = |method: &Method| self.system.step(*method, context.dt).is_some();
         [Method::Exact, Method::ExponentialEuler].into_iter().find(applies).unwrap_or(Method::Euler)
     }
 
     /// The method asked for, or else the most exact one that applies, with its step.
-    pub fn method(&mut self, parameters: &Parameters, settings: &Population, draft: &Draft) -> Result<(Method, Step)> {
-        let (key, asked, dt) = (format!("{}.method", parameters.key), settings.method, draft.plan.dt);
-        let is_scheduled = |name: &&str| parameters.get(name).is_some_and(|parameter| !parameter.is_level());
+    pub fn method(
+        &mut self,
+        parameters: &Parameters,
+        settings: &Population,
+        context: &Context,
+    ) -> Result<(Method, Step)> {
+        let (key, asked, dt) = (format!("{}.method", parameters.key), settings.method, context.dt);
+        let is_scheduled = |name: &&str| parameters.get(name).is_some_and(|parameter| !parameter.is_constant());
         self.system.scheduled = parameters.names().into_iter().filter(is_scheduled).map(String::from).collect();
         // Finding a spike's time within a step takes a division, which fixed point does not have.
-        self.system.spike_peak.take_if(|_| draft.plan.fixed_point.is_some());
+        self.system.spike_peak.take_if(|_| context.fixed_point.is_some());
         if asked.is_none() && self.system.multiplies(is_noise) {
             return Err(Error::at(key, "the noise depends on the state, so the method decides what it means")
                 .help("set \"euler\" for Itô's meaning, or \"rk4\" for Stratonovich's"));
         }
-        let method = asked.unwrap_or_else(|| self.default_method(draft));
+        let method = asked.unwrap_or_else(|| self.default_method(context));
         let step = self.system.step(method, dt).ok_or_else(|| {
             Error::at(&key, "the equations are not linear enough for this method").help("leave it out, or use \"rk4\"")
         })?;
@@ -178,14 +183,19 @@ impl Equations {
 
     /// Refuses a reset that leaves `v` at its threshold, where the parameters alone tell, unless `v` can fall
     /// while the neuron is refractory.
-    pub fn check_reset(&self, parameters: &Parameters, settings: &Population, model: &NeuronModel) -> Result<()> {
+    pub fn check_reset(
+        &self,
+        parameters: &Parameters,
+        settings: &Population,
+        model: &NeuronModel,
+        is_built_in: bool,
+    ) -> Result<()> {
         let is_always_refractory = parameters.largest(&(Expr::name("t_ref") * -1.0)) < 0.0;
         if is_always_refractory && settings.reset == Reset::Hard && !self.held.iter().any(|held| held == "v") {
             return Ok(());
         }
         let message = |_| "the reset is not below the threshold, so a neuron that fires would never stop".into();
-        if NEURON_MODELS.values().any(|built_in| std::ptr::eq(built_in, model)) && model.params.contains_key("v_reset")
-        {
+        if is_built_in && model.params.contains_key("v_reset") {
             let blamed =
                 ["v_reset", "v_rest"].into_iter().find(|name| settings.params.contains_key(*name)).unwrap_or("v_th");
             (parameters.require(blamed, &(Expr::name("v_th") - Expr::name("v_reset")), |gap| gap > 0.0, message))
@@ -221,80 +231,4 @@ fn plain_arrival(key: &str, model: &NeuronModel, synapse: &Synapse, uses_current
     };
     let unknown = || Error::unknown(key, "variable", name, model.state.keys());
     model.state.contains_key(name).then(|| name.into()).ok_or_else(unknown)
-}
-
-/// The model's parameters, and its initial values as further ones.
-pub fn parameters(
-    draft: &mut Draft,
-    name: &str,
-    settings: &Population,
-    model: &NeuronModel,
-    incoming: &[&Link],
-) -> Result<Parameters> {
-    let key = format!("populations.{name}");
-    let size = settings.size as usize;
-    let mut values = settings.params.clone();
-    if let Some(name) = &settings.preset {
-        let unknown = || Error::unknown(format!("{key}.preset"), "preset", name, model.presets.keys());
-        for (parameter, value) in model.presets.get(name).ok_or_else(unknown)? {
-            values.entry(parameter.clone()).or_insert((*value).into());
-        }
-    }
-    let params = Given { owner: name, key: format!("{key}.params"), values: &values, size };
-    let init = Given { owner: name, key: format!("{key}.init"), values: &settings.init, size };
-    let defaults =
-        COMMON_PARAMS.iter().copied().chain(model.params.iter().map(|(name, default)| (&**name, &**default)));
-    let variables = || model.state.keys().map(String::as_str);
-    let kind = format!("`{}` parameter", settings.model_name());
-    params.check_names(&kind, defaults.clone().map(|(name, _)| name))?;
-    init.check_names("variable", variables())?;
-    for kept in &settings.keep {
-        if !model.state.contains_key(kept) {
-            return Err(Error::unknown(format!("{key}.keep"), "variable", kept, variables()));
-        }
-        let index = draft.plan.populations.len();
-        if let Some(phase) = draft.plan.phases.iter().find(|phase| phase.mode.is_frozen[index] && kept == "v") {
-            return Err(Error::at(
-                format!("{key}.keep"),
-                format!("the frozen phase `{}` would hold `v` still", phase.name),
-            )
-            .help("do not keep `v`, or stop learning with a rule's `lr` set to 0 instead"));
-        }
-    }
-
-    let mut parameters = draft.no_parameters(&key);
-    draft.define(&mut parameters, &params, defaults)?;
-    for (variable, default) in &model.state {
-        let default = variables()
-            .fold(expression(&key, default)?, |expr, other| expr.replace(other, &Expr::name(&initial(other))));
-        let first = draft.parameter(&parameters, &init, variable, &default)?;
-        let (is_kept, saved) = (settings.keep.contains(variable), format!("{name}.{variable}.final"));
-        let is_wanted = is_kept || draft.learned.has_array(&saved);
-        let loaded = if is_wanted { draft.learned.trial(name, true, &saved, &[size])? } else { None };
-        let first = loaded.map_or(first, |values| Parameter::new("load", Table::from_fn(1, size, |_, k| values[k])));
-        let first = match is_kept {
-            true => draft.variations.swept(&format!("{name}.{variable}")).unwrap_or(first),
-            false => draft.vary(name, variable, first)?,
-        };
-        let name = initial(variable);
-        parameters.insert(&name, first);
-        parameters.require(&name, &Expr::name(&name), in_range, out_of_range)?;
-    }
-    for (link, (number, parameter)) in incoming.iter().flat_map(|link| link.varied.iter().map(move |own| (link, own))) {
-        let name = format!("{}.{number}", link.name);
-        parameters.insert(&name, parameter.clone());
-        parameters.require(&name, &Expr::name(&name), in_range, out_of_range)?;
-        match *number {
-            "tau" => parameters.require(
-                &name,
-                &Expr::name(&name),
-                |x| x > 0.0,
-                |x| format!("must be above 0, but is {x}"),
-            )?,
-            "scale" => parameters.require_not_negative(&name)?,
-            _ => {}
-        }
-    }
-    parameters.require_not_negative("t_ref")?;
-    Ok(parameters)
 }

@@ -1,21 +1,23 @@
 //! The tapes that reset, integrate and fire a population.
 
-use super::state::{Neurons, fixed_point_compiler};
+use super::group::NeuronGroup;
 use super::system::{CURRENTS, initial};
-use super::winners::Contest;
+use super::winners::KWinners;
 use crate::equations::{Arithmetic, Expr, LAG, NEXT_LAG, Op, Step, TIME, TapeBuilder, Value, math};
 use crate::error::{Error, Result};
 use crate::ir::{Kernel, Slot, Variable};
-use crate::lower::builder::Draft;
+use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
+use crate::lower::context::Context;
 use crate::lower::synapses::arrival;
 use crate::lower::synapses::pulses::Pulses;
 use crate::model::limits::MAX_MAGNITUDE;
 
-impl Neurons<'_> {
+impl NeuronGroup<'_> {
     /// A compiler in which each variable stands for its stored value.
-    fn compiler<'d, 'm>(&self, draft: &'d mut Draft<'m>) -> Compiler<'d, 'm> {
-        let mut compiler = fixed_point_compiler(draft, self.group, &self.parameters, self.overflows);
+    fn compiler<'c>(&self, context: &'c Context, allocator: &'c mut Allocator) -> Compiler<'c> {
+        let mut compiler =
+            Compiler::new(context, allocator, self.group, &self.parameters).in_fixed_point(self.overflows);
         for variable in &self.variables {
             let value = compiler.load(variable.field);
             compiler.bind(&variable.name, value);
@@ -23,8 +25,8 @@ impl Neurons<'_> {
         compiler
     }
 
-    pub fn reset(&self, draft: &mut Draft) -> Result<()> {
-        let mut compiler = self.compiler(draft);
+    pub fn reset(&self, context: &Context, allocator: &mut Allocator) -> Result<()> {
+        let mut compiler = self.compiler(context, allocator);
         for variable in self.variables.iter().filter(|variable| !self.is_kept(variable)) {
             let first = initial(&variable.name);
             let value = compiler.lower(&self.parameters.get(&first).map_or(0.0.into(), |_| Expr::name(&first)))?;
@@ -37,24 +39,25 @@ impl Neurons<'_> {
             compiler.store(field, above);
         }
         compiler.clear([self.count, self.fired].into_iter().chain(self.ready_at).chain(self.lag));
-        compiler.clear(self.incoming.iter().flat_map(|link| &link.pulses).flat_map(Pulses::state));
-        compiler.clear(self.contest.iter().flat_map(Contest::state));
+        compiler.clear(self.incoming.iter().flat_map(|connection| &connection.pulses).flat_map(Pulses::state));
+        compiler.clear(self.k_winners.iter().flat_map(KWinners::state));
         compiler.finish_reset();
         Ok(())
     }
 
     /// `start` plus what arrives at a variable.
     fn receive(&self, compiler: &mut Compiler, variable: &str, start: Value) -> Result<Value> {
-        let mut links = self.incoming.iter().zip(&self.equations.arrivals).filter(|(_, target)| *target == variable);
-        links.try_fold(start, |sum, (link, _)| {
-            let received = arrival::input(compiler, link)?;
+        let mut connections =
+            self.incoming.iter().zip(&self.equations.arrivals).filter(|(_, target)| *target == variable);
+        connections.try_fold(start, |sum, (connection, _)| {
+            let received = arrival::input(compiler, connection)?;
             Ok(compiler.tape.op(Op::Add, sum, received))
         })
     }
 
     /// Each variable and its carry after integrating and receiving, with some variables standing still.
     fn advance(&self, compiler: &mut Compiler, is_held: impl Fn(&str) -> bool) -> Result<Vec<[Value; 2]>> {
-        let step = self.equations.system.holding(&is_held).step(self.method, compiler.draft.plan.dt);
+        let step = self.equations.system.holding(&is_held).step(self.method, compiler.context.dt);
         let Step { stages, increments } = step.ok_or_else(|| Error::at("method", "it cannot solve the equations"))?;
         for (name, expr) in &stages {
             let value = compiler.lower(expr)?;
@@ -71,8 +74,8 @@ impl Neurons<'_> {
         self.variables.iter().zip(&increments).map(advance).collect()
     }
 
-    pub fn integrate(&self, draft: &mut Draft, frozen: bool) -> Result<Kernel> {
-        let mut compiler = self.compiler(draft);
+    pub fn integrate(&self, context: &Context, allocator: &mut Allocator, frozen: bool) -> Result<Kernel> {
+        let mut compiler = self.compiler(context, allocator);
         let (zero, step) = (compiler.tape.constant(0), compiler.tape.load(Slot::Step));
         let currents = self.receive(&mut compiler, CURRENTS, zero)?;
         compiler.bind(CURRENTS, currents);
@@ -113,7 +116,8 @@ impl Neurons<'_> {
             reached = compiler.tape.select(before, zero, reached);
         }
         let barred = compiler.tape.op(Op::Or, resting, silenced);
-        let beaten = self.contest.as_ref().filter(|_| !frozen).map_or(zero, |contest| contest.barred(&mut compiler));
+        let beaten =
+            self.k_winners.as_ref().filter(|_| !frozen).map_or(zero, |k_winners| k_winners.barred(&mut compiler));
         let barred = compiler.tape.op(Op::Or, barred, beaten);
         let crossed = compiler.tape.select(barred, zero, reached);
         compiler.store(self.competition(frozen).1, crossed);
@@ -160,10 +164,10 @@ impl Neurons<'_> {
         compiler.store(field, age);
     }
 
-    pub fn fire(&self, draft: &mut Draft, frozen: bool) -> Result<Kernel> {
-        let mut compiler = self.compiler(draft);
+    pub fn fire(&self, context: &Context, allocator: &mut Allocator, frozen: bool) -> Result<Kernel> {
+        let mut compiler = self.compiler(context, allocator);
         let (crossed, fired, zero) = (
-            compiler.load(self.rivals.filter(|_| self.contest.is_none()).unwrap_or(self.fired)),
+            compiler.load(self.rivals.filter(|_| self.k_winners.is_none()).unwrap_or(self.fired)),
             compiler.load(self.fired),
             compiler.tape.constant(0),
         );
@@ -195,7 +199,7 @@ impl Neurons<'_> {
             let ready_at = compiler.tape.select(fired, ready_at, old);
             compiler.store(field, ready_at);
         }
-        if let Some((survey, answers)) = compiler.draft.plan.survey.clone().zip(self.answers) {
+        if let Some((survey, answers)) = compiler.context.survey.clone().zip(self.answers) {
             survey.note(&mut compiler, answers, fired, self.count);
         }
         let [episode, _] = compiler.episode_key();

@@ -3,14 +3,14 @@
 use crate::equations::{Arithmetic, Op, Value};
 use crate::error::{Error, Result};
 use crate::ir::{Announcement, FieldId, GroupId, Role, Slot, TRIAL, Table};
-use crate::lower::builder::Draft;
+use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::model::{Population, WinnerTakeAll, Winners};
 
 /// The shift and the bits of the row, column and map in a neuron's tag. The top bit keeps a tag from being 0.
 const PARTS: [(u32, u32); 3] = [(21, 10), (11, 10), (0, 11)];
 
-pub struct Contest {
+pub struct KWinners {
     pub announcement: Announcement,
     settings: Winners,
     /// A mask.
@@ -19,8 +19,8 @@ pub struct Contest {
     wins: FieldId,
 }
 
-impl Contest {
-    pub fn new(draft: &mut Draft, name: &str, population: &Population, group: GroupId) -> Result<Option<Self>> {
+impl KWinners {
+    pub fn new(allocator: &mut Allocator, name: &str, population: &Population, group: GroupId) -> Result<Option<Self>> {
         let Some(settings) = population.winners else { return Ok(None) };
         let key = format!("populations.{name}.winners");
         let fits = |shape: &[u32; 3]| shape.iter().zip(PARTS).all(|(length, (_, bits))| *length <= 1 << bits);
@@ -35,10 +35,11 @@ impl Contest {
             place.into_iter().zip(PARTS).fold(1 << 31, |tag, (part, (shift, _))| tag | part << shift)
         };
         let tags =
-            draft.coefficient(group, Table::from_fn(1, population.size as usize, |_, neuron| tag(neuron as u32)));
-        let announcement = Announcement { tags, winner: draft.field(format!("{name}.winner"), TRIAL, Role::Internal) };
+            allocator.coefficient(group, Table::from_fn(1, population.size as usize, |_, neuron| tag(neuron as u32)));
+        let announcement =
+            Announcement { tags, winner: allocator.field(format!("{name}.winner"), TRIAL, Role::Internal) };
         let [barred, wins] =
-            ["barred", "wins"].map(|what| draft.field(format!("{name}.{what}"), group, Role::Internal));
+            ["barred", "wins"].map(|what| allocator.field(format!("{name}.{what}"), group, Role::Internal));
         Ok(Some(Self { announcement, settings, barred, wins }))
     }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::outline::Outline;
+use super::spec::PhaseSpec;
 use crate::data::{Labels, spelling};
 use crate::error::{Error, Result, suggest};
 use crate::ir::Phase;
-use crate::lower::loading::learned::Learned;
+use crate::lower::loading::loaded_run::LoadedRun;
 use crate::model::{Classifier, Readout, ReadoutRole, natural_order};
 
 const MAX_CLASSES: u32 = 65_536;
@@ -17,22 +17,22 @@ const MAX_CLASSES: u32 = 65_536;
 /// Fills in the phases' labels, and returns the names of the classes. `earlier` are those of a run that is loaded.
 /// `samples` has the number of samples in each phase.
 pub fn label(
-    learned: &Learned,
+    loaded_run: &LoadedRun,
     earlier: Vec<String>,
-    outlines: &[Outline],
+    specs: &[PhaseSpec],
     samples: &[u32],
     phases: &mut [Phase],
 ) -> Result<Vec<String>> {
-    let Some(settings) = &learned.model.readout else { return Ok(Vec::new()) };
+    let Some(settings) = &loaded_run.model.readout else { return Ok(Vec::new()) };
     let is_refitted = phases.iter().find_map(|phase| phase.role) == Some(ReadoutRole::Label);
     let mut labelled = Vec::new();
-    for ((outline, phase), samples) in outlines.iter().zip(phases).zip(samples) {
+    for ((spec, phase), samples) in specs.iter().zip(phases).zip(samples) {
         if !matches!(phase.role, None | Some(ReadoutRole::Predict)) {
-            labelled.push((load(learned, settings, outline, *samples as usize)?, phase));
+            labelled.push((load(loaded_run, settings, spec, *samples as usize)?, phase));
         }
     }
     let known = if is_refitted { &[] } else { &earlier[..] };
-    learned.model.question(|| check_spellings(known, labelled.iter().map(|(labels, _)| labels)))?;
+    loaded_run.model.question(|| check_spellings(known, labelled.iter().map(|(labels, _)| labels)))?;
     let groups = if let Classifier::Groups(groups) = settings.classifier { Some(groups) } else { None };
     let is_untaught = earlier.is_empty() && labelled.iter().all(|(_, phase)| phase.role == Some(ReadoutRole::Test));
     let taught =
@@ -70,20 +70,20 @@ fn check_spellings<'a>(earlier: &'a [String], all: impl Iterator<Item = &'a (Str
 }
 
 /// Also returns their key.
-fn load(learned: &Learned, settings: &Readout, outline: &Outline, samples: usize) -> Result<(String, Labels)> {
-    let phase = &outline.phase;
+fn load(loaded_run: &LoadedRun, settings: &Readout, spec: &PhaseSpec, samples: usize) -> Result<(String, Labels)> {
+    let phase = &spec.phase;
     let (key, data) = match (&phase.labels, &settings.labels) {
-        (Some(data), _) => (outline.key("labels"), data),
+        (Some(data), _) => (spec.key("labels"), data),
         (None, Some(data)) if phase.data.is_empty() => ("readout.labels".to_owned(), data),
         (None, Some(_)) => {
-            return Err(Error::at(outline.key("data"), "the phase has its own samples, but not its own `labels`")
+            return Err(Error::at(spec.key("data"), "the phase has its own samples, but not its own `labels`")
                 .help("add the file with their classes as `labels`"));
         }
         (None, None) => {
-            return Err(Error::at(outline.key("readout"), "it needs `labels`").help("give them here or in `[readout]`"));
+            return Err(Error::at(spec.key("readout"), "it needs `labels`").help("give them here or in `[readout]`"));
         }
     };
-    let labels = learned.loader.labels(&key, data, samples)?;
+    let labels = loaded_run.loader.labels(&key, data, samples)?;
     if labels.numbers.len() != samples {
         let message =
             format!("there are {} labels for the {samples} samples of phase `{}`", labels.numbers.len(), phase.name);

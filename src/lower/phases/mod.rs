@@ -2,5 +2,5 @@
 
 pub mod classes;
 pub mod episodes;
-pub mod outline;
 pub mod readout;
+pub mod spec;

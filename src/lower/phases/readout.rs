@@ -1,27 +1,27 @@
 //! Plans the readout, and its part in each phase.
 
-use super::outline::Outline;
+use super::spec::PhaseSpec;
 use crate::error::{Error, Result};
 use crate::ir::{Classes, Phase, Readout};
-use crate::lower::loading::learned::{Learned, READOUT};
+use crate::lower::loading::loaded_run::{LoadedRun, READOUT};
 use crate::model::{self, Classifier, ReadoutRole, Reward};
 
-pub fn plan(learned: &Learned, outlines: &[Outline], phases: &[Phase]) -> Result<Option<Readout>> {
-    let model = learned.model;
-    for (outline, phase) in outlines.iter().zip(phases) {
-        check_rewards(model, outline, phase)?;
-        if phase.role == Some(ReadoutRole::Predict) && outline.phase.order == model::Order::Shuffled {
-            return Err(Error::at(outline.key("order"), "shuffled answers could not be matched with their samples"));
-        } else if outline.phase.labels.is_some() && matches!(phase.role, None | Some(ReadoutRole::Predict)) {
-            return Err(Error::at(outline.key("labels"), "the phase has no `readout` to use them"));
+pub fn plan(loaded_run: &LoadedRun, specs: &[PhaseSpec], phases: &[Phase]) -> Result<Option<Readout>> {
+    let model = loaded_run.model;
+    for (spec, phase) in specs.iter().zip(phases) {
+        check_rewards(model, spec, phase)?;
+        if phase.role == Some(ReadoutRole::Predict) && spec.phase.order == model::Order::Shuffled {
+            return Err(Error::at(spec.key("order"), "shuffled answers could not be matched with their samples"));
+        } else if spec.phase.labels.is_some() && matches!(phase.role, None | Some(ReadoutRole::Predict)) {
+            return Err(Error::at(spec.key("labels"), "the phase has no `readout` to use them"));
         }
     }
-    let first = outlines.iter().find(|outline| outline.phase.readout.is_some());
+    let first = specs.iter().find(|spec| spec.phase.readout.is_some());
     let (settings, first) = match (&model.readout, first) {
         (Some(settings), Some(first)) => (settings, first),
         (None, None) => return Ok(None),
-        (None, Some(outline)) => {
-            return Err(Error::at(outline.key("readout"), "the model has no `[readout]`")
+        (None, Some(spec)) => {
+            return Err(Error::at(spec.key("readout"), "the model has no `[readout]`")
                 .help("add that table, with `population` and `labels`"));
         }
         (Some(_), None) => {
@@ -36,16 +36,16 @@ pub fn plan(learned: &Learned, outlines: &[Outline], phases: &[Phase]) -> Result
     let population = names()
         .position(|known| known == name)
         .ok_or_else(|| Error::unknown("readout.population", "population", name, names()))?;
-    let initial = initial(learned, settings, first.phase.readout != Some(ReadoutRole::Label))?;
+    let initial = initial(loaded_run, settings, first.phase.readout != Some(ReadoutRole::Label))?;
     if initial.is_none() && first.phase.readout != Some(ReadoutRole::Label) {
         return Err(Error::at(first.key("readout"), "no neuron has a label yet").help(
             "put a phase with `readout = \"label\"` before this one, `load` a run that has one, or use `groups`",
         ));
     }
-    for (outline, phase) in outlines.iter().zip(phases) {
-        let role_key = outline.key("readout");
+    for (spec, phase) in specs.iter().zip(phases) {
+        let role_key = spec.key("readout");
         match phase.role {
-            Some(ReadoutRole::Test) if !outline.phase.frozen => {
+            Some(ReadoutRole::Test) if !spec.phase.frozen => {
                 return Err(Error::at(role_key, "the network would learn from its test samples")
                     .help("add `frozen = true` to this phase"));
             }
@@ -59,7 +59,7 @@ pub fn plan(learned: &Learned, outlines: &[Outline], phases: &[Phase]) -> Result
 }
 
 /// A rule that waits for the readout's verdict must get it, and a phase that gives one must have a taker.
-fn check_rewards(model: &model::Model, outline: &Outline, phase: &Phase) -> Result<()> {
+fn check_rewards(model: &model::Model, spec: &PhaseSpec, phase: &Phase) -> Result<()> {
     let mut learning = model.projections.iter().zip(&phase.mode.learns).filter(|(_, learns)| **learns);
     let waits = |projection: &model::Projection| {
         projection.plasticity.iter().any(|rule| matches!(rule.reward, Some(Reward::Answer { .. })))
@@ -75,13 +75,13 @@ fn check_rewards(model: &model::Model, outline: &Outline, phase: &Phase) -> Resu
             (None, true) => "no rule that learns in this phase has `reward = { correct = ..., wrong = ... }`".into(),
             _ => return Ok(()),
         };
-    Err(Error::at(outline.key("readout"), message))
+    Err(Error::at(spec.key("readout"), message))
 }
 
-fn initial(learned: &Learned, settings: &model::Readout, is_needed: bool) -> Result<Option<Classes>> {
-    let size = learned.model.populations[&settings.population].size as usize;
+fn initial(loaded_run: &LoadedRun, settings: &model::Readout, is_needed: bool) -> Result<Option<Classes>> {
+    let size = loaded_run.model.populations[&settings.population].size as usize;
     let load = |shape: &[usize]| {
-        learned.trial(READOUT, is_needed, &Readout::saved_name(&settings.population, settings.classifier), shape)
+        loaded_run.trial(READOUT, is_needed, &Readout::saved_name(&settings.population, settings.classifier), shape)
     };
     Ok(match settings.classifier {
         Classifier::Groups(classes) if classes == 0 || !size.is_multiple_of(classes as usize) => {

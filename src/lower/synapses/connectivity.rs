@@ -6,7 +6,8 @@ use rayon::prelude::*;
 
 use crate::equations::Direct;
 use crate::error::{Error, Result};
-use crate::lower::builder::Draft;
+use crate::lower::context::Context;
+use crate::lower::memory::check_branches;
 use crate::lower::{draws, times};
 use crate::model::limits::whole_steps;
 use crate::model::{self, Connect, EdgeList, Value};
@@ -18,7 +19,7 @@ use crate::wiring::{
 /// Delays are ranked through a table of this length at most.
 const MAX_OWN_DELAY: u32 = 1 << 22;
 
-pub struct Wired {
+pub struct Connectivity {
     pub wiring: Wiring,
     /// The different delays, shortest first.
     pub delays: Vec<u32>,
@@ -33,11 +34,17 @@ pub struct Wired {
     pub is_from_matrix: bool,
 }
 
-pub fn wire(draft: &Draft, key: &str, projection: &model::Projection, ends: &Ends) -> Result<Wired> {
+pub fn wire(
+    context: &Context,
+    key: &str,
+    projection: &model::Projection,
+    ends: &Ends,
+    spare_memory: f64,
+) -> Result<Connectivity> {
     let (connect_key, mut shape) = (format!("{key}.connect"), ends.slices.each_ref().map(Range::len));
     let list = match &projection.connect {
         Connect::Edges(data) => {
-            Some(by_source(&connect_key, draft.loader.edges(&connect_key, data)?, projection, ends)?)
+            Some(by_source(&connect_key, context.loader.edges(&connect_key, data)?, projection, ends)?)
         }
         _ => None,
     };
@@ -58,7 +65,7 @@ pub fn wire(draft: &Draft, key: &str, projection: &model::Projection, ends: &End
     };
     let delay = column("delay", &projection.delay, |list| &list.delays, &rows)?;
     let is_whole = shape == ends.sizes && matches!(delay, None | Some(Value::Number(_)));
-    let window = Convolution::new(draft.model, &connect_key, projection)?;
+    let window = Convolution::new(context.model, &connect_key, projection)?;
     let mut wiring = match (&projection.connect, &list, window) {
         (Connect::Pool { .. }, _, Some(pool)) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
             pool.each_from(source, |_, place| targets.push((place * pool.maps() + source % pool.maps()) as u32));
@@ -71,7 +78,7 @@ pub fn wire(draft: &Draft, key: &str, projection: &model::Projection, ends: &End
         (_, Some(_), _) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
             targets.extend(sorted.synapses[sorted.of(source)].iter().map(|[target, _]| target));
         })),
-        (connect, ..) => Wiring::Sparse(generate(draft, &connect_key, connect, ends)?),
+        (connect, ..) => Wiring::Sparse(generate(context, &connect_key, connect, ends)?),
     };
     let listed_shape = match (&wiring, &projection.connect) {
         (Wiring::Convolution(convolution), _) => {
@@ -87,7 +94,7 @@ pub fn wire(draft: &Draft, key: &str, projection: &model::Projection, ends: &End
     let delay_key = format!("{key}.delay");
     let mut steps = match &delay {
         None => vec![ends.default_delay],
-        Some(delay) => delay_steps(draft, &delay_key, delay, projection, (shape, synapses))?,
+        Some(delay) => delay_steps(context, &delay_key, delay, projection, (shape, synapses))?,
     };
     if steps.len() > 1 && steps.par_iter().any(|steps| *steps > MAX_OWN_DELAY) {
         return Err(Error::at(
@@ -105,12 +112,12 @@ pub fn wire(draft: &Draft, key: &str, projection: &model::Projection, ends: &End
     }
     let delays = if steps.len() == 1 { steps.clone() } else { rank(&mut steps).unwrap_or(vec![ends.default_delay]) };
     if let (Wiring::Sparse(sparse), 2..) = (&mut wiring, delays.len()) {
-        draft.plan.check_branches(&delay_key, ends.sizes[0], delays.len())?;
+        check_branches(&delay_key, ends.sizes[0], delays.len(), spare_memory)?;
         sparse.branch_out(delays.len(), &steps);
     }
     let missing = || Error::at(key, "the key `weight` is missing").help("add it; it has no default");
     let weight = column("weight", &projection.weight, |list| &list.weights, &rows)?.ok_or_else(missing)?;
-    Ok(Wired {
+    Ok(Connectivity {
         wiring,
         delays,
         synapses,
@@ -121,7 +128,7 @@ pub fn wire(draft: &Draft, key: &str, projection: &model::Projection, ends: &End
     })
 }
 
-fn generate(draft: &Draft, key: &str, connect: &Connect, ends: &Ends) -> Result<Sparse> {
+fn generate(context: &Context, key: &str, connect: &Connect, ends: &Ends) -> Result<Sparse> {
     if expected_synapses(connect, ends.slices.each_ref().map(|slice| slice.len() as f64)) > MAX_SYNAPSES {
         return Err(Error::at(key, format!("a sparse projection has at most {MAX_SYNAPSES:e} synapses"))
             .help("split it into projections from slices of the source"));
@@ -131,14 +138,14 @@ fn generate(draft: &Draft, key: &str, connect: &Connect, ends: &Ends) -> Result<
     if let &Connect::Random { density, to_self, duplicates } = connect {
         (candidates.avoid_self, candidates.duplicates) = (ends.is_recurrent && !to_self, duplicates);
         candidates.check(density).map_err(|message| Error::at(key, message))?;
-        return Ok(candidates.draw(density, draft.network_keys(key, true).get(0, 0), ends.sizes));
+        return Ok(candidates.draw(density, context.network_keys(key, true).get(0, 0), ends.sizes));
     }
     Ok(candidates.rows(ends.sizes, |source, row| {
         let all = candidates.targets.start as u32..candidates.targets.end as u32;
-        let twin = all.start + (source - candidates.sources.start) as u32;
+        let counterpart = all.start + (source - candidates.sources.start) as u32;
         match connect {
-            Connect::OneToOne => row.push(twin),
-            Connect::Others => row.extend(all.filter(|target| *target != twin)),
+            Connect::OneToOne => row.push(counterpart),
+            Connect::Others => row.extend(all.filter(|target| *target != counterpart)),
             _ => row.extend(all),
         }
     }))
@@ -146,13 +153,13 @@ fn generate(draft: &Draft, key: &str, connect: &Connect, ends: &Ends) -> Result<
 
 /// One number of steps for all synapses, or one for each.
 fn delay_steps(
-    draft: &Draft,
+    context: &Context,
     key: &str,
     delay: &Value,
     projection: &model::Projection,
     (shape, synapses): ([usize; 2], usize),
 ) -> Result<Vec<u32>> {
-    let dt = draft.plan.dt;
+    let dt = context.dt;
     let steps = |delay: f64| match whole_steps(delay, dt) {
         _ if !(delay >= 0.0 && delay.is_finite()) => Err(format!("a delay must be 0 or more, but is {delay}")),
         0 if delay > 0.0 => Err(format!(
@@ -163,7 +170,7 @@ fn delay_steps(
     match delay {
         Value::Number(delay) => Ok(vec![steps(*delay).map_err(|message| Error::at(key, message))?]),
         Value::Array(data) => {
-            let array = draft.loader.array(key, data)?;
+            let array = context.loader.array(key, data)?;
             let steps =
                 |index| steps(array.get(index)).map_err(|message| Error::data(array.place(key, index), message));
             listed(key, &array, projection, shape, synapses)?.map(steps).collect()
@@ -172,8 +179,8 @@ fn delay_steps(
             if draws::range(key, *draw)?[0] < 0.0 {
                 return Err(Error::at(key, "a draw could be negative").help(format!("add `clip = [{dt}, inf]`")));
             }
-            draft.model.question(|| times::check_draw(key, *draw, dt))?;
-            let key = draft.network_keys(key, true).get(0, 0);
+            context.model.question(|| times::check_draw(key, *draw, dt))?;
+            let key = context.network_keys(key, true).get(0, 0);
             let drawn = |synapse| f32::from_bits(draws::draw(&mut Direct, *draw, key, [synapse, 0]));
             Ok((0..synapses as u32).into_par_iter().map(|synapse| whole_steps(drawn(synapse).into(), dt)).collect())
         }

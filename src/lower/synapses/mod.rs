@@ -3,7 +3,10 @@
 pub mod arrival;
 pub mod connections;
 pub mod connectivity;
+pub mod factors;
+pub mod network;
 pub mod normalization;
+pub mod order;
 pub mod products;
 pub mod projections;
 pub mod pulses;

@@ -1,12 +1,14 @@
 //! Plans the scaling of each neuron's weights to a norm.
 
-use super::connections::Link;
+use super::connections::Connection;
 use crate::equations::{Arithmetic, Expr, Op, math};
 use crate::error::{Error, Result};
 use crate::ir::{FieldId, Normalization, Role, Table};
-use crate::lower::builder::Draft;
+use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
+use crate::lower::context::Context;
 use crate::lower::parameters::{Parameter, Parameters};
+use crate::lower::variations::Variations;
 use crate::model::limits::{in_range, out_of_range};
 use crate::model::{self, Connect, Neurons, Norm, Normalize};
 use crate::wiring::Wiring;
@@ -14,17 +16,19 @@ use crate::wiring::Wiring;
 /// Weights whose sum is below this have no direction to scale along.
 const EMPTY: f64 = 1e-28;
 
-pub fn check(projection: &model::Projection, link: &Link) -> Result<()> {
+pub fn check(projection: &model::Projection, connection: &Connection) -> Result<()> {
     let message = match projection.normalize {
         Some(_) if projection.plasticity.is_none() || matches!(projection.connect, Connect::OneToOne) => {
             "only plastic weights with many sources for each target can be normalised; remove it"
         }
-        Some(Normalize { neurons: Neurons::Fired, .. }) if matches!(link.wired.wiring, Wiring::Convolution(_)) => {
+        Some(Normalize { neurons: Neurons::Fired, .. })
+            if matches!(connection.connectivity.wiring, Wiring::Convolution(_)) =>
+        {
             "a kernel belongs to a whole map, so `neurons` must be \"all\""
         }
         _ => return Ok(()),
     };
-    Err(Error::at(format!("projections.{}.normalize", link.name), message))
+    Err(Error::at(format!("projections.{}.normalize", connection.name), message))
 }
 
 /// The norm of so many weights of 1.
@@ -34,28 +38,30 @@ fn norm_of_ones(norm: Norm, count: f64) -> f64 {
 
 /// Also returns the size that equal weights have after the first episode, in each trial.
 pub fn plan(
-    draft: &mut Draft,
-    link: &Link,
+    context: &Context,
+    allocator: &mut Allocator,
+    variations: &mut Variations,
+    connection: &Connection,
     normalize: Normalize,
     bounds: &Table<[f32; 2]>,
     fired: FieldId,
 ) -> Result<(Normalization, Table<f64>)> {
-    let (name, columns) = (&link.name, link.column_group);
+    let (name, columns) = (&connection.name, connection.column_group);
     let key = format!("projections.{name}.normalize.to");
-    let (mut parameters, to) = (draft.no_parameters(&key), Expr::name("norm"));
-    parameters.insert("norm", draft.vary(name, "norm", Parameter::new(&key, Table::uniform(normalize.to)))?);
+    let (mut parameters, to) = (context.no_parameters(&key), Expr::name("norm"));
+    parameters.insert("norm", variations.vary(name, "norm", Parameter::new(&key, Table::uniform(normalize.to)))?);
     parameters.require("norm", &to, |x| x > 0.0, |x| format!("must be above 0, but is {x}"))?;
     parameters.require("norm", &to, in_range, out_of_range)?;
     let least = 10.0 * norm_of_ones(normalize.norm, EMPTY);
     let too_small = |x| format!("{x:e} is too small to be measured in f32; give the weights a smaller unit");
     parameters.require("norm", &to, |x| x >= least, too_small)?;
-    draft.model.question(|| check_reach(&mut parameters, link, normalize.norm, bounds))?;
-    let sizes = parameters.evaluate(&(to.clone() / norm_of_ones(normalize.norm, link.fan_in().max(1.0))), 0);
+    context.model.question(|| check_reach(&mut parameters, connection, normalize.norm, bounds))?;
+    let sizes = parameters.evaluate(&(to.clone() / norm_of_ones(normalize.norm, connection.fan_in().max(1.0))), 0);
 
-    let mut compiler = Compiler::new(draft, columns, &parameters.into());
+    let mut compiler = Compiler::new(context, allocator, columns, &parameters.into());
     let to = compiler.lower(&to)?;
     let [sum, factor] =
-        ["sum", "factor"].map(|what| compiler.draft.field(format!("{name}.norm.{what}"), columns, Role::Scratch));
+        ["sum", "factor"].map(|what| compiler.allocator.field(format!("{name}.norm.{what}"), columns, Role::Scratch));
     let only_where = (normalize.neurons == Neurons::Fired).then_some(fired);
     let total = compiler.load(sum);
     let [zero, one] = [0.0, 1.0].map(|x| compiler.tape.number(x));
@@ -77,9 +83,14 @@ pub fn plan(
 }
 
 /// Refuses a norm that no weights within the bounds have, since the clamp would undo it.
-fn check_reach(parameters: &mut Parameters, link: &Link, norm: Norm, bounds: &Table<[f32; 2]>) -> Result<()> {
+fn check_reach(
+    parameters: &mut Parameters,
+    connection: &Connection,
+    norm: Norm,
+    bounds: &Table<[f32; 2]>,
+) -> Result<()> {
     const ROUNDING: f64 = 1e-6;
-    let Some([few, many]) = usual_fan_ins(link) else { return Ok(()) };
+    let Some([few, many]) = usual_fan_ins(connection) else { return Ok(()) };
     let largest = bounds.map(|[low, high]| f64::from(low.abs().max(high.abs())));
     let smallest = bounds.map(|[low, high]| f64::from(low.max(-high).max(0.0)));
     for (name, sizes) in [("largest", largest), ("smallest", smallest)] {
@@ -95,9 +106,11 @@ fn check_reach(parameters: &mut Parameters, link: &Link, norm: Norm, bounds: &Ta
 }
 
 /// The fewest and the most synapses onto a target that has any, leaving out the tenth of the targets at either end.
-fn usual_fan_ins(link: &Link) -> Option<[f64; 2]> {
-    let Wiring::Sparse(sparse) = &link.wired.wiring else { return Some([link.fan_in(); 2]).filter(|[n, _]| *n > 0.0) };
-    let mut counts = vec![0u32; link.first[1] + link.wired.shape[1]];
+fn usual_fan_ins(connection: &Connection) -> Option<[f64; 2]> {
+    let Wiring::Sparse(sparse) = &connection.connectivity.wiring else {
+        return Some([connection.fan_in(); 2]).filter(|[n, _]| *n > 0.0);
+    };
+    let mut counts = vec![0u32; connection.first[1] + connection.connectivity.shape[1]];
     (0..sparse.len()).for_each(|place| counts[sparse.target(place)] += 1);
     counts.retain(|count| *count > 0);
     counts.sort_unstable();

@@ -2,7 +2,7 @@
 
 use crate::equations::{Binary, Expr};
 use crate::error::{Error, Result};
-use crate::lower::builder::expression;
+use crate::lower::expressions::expression;
 use crate::model::LearningRule;
 
 /// The spikes that arrive, and the target's own.

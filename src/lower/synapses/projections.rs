@@ -1,65 +1,113 @@
 //! Takes the connections and the planned populations, and gives the projections with their weights and rules.
 
-use super::connections::Link;
-use super::connectivity::Wired;
-use super::{rule, short_term, weights};
+use super::connections::Connection;
+use super::network::Network;
+use super::weights::Weights;
+use super::{rule, short_term};
 use crate::error::{Error, Result};
 use crate::ir::{InitialWeights, Projection};
-use crate::lower::builder::Draft;
-use crate::model::Value;
+use crate::lower::allocator::Allocator;
+use crate::lower::context::Context;
+use crate::lower::variations::Variations;
+use crate::model::{self, Value};
 
-pub fn add(draft: &mut Draft, links: Vec<Link>) -> Result<()> {
-    for ((name, settings), link) in draft.model.projections.iter().zip(links) {
-        let (rule, limits) = rule::plan(draft, settings, &link)?.unzip();
-        let release = short_term::release(draft, &link)?;
-        let is_drawn_by_trial =
-            matches!(link.wired.weight, Value::Draw(draw) if !draw.shared) && !draft.model.has_one_network();
-        let is_learned = rule.is_some() || draft.learned.has_weights(name);
-        let loaded = draft.learned.trial(name, is_learned, &format!("{name}.weights"), &link.wired.listed_shape)?;
-        loaded.iter().try_for_each(|_| draft.learned.check_ends(name, link.first))?;
-        let (weights, quantum) = weights::plan(draft, settings, &link, limits.as_ref(), loaded.as_deref())?;
-        let can_share = rule.is_none() && (loaded.is_some() || !is_drawn_by_trial);
-        if settings.shared == Some(true) && !can_share {
-            return Err(Error::at(format!("projections.{name}.shared"), "each trial learns or draws its own weights")
-                .help("to draw once for all trials, put `shared = true` in the `weight`"));
-        }
-        let excites = link.excites(draft);
-        let Wired { wiring, delays, listed_shape: shape, .. } = link.wired;
-        let mut projection = Projection {
-            name: name.clone(),
-            source: link.source,
-            target: link.target,
-            first: link.first,
-            sources: draft.plan.sources[link.source].size,
-            targets: draft.plan.size_of(link.received),
-            wiring,
-            delays,
-            shape,
-            column_group: link.column_group,
-            weights: InitialWeights::Given(Vec::new()),
-            shared: can_share && settings.shared != Some(false),
-            excites,
-            quantum,
-            received: link.received,
-            release,
-            echo: link.pulses.map(|pulses| pulses.echo),
-            rule,
-        };
-        projection.weights = match weights {
-            InitialWeights::Given(listed) => InitialWeights::Given(projection.to_stored(listed)),
-            drawn => drawn,
-        };
-        if loaded.is_some() && projection.shape.len() == 1 {
-            let edges = draft.learned.whole(name, true, &format!("{name}.edges"))?;
-            if edges.is_some_and(|saved| !saved.iter().eq(projection.edges().flatten().map(f64::from))) {
-                return Err(Error::at(
-                    format!("projections.{name}.connect"),
-                    "the loaded weights belong to other wiring",
-                )
-                .help(format!("use the same `connect`, or that run's {name}.edges.npy as the `file`")));
-            }
-        }
-        draft.plan.projections.push(projection);
+pub fn lower(
+    context: &Context,
+    allocator: &mut Allocator,
+    variations: &mut Variations,
+    network: &Network,
+    connections: Vec<Connection>,
+) -> Result<Vec<Projection>> {
+    let with_settings = context.model.projections.values().zip(connections);
+    with_settings
+        .map(|(settings, connection)| lower_one(context, allocator, variations, network, settings, connection))
+        .collect()
+}
+
+fn lower_one(
+    context: &Context,
+    allocator: &mut Allocator,
+    variations: &mut Variations,
+    network: &Network,
+    settings: &model::Projection,
+    connection: Connection,
+) -> Result<Projection> {
+    let response = network.responses[&connection.index];
+    let (rule, limits) = rule::plan(context, allocator, variations, network, settings, &connection)?.unzip();
+    let source = &network.sources[connection.source];
+    let release = short_term::release(context, allocator, variations, &connection, source)?;
+    let loaded = loaded_weights(context, &connection)?;
+    let sizing = Weights::new(context, settings, &connection, limits.as_ref());
+    let (weights, quantum) = sizing.plan(allocator, loaded.as_deref(), response)?;
+    let shared = is_shared(context, settings, &connection, loaded.is_some())?;
+    let excites = connection.excites(context, response);
+    let mut projection = Projection {
+        name: connection.name,
+        source: connection.source,
+        target: connection.target,
+        first: connection.first,
+        sources: connection.sizes[0],
+        targets: connection.sizes[1],
+        wiring: connection.connectivity.wiring,
+        delays: connection.connectivity.delays,
+        shape: connection.connectivity.listed_shape,
+        column_group: connection.column_group,
+        weights: InitialWeights::Given(Vec::new()),
+        shared,
+        excites,
+        quantum,
+        received: connection.received,
+        release,
+        echo: connection.pulses.map(|pulses| pulses.echo),
+        rule,
+    };
+    projection.weights = match weights {
+        InitialWeights::Given(listed) => InitialWeights::Given(projection.to_stored(listed)),
+        drawn => drawn,
+    };
+    if loaded.is_some() && projection.shape.len() == 1 {
+        check_loaded_edges(context, &projection)?;
+    }
+    Ok(projection)
+}
+
+/// Those of an earlier run, in the order of users, if the model loads them.
+fn loaded_weights(context: &Context, connection: &Connection) -> Result<Option<Vec<f64>>> {
+    let (name, run) = (&connection.name, context.loaded_run);
+    let is_learned = connection.is_plastic || run.has_weights(name);
+    let loaded = run.trial(name, is_learned, &format!("{name}.weights"), &connection.connectivity.listed_shape)?;
+    if loaded.is_some() {
+        run.check_ends(name, connection.first)?;
+    }
+    Ok(loaded)
+}
+
+fn check_loaded_edges(context: &Context, projection: &Projection) -> Result<()> {
+    let name = &projection.name;
+    let edges = context.loaded_run.whole(name, true, &format!("{name}.edges"))?;
+    if edges.is_some_and(|saved| !saved.iter().eq(projection.edges().flatten().map(f64::from))) {
+        return Err(Error::at(format!("projections.{name}.connect"), "the loaded weights belong to other wiring")
+            .help(format!("use the same `connect`, or that run's {name}.edges.npy as the `file`")));
     }
     Ok(())
+}
+
+/// Whether one copy of the weights serves all trials.
+fn is_shared(
+    context: &Context,
+    settings: &model::Projection,
+    connection: &Connection,
+    is_loaded: bool,
+) -> Result<bool> {
+    let is_drawn_by_trial =
+        matches!(connection.connectivity.weight, Value::Draw(draw) if !draw.shared) && !context.model.has_one_network();
+    let can_share = !connection.is_plastic && (is_loaded || !is_drawn_by_trial);
+    if settings.shared == Some(true) && !can_share {
+        return Err(Error::at(
+            format!("projections.{}.shared", connection.name),
+            "each trial learns or draws its own weights",
+        )
+        .help("to draw once for all trials, put `shared = true` in the `weight`"));
+    }
+    Ok(can_share && settings.shared != Some(false))
 }

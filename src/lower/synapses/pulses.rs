@@ -3,8 +3,9 @@
 use crate::equations::{Arithmetic, Op, TapeBuilder, Value};
 use crate::error::{Error, Result};
 use crate::ir::{Echo, FieldId, GroupId, Role, Slot};
-use crate::lower::builder::Draft;
+use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
+use crate::lower::context::Context;
 use crate::model::limits::{check_pulse_width, positive, whole_steps};
 
 const MAX_PULSE_STEPS: u32 = 1024;
@@ -19,14 +20,14 @@ pub struct Pulses {
 }
 
 impl Pulses {
-    pub fn new(draft: &mut Draft, name: &str, group: GroupId, width: f64) -> Result<Self> {
-        let (key, dt) = (format!("projections.{name}.synapse.width"), draft.plan.dt);
+    pub fn new(context: &Context, allocator: &mut Allocator, name: &str, group: GroupId, width: f64) -> Result<Self> {
+        let (key, dt) = (format!("projections.{name}.synapse.width"), context.dt);
         let steps = whole_steps(positive(&key, width)?, dt);
         if !(1..=MAX_PULSE_STEPS).contains(&steps) {
             return Err(Error::at(key, format!("{width} ms is not from 1 to {MAX_PULSE_STEPS} steps of {dt} ms")));
         }
-        draft.model.question(|| check_pulse_width(&key, width, dt))?;
-        let mut field = |what: &str, role| draft.field(format!("{name}.pulse.{what}"), group, role);
+        context.model.question(|| check_pulse_width(&key, width, dt))?;
+        let mut field = |what: &str, role| allocator.field(format!("{name}.pulse.{what}"), group, role);
         let ring: Vec<FieldId> = (0..steps).map(|slot| field(&slot.to_string(), Role::Internal)).collect();
         Ok(Self {
             echo: Echo { ring, heard: field("ending", Role::Scratch) },

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use crate::equations::{Arithmetic, Binary, Expr, Op, Unary, Value, math};
 use crate::error::{Error, Result};
-use crate::ir::{Eligibility, FieldId, GroupId, Role, Slot, Verdicts};
-use crate::lower::builder::Draft;
+use crate::ir::{Eligibility, FieldId, GroupId, Role, Slot, Source, Verdicts};
+use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
+use crate::lower::context::Context;
 use crate::lower::parameters::Parameters;
 
 pub const TAU_REWARD: &str = "tau_reward";
@@ -23,10 +24,10 @@ const LONGEST_TAU: f64 = 131_072.0;
 /// The parameters that reward a correct and a wrong answer.
 pub const VERDICTS: [&str; 2] = ["correct", "wrong"];
 
-/// The reward in this step, from the source at `signal`. With `per_ms`, what lasts counts for the length of a step.
-pub fn level(compiler: &mut Compiler, owner: &str, signal: usize, per_ms: bool) -> Result<Value> {
-    let (dt, is_analog) = (compiler.draft.plan.dt, compiler.draft.plan.sources[signal].analog);
-    let (sent, tau) = (compiler.tape.load(Slot::Sent(signal)), Expr::name(TAU_REWARD));
+/// The reward in this step, from `signal`. With `per_ms`, what lasts counts for the length of a step.
+pub fn level(compiler: &mut Compiler, owner: &str, signal: Signal, per_ms: bool) -> Result<Value> {
+    let (dt, is_analog) = (compiler.context.dt, signal.is_analog);
+    let (sent, tau) = (compiler.tape.load(Slot::Sent(signal.source)), Expr::name(TAU_REWARD));
     let (trace, decayed, carry) = compiler.trace(owner, "reward", tau.clone().binary(Binary::Max, dt / 1e3))?;
     let level = compiler.tape.op(Op::Add, decayed, sent);
     compiler.store_variable(&trace, level, carry);
@@ -37,26 +38,27 @@ pub fn level(compiler: &mut Compiler, owner: &str, signal: usize, per_ms: bool) 
 }
 
 pub fn eligibility(
-    draft: &mut Draft,
+    context: &Context,
+    allocator: &mut Allocator,
     owner: &str,
     (branches, arrived): (GroupId, FieldId),
     parameters: &Arc<Parameters>,
 ) -> Result<Eligibility> {
-    let dt = draft.plan.dt;
+    let dt = context.dt;
     let is_usable = |tau: f64| tau == f64::INFINITY || (dt..=LONGEST_TAU * dt).contains(&tau);
     let unusable = |tau| format!("must last from 1 to {LONGEST_TAU} steps, or be inf, but is {tau} ms");
     parameters.require(TAU_ELIGIBILITY, &Expr::name(TAU_ELIGIBILITY), is_usable, unusable)?;
-    let mut field = |what: &str, role| draft.field(format!("{owner}.eligibility.{what}"), branches, role);
+    let mut field = |what: &str, role| allocator.field(format!("{owner}.eligibility.{what}"), branches, role);
     let [decay, owed] = ["decay", "owed"].map(|what| field(what, Role::Internal));
     let [due, old_decay, old_owed] = ["due", "old_decay", "old_owed"].map(|what| field(what, Role::Scratch));
 
-    let mut reset = Compiler::new(draft, branches, parameters);
+    let mut reset = Compiler::new(context, allocator, branches, parameters);
     let one = reset.tape.number(1.0);
     reset.store(decay, one);
     reset.clear([owed]);
     reset.finish_reset();
 
-    let mut compiler = Compiler::new(draft, branches, parameters);
+    let mut compiler = Compiler::new(context, allocator, branches, parameters);
     let [spikes, left, sum] = [arrived, decay, owed].map(|field| compiler.load(field));
     let tape = &mut compiler.tape;
     let (zero, one) = (tape.number(0.0), tape.number(1.0));
@@ -73,7 +75,7 @@ impl Eligibility {
     /// Takes a step, in which `reward` comes. Returns what the source's factors are multiplied by.
     pub fn advance(&self, compiler: &mut Compiler, reward: Value) -> Result<Value> {
         let kept =
-            compiler.lower(&(Expr::from(-compiler.draft.plan.dt) / Expr::name(TAU_ELIGIBILITY)).unary(Unary::Exp))?;
+            compiler.lower(&(Expr::from(-compiler.context.dt) / Expr::name(TAU_ELIGIBILITY)).unary(Unary::Exp))?;
         let (left, sum) = (compiler.load(self.decay), compiler.load(self.owed));
         let left = compiler.tape.op(Op::Mul, left, kept);
         let more = compiler.tape.op(Op::Mul, reward, left);
@@ -85,11 +87,18 @@ impl Eligibility {
     }
 }
 
+/// What sends a reward.
+#[derive(Clone, Copy)]
+pub struct Signal {
+    pub source: usize,
+    is_analog: bool,
+}
+
 /// The source that a rule's `reward` names.
-pub fn find_signal(draft: &Draft, key: &str, name: &str) -> Result<usize> {
-    let names = || draft.plan.sources.iter().map(|source| &source.name);
+pub fn find_signal(sources: &[Source], key: &str, name: &str) -> Result<Signal> {
+    let names = || sources.iter().map(|source| &source.name);
     match names().position(|known| known == name) {
-        Some(index) if draft.plan.sources[index].size == 1 => Ok(index),
+        Some(index) if sources[index].size == 1 => Ok(Signal { source: index, is_analog: sources[index].analog }),
         Some(_) => Err(Error::at(key, format!("`{name}` must have the size 1 to be a reward"))),
         None => Err(Error::unknown(key, "input or population", name, names())),
     }

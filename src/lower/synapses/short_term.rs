@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use super::connections::Link;
+use super::connections::Connection;
 use crate::equations::math::ROUNDER;
 use crate::equations::{Arithmetic, Binary, Expr, Op};
 use crate::error::{Error, Result};
-use crate::ir::{Drive, GroupKind, Release, Role};
-use crate::lower::builder::{Draft, Given};
+use crate::ir::{GroupKind, Release, Role, Source};
+use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
+use crate::lower::context::Context;
+use crate::lower::values::{GivenValues, Purpose};
+use crate::lower::variations::Variations;
 use crate::model::ShortTerm;
 
 /// A release is delivered as a whole number of these parts of the weight, so that its sums are exact too.
@@ -17,18 +20,17 @@ pub const PARTS: f64 = 65_536.0;
 /// The tape has a release for each spike that one source can send in a step.
 const MAX_SPIKES: u32 = 127;
 
-/// What a program may feed to such synapses in a step.
-const FED_SPIKES: u32 = 8;
-
 /// Tsodyks and Markram's synapse. Its state depends on the arrivals alone, so a branch has it once.
-pub fn release(draft: &mut Draft, link: &Link) -> Result<Option<Release>> {
-    let Some(ShortTerm { u, tau_rec, tau_facil }) = link.short_term else { return Ok(None) };
-    let (name, key) = (&link.name, format!("projections.{}.short_term", link.name));
-    let source = &mut draft.plan.sources[link.source];
-    if let Some(Drive::Fed(_)) = draft.plan.inputs.get(link.source) {
-        source.most_spikes = FED_SPIKES;
-    }
-    let (branches, most) = (source.size * link.wired.delays.len(), source.most_spikes);
+pub fn release(
+    context: &Context,
+    allocator: &mut Allocator,
+    variations: &mut Variations,
+    connection: &Connection,
+    source: &Source,
+) -> Result<Option<Release>> {
+    let Some(ShortTerm { u, tau_rec, tau_facil }) = connection.short_term else { return Ok(None) };
+    let (name, key) = (&connection.name, format!("projections.{}.short_term", connection.name));
+    let (branches, most) = (connection.branches(), source.most_spikes);
     if source.analog || most > MAX_SPIKES {
         return Err(Error::at(
             key,
@@ -36,9 +38,14 @@ pub fn release(draft: &mut Draft, link: &Link) -> Result<Option<Release>> {
         ));
     }
     let values = [("u", u), ("tau_rec", tau_rec), ("tau_facil", tau_facil)].map(|(name, x)| (name.into(), x.into()));
-    let mut parameters = draft.no_parameters(&key);
-    let given = Given { owner: name, key, values: &values.into(), size: 1 };
-    draft.define(&mut parameters, &given, ["u", "tau_rec", "tau_facil"].map(|name| (name, "0")).into_iter())?;
+    let mut parameters = context.no_parameters(&key);
+    let given = GivenValues { owner: name, key, values: &values.into(), size: 1, purpose: Purpose::Parameter };
+    given.define(
+        context,
+        variations,
+        &mut parameters,
+        ["u", "tau_rec", "tau_facil"].map(|name| (name, "0")).into_iter(),
+    )?;
     parameters.require(
         "u",
         &Expr::name("u"),
@@ -47,11 +54,10 @@ pub fn release(draft: &mut Draft, link: &Link) -> Result<Option<Release>> {
     )?;
     ["tau_rec", "tau_facil"].into_iter().try_for_each(|tau| parameters.require_not_negative(tau))?;
 
-    let (group, instant) =
-        (draft.group(branches, GroupKind::Arrivals(draft.plan.projections.len())), draft.plan.dt / 1e3);
+    let (group, instant) = (allocator.group(branches, GroupKind::Arrivals(connection.index)), context.dt / 1e3);
     let [arrived, amount] =
-        ["arrived", "amount"].map(|what| draft.field(format!("{name}.release.{what}"), group, Role::Scratch));
-    let mut compiler = Compiler::new(draft, group, &Arc::new(parameters));
+        ["arrived", "amount"].map(|what| allocator.field(format!("{name}.release.{what}"), group, Role::Scratch));
+    let mut compiler = Compiler::new(context, allocator, group, &Arc::new(parameters));
     let mut trace = |variable: &str, tau: &str| -> Result<_> {
         let lasts = compiler.lower(&Expr::from(0.0).binary(Binary::Less, Expr::name(tau)))?;
         Ok((compiler.trace(name, variable, Expr::name(tau).binary(Binary::Max, instant))?, lasts))

@@ -1,17 +1,19 @@
-//! Initial weights, and the quantum to which a weight is rounded when it is delivered.
+//! Takes a connection's `weight`, or the weights of an earlier run, and gives its initial weights and their quantum.
 
 use std::sync::Arc;
 
-use super::connections::Link;
-use super::connectivity::{Wired, not_for_synapses};
-use crate::equations::{Arithmetic, Op, flush};
+use super::connections::Connection;
+use super::connectivity::not_for_synapses;
+use super::network::TargetResponse;
+use crate::equations::{self, Arithmetic, Op, flush};
 use crate::error::{Error, Result};
 use crate::ir::{InitialWeights, PRECISION, Quantum, Slot, TRIAL, Table};
-use crate::lower::builder::Draft;
+use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
+use crate::lower::context::Context;
 use crate::lower::draws;
 use crate::model::limits::{in_range, out_of_range};
-use crate::model::{self, Divisor, Draw, Value};
+use crate::model::{self, Array, Data, Divisor, Draw, Value};
 use crate::wiring::{Wiring, listed};
 
 /// The largest share of a draw that a rule's bounds may clamp.
@@ -22,7 +24,7 @@ type Bounds = Table<[f32; 2]>;
 
 /// What a trial's rule tells of the sizes that its weights will have.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Limits {
+pub struct WeightLimits {
     pub bounds: [f32; 2],
     /// The change that one pair of spikes makes.
     pub step: f32,
@@ -30,7 +32,7 @@ pub struct Limits {
     pub normalised: Option<f32>,
 }
 
-impl Limits {
+impl WeightLimits {
     /// With `is_negligible`, the initial weights together hardly move their target.
     fn quantum(self, median: f32, is_negligible: bool) -> std::result::Result<[u32; 2], String> {
         /// Weights that start at zero are taken to grow by this many steps.
@@ -45,116 +47,206 @@ impl Limits {
     }
 }
 
-/// Given weights come back in the order of users.
-pub fn plan(
-    draft: &mut Draft,
-    projection: &model::Projection,
-    link: &Link,
-    limits: Option<&Table<Limits>>,
-    loaded: Option<&[f64]>,
-) -> Result<(InitialWeights, Quantum)> {
-    let (name, Wired { weight, shape, synapses, .. }) = (&link.name, &link.wired);
-    let bounds = limits.map(|limits| limits.map(|limits| limits.bounds));
-    let bounds = bounds.as_ref();
-    let key = format!("projections.{name}.weight");
-    let fan_in = link.fan_in();
-    let factor = match projection.divide_by {
-        Some(Divisor::FanIn) if *synapses > 0 => 1.0 / fan_in,
-        Some(Divisor::SqrtFanIn) if *synapses > 0 => 1.0 / fan_in.sqrt(),
-        _ => 1.0,
-    };
-    let checked = |given: f64| match given * factor {
-        weight if in_range(weight) => check_bounds(weight as f32, bounds).map(|()| flush(weight as f32)),
-        weight => Err(out_of_range(weight)),
-    };
-    let is_array = |value: &Value| matches!(value, Value::Array(_));
-    if projection.rows.is_some()
-        && !link.wired.is_from_matrix
-        && !projection.weight.iter().chain(&projection.delay).any(is_array)
-    {
-        return Err(Error::at(format!("projections.{name}.rows"), "only a matrix of weights or delays has rows"));
+/// How large weights are, by their magnitudes.
+#[derive(Clone, Copy)]
+struct Magnitudes {
+    largest: f32,
+    median: f32,
+}
+
+impl Magnitudes {
+    fn of(weights: &[f32]) -> Self {
+        let (largest, median) = Quantum::measure(weights.iter().copied());
+        Self { largest, median }
     }
-    let (mut weights, mut sizes) = match weight {
-        Value::Number(weight) => {
-            draft.model.question(|| check_sign(&key, link, [*weight]))?;
-            let weight = checked(*weight).map_err(|message| Error::at(&key, message))?;
-            (drawn(draft, link, bounds, |compiler| compiler.tape.number(weight.into())), (weight.abs(), weight.abs()))
-        }
-        &Value::Draw(from) => {
-            let [low, high] = draws::range(&key, from)?;
-            draft.model.question(|| check_sign(&key, link, [low, high]))?;
-            // Weights that learn are either loaded, or trained afresh.
-            let keys = match bounds {
-                None => draft.network_keys(&key, from.shared),
-                Some(_) => draft.network_draws().keys(&key, from.shared),
-            };
-            if let (Some(bounds), None) = (bounds, loaded) {
-                draft.model.question(|| check_clamping(&key, from, factor, bounds))?;
+}
+
+/// What decides the weights of one projection.
+pub struct Weights<'a> {
+    context: &'a Context<'a>,
+    settings: &'a model::Projection,
+    connection: &'a Connection,
+    /// Both are present if the weights learn.
+    limits: Option<&'a Table<WeightLimits>>,
+    bounds: Option<Bounds>,
+    key: String,
+    /// What `divide_by` multiplies the given weights by.
+    factor: f64,
+}
+
+impl<'a> Weights<'a> {
+    pub fn new(
+        context: &'a Context,
+        settings: &'a model::Projection,
+        connection: &'a Connection,
+        limits: Option<&'a Table<WeightLimits>>,
+    ) -> Self {
+        let has_synapses = connection.connectivity.synapses > 0;
+        let factor = match settings.divide_by {
+            Some(Divisor::FanIn) if has_synapses => 1.0 / connection.fan_in(),
+            Some(Divisor::SqrtFanIn) if has_synapses => 1.0 / connection.fan_in().sqrt(),
+            _ => 1.0,
+        };
+        let bounds = limits.map(|limits| limits.map(|limits| limits.bounds));
+        let key = format!("projections.{}.weight", connection.name);
+        Self { context, settings, connection, limits, bounds, key, factor }
+    }
+
+    /// Given weights come back in the order of users.
+    pub fn plan(
+        &self,
+        allocator: &mut Allocator,
+        loaded: Option<&[f64]>,
+        response: TargetResponse,
+    ) -> Result<(InitialWeights, Quantum)> {
+        self.check_rows_key()?;
+        let (mut weights, mut magnitudes) = match &self.connection.connectivity.weight {
+            Value::Number(weight) => self.uniform(allocator, *weight)?,
+            Value::Draw(draw) => self.drawn(allocator, *draw, loaded.is_some())?,
+            Value::Array(data) => self.given(data)?,
+            Value::PerTrial(_) | Value::At { .. } => return Err(not_for_synapses(&self.key)),
+        };
+        if let Some(loaded) = loaded {
+            let loaded = self.loaded(loaded)?;
+            // A rule keeps the quantum that it learned with. Learning can leave most weights near zero.
+            if self.limits.is_none() {
+                let Magnitudes { largest, median } = Magnitudes::of(&loaded);
+                magnitudes = Magnitudes { largest, median: median.max(largest * Quantum::FINEST_MEDIAN) };
             }
-            let weights = drawn(draft, link, bounds, |compiler| {
-                let (key, counter) =
-                    (compiler.key(&keys), [Slot::Index, Slot::Source].map(|slot| compiler.tape.load(slot)));
-                let weight = draws::draw(&mut compiler.tape, from, key, counter);
-                compiler.tape.with_number(Op::Mul, weight, factor)
-            });
-            let (_, median) = Quantum::measure(draws::sample(from));
-            (weights, (low.abs().max(high.abs()) as f32 * factor as f32, median * factor as f32))
+            weights = InitialWeights::Given(loaded);
         }
-        Value::Array(data) => {
-            let array = draft.loader.array(&key, data)?;
-            let weight = |at| checked(array.get(at)).map_err(|message| Error::data(array.place(&key, at), message));
-            let mut weights: Vec<f32> =
-                listed(&key, &array, projection, *shape, *synapses)?.map(weight).collect::<Result<_>>()?;
-            draft.model.question(|| check_sign(&key, link, weights.iter().map(|weight| f64::from(*weight))))?;
-            weights
-                .iter_mut()
-                .filter(|_| limits.is_none())
-                .for_each(|weight| *weight = draft.plan.representable(*weight));
-            let sizes = Quantum::measure(weights.iter().copied());
-            (InitialWeights::Given(weights), sizes)
-        }
-        Value::PerTrial(_) | Value::At { .. } => return Err(not_for_synapses(&key)),
-    };
-    if let Some(loaded) = loaded {
-        loaded
-            .iter()
-            .try_for_each(|weight| check_bounds(*weight as f32, bounds))
-            .map_err(|message| Error::at("load", format!("`{name}`: {message}")))?;
-        let held = |weight: f32| if limits.is_none() { draft.plan.representable(weight) } else { weight };
-        let loaded: Vec<f32> = loaded.iter().map(|weight| held(flush(*weight as f32))).collect();
-        // A rule keeps the quantum that it learned with. Learning can leave most weights near zero.
-        if limits.is_none() {
-            let (largest, median) = Quantum::measure(loaded.iter().copied());
-            sizes = (largest, median.max(largest * Quantum::FINEST_MEDIAN));
-        }
-        weights = InitialWeights::Given(loaded);
+        let (name, words) = (&self.connection.name, self.quantum_words(magnitudes, response)?);
+        let scale = allocator.setting(format!("{name}.scale"), TRIAL, words.map(|[scale, _]| scale));
+        let largest = allocator.setting(format!("{name}.largest"), TRIAL, words.map(|[_, largest]| largest));
+        Ok((weights, Quantum { scale, largest }))
     }
-    let (largest, median) = sizes;
-    let effect = draft.weight_effects.get(name).map(|effect| effect * fan_in * f64::from(median));
-    let is_negligible = effect.is_some_and(|effect| effect <= PRECISION);
-    let words = match (draft.plan.fixed_point, limits) {
-        (Some(format), _) => {
-            let ends = bounds.iter().flat_map(|bounds| bounds.values()).flatten();
+
+    fn check_rows_key(&self) -> Result<()> {
+        let (settings, Connection { name, connectivity, .. }) = (self.settings, self.connection);
+        let has_array = settings.weight.iter().chain(&settings.delay).any(|value| matches!(value, Value::Array(_)));
+        if settings.rows.is_some() && !connectivity.is_from_matrix && !has_array {
+            return Err(Error::at(format!("projections.{name}.rows"), "only a matrix of weights or delays has rows"));
+        }
+        Ok(())
+    }
+
+    /// A given number as a weight. The error is the reason why it cannot be one.
+    fn checked(&self, given: f64) -> std::result::Result<f32, String> {
+        let weight = given * self.factor;
+        if !in_range(weight) {
+            return Err(out_of_range(weight));
+        }
+        check_bounds(weight as f32, self.bounds.as_ref())?;
+        Ok(flush(weight as f32))
+    }
+
+    /// Fixed point rounds static weights when they are made, and plastic ones only when they are delivered.
+    fn as_stored(&self, weight: f32) -> f32 {
+        if self.limits.is_none() { self.context.representable(weight) } else { weight }
+    }
+
+    fn uniform(&self, allocator: &mut Allocator, given: f64) -> Result<(InitialWeights, Magnitudes)> {
+        self.context.model.question(|| check_sign(&self.key, self.connection, [given]))?;
+        let weight = self.checked(given).map_err(|message| Error::at(&self.key, message))?;
+        let weights = self.kernel(allocator, |compiler| compiler.tape.number(weight.into()));
+        Ok((weights, Magnitudes { largest: weight.abs(), median: weight.abs() }))
+    }
+
+    fn drawn(&self, allocator: &mut Allocator, from: Draw, is_loaded: bool) -> Result<(InitialWeights, Magnitudes)> {
+        let (context, key, factor) = (self.context, &self.key, self.factor);
+        let [low, high] = draws::range(key, from)?;
+        context.model.question(|| check_sign(key, self.connection, [low, high]))?;
+        // Weights that learn are either loaded, or trained afresh.
+        let keys = match self.bounds {
+            None => context.network_keys(key, from.shared),
+            Some(_) => context.network_draws().keys(key, from.shared),
+        };
+        if let Some(bounds) = &self.bounds
+            && !is_loaded
+        {
+            context.model.question(|| check_clamping(key, from, factor, bounds))?;
+        }
+        let weights = self.kernel(allocator, |compiler| {
+            let key = compiler.key(&keys);
+            let counter = [Slot::Index, Slot::Source].map(|slot| compiler.tape.load(slot));
+            let weight = draws::draw(&mut compiler.tape, from, key, counter);
+            compiler.tape.with_number(Op::Mul, weight, factor)
+        });
+        let (_, median) = Quantum::measure(draws::sample(from));
+        let largest = low.abs().max(high.abs()) as f32;
+        Ok((weights, Magnitudes { largest: largest * factor as f32, median: median * factor as f32 }))
+    }
+
+    fn given(&self, data: &Data<Array>) -> Result<(InitialWeights, Magnitudes)> {
+        let (key, connectivity) = (&self.key, &self.connection.connectivity);
+        let array = self.context.loader.array(key, data)?;
+        let places = listed(key, &array, self.settings, connectivity.shape, connectivity.synapses)?;
+        let weight = |at| self.checked(array.get(at)).map_err(|message| Error::data(array.place(key, at), message));
+        let mut weights: Vec<f32> = places.map(weight).collect::<Result<_>>()?;
+        self.context.model.question(|| check_sign(key, self.connection, weights.iter().copied().map(f64::from)))?;
+        weights.iter_mut().for_each(|weight| *weight = self.as_stored(*weight));
+        let magnitudes = Magnitudes::of(&weights);
+        Ok((InitialWeights::Given(weights), magnitudes))
+    }
+
+    fn loaded(&self, saved: &[f64]) -> Result<Vec<f32>> {
+        for weight in saved {
+            check_bounds(*weight as f32, self.bounds.as_ref())
+                .map_err(|message| Error::at("load", format!("`{}`: {message}", self.connection.name)))?;
+        }
+        Ok(saved.iter().map(|weight| self.as_stored(flush(*weight as f32))).collect())
+    }
+
+    /// Each trial's words for the fields of the [`Quantum`].
+    fn quantum_words(&self, magnitudes: Magnitudes, response: TargetResponse) -> Result<Table<[u32; 2]>> {
+        let Magnitudes { largest, median } = magnitudes;
+        let rule_key = format!("projections.{}.plasticity", self.connection.name);
+        if let Some(format) = self.context.fixed_point {
+            let ends = self.bounds.iter().flat_map(|bounds| bounds.values()).flatten();
             if let Some(end) = ends.map(|end| f64::from(*end)).find(|end| !format.holds(*end)) {
-                return Err(Error::at(
-                    format!("projections.{name}.plasticity"),
-                    format!("the bound {}", format.does_not_hold(end)),
-                ));
+                return Err(Error::at(rule_key, format!("the bound {}", format.does_not_hold(end))));
             }
-            Table::uniform([(format.one() as f32).to_bits(), format.ends()[0].unsigned_abs()])
+            return Ok(Table::uniform([(format.one() as f32).to_bits(), format.ends()[0].unsigned_abs()]));
         }
-        (_, None) => Table::uniform(Quantum::words(largest, median).map_err(|message| {
-            Error::at(&key, message)
-                .help("`clip` a draw, set negligible weights to 0, or give the largest a projection of their own")
-        })?),
-        (_, Some(limits)) => limits.try_map(|limits| limits.quantum(median, is_negligible)).map_err(|message| {
-            Error::at(format!("projections.{name}.plasticity"), message)
-                .help("bring `w_min` and `w_max` nearer to the weights")
-        })?,
-    };
-    let [scale, largest] = [("scale", 0), ("largest", 1)]
-        .map(|(what, k)| draft.setting(format!("{name}.{what}"), TRIAL, words.map(|w| w[k])));
-    Ok((weights, Quantum { scale, largest }))
+        let Some(limits) = self.limits else {
+            return Quantum::words(largest, median).map(Table::uniform).map_err(|message| {
+                Error::at(&self.key, message)
+                    .help("`clip` a draw, set negligible weights to 0, or give the largest a projection of their own")
+            });
+        };
+        let effect = response.weight_effect.map(|effect| effect * self.connection.fan_in() * f64::from(median));
+        let is_negligible = effect.is_some_and(|effect| effect <= PRECISION);
+        (limits.try_map(|limits| limits.quantum(median, is_negligible)))
+            .map_err(|message| Error::at(rule_key, message).help("bring `w_min` and `w_max` nearer to the weights"))
+    }
+
+    /// The kernel that makes each weight: `weight`, then clamped or rounded, and zero where there is no synapse.
+    fn kernel(
+        &self,
+        allocator: &mut Allocator,
+        weight: impl FnOnce(&mut Compiler) -> equations::Value,
+    ) -> InitialWeights {
+        let parameters = Arc::new(self.context.no_parameters(&self.connection.name));
+        let mut compiler = Compiler::new(self.context, allocator, self.connection.column_group, &parameters);
+        let mut weight = weight(&mut compiler);
+        if let Some(bounds) = &self.bounds {
+            for (op, end) in [(Op::Max, 0), (Op::Min, 1)] {
+                let bound = compiler.table(bounds.map(|ends| ends[end].to_bits()));
+                weight = compiler.tape.op(op, weight, bound);
+            }
+        } else if let Some(format) = compiler.context.fixed_point {
+            weight = format.round(&mut compiler.tape, weight);
+        }
+        let tape = &mut compiler.tape;
+        if matches!(self.connection.connectivity.wiring, Wiring::Others) {
+            let (source, target, zero) = (tape.load(Slot::Source), tape.load(Slot::Index), tape.constant(0));
+            let difference = tape.op(Op::Xor, source, target);
+            let distinct = tape.op(Op::IntLess, zero, difference);
+            weight = tape.op(Op::And, distinct, weight);
+        }
+        tape.store(Slot::Result(0), weight);
+        InitialWeights::Drawn(compiler.finish())
+    }
 }
 
 fn check_bounds(weight: f32, bounds: Option<&Bounds>) -> std::result::Result<(), String> {
@@ -185,40 +277,12 @@ fn check_clamping(key: &str, from: Draw, factor: f64, bounds: &Bounds) -> Result
 }
 
 /// Where weights are magnitudes, negative ones would turn inhibition into excitation.
-fn check_sign(key: &str, link: &Link, weights: impl IntoIterator<Item = f64>) -> Result<()> {
-    let help = match link.synapse.is_conductance() {
+fn check_sign(key: &str, connection: &Connection, weights: impl IntoIterator<Item = f64>) -> Result<()> {
+    let help = match connection.synapse.is_conductance() {
         true => "a conductance is positive, and its `reversal` makes it inhibit",
-        false if link.sign < 0.0 => "with `sign = -1` they would excite; make them positive, or remove `sign`",
+        false if connection.sign < 0.0 => "with `sign = -1` they would excite; make them positive, or remove `sign`",
         false => return Ok(()),
     };
     let [low, high] = weights.into_iter().fold([0.0, 0.0], |[low, high], weight| [weight.min(low), weight.max(high)]);
     if low < 0.0 && high <= 0.0 { Err(Error::at(key, "the weights are negative").help(help)) } else { Ok(()) }
-}
-
-fn drawn(
-    draft: &mut Draft,
-    link: &Link,
-    clamp: Option<&Bounds>,
-    weight: impl FnOnce(&mut Compiler) -> crate::equations::Value,
-) -> InitialWeights {
-    let (group, parameters) = (link.column_group, Arc::new(draft.no_parameters(&link.name)));
-    let mut compiler = Compiler::new(draft, group, &parameters);
-    let mut weight = weight(&mut compiler);
-    if let Some(bounds) = clamp {
-        for (op, end) in [(Op::Max, 0), (Op::Min, 1)] {
-            let bound = compiler.table(bounds.map(|ends| ends[end].to_bits()));
-            weight = compiler.tape.op(op, weight, bound);
-        }
-    } else if let Some(format) = compiler.draft.plan.fixed_point {
-        weight = format.round(&mut compiler.tape, weight);
-    }
-    let tape = &mut compiler.tape;
-    if matches!(link.wired.wiring, Wiring::Others) {
-        let (source, target, zero) = (tape.load(Slot::Source), tape.load(Slot::Index), tape.constant(0));
-        let difference = tape.op(Op::Xor, source, target);
-        let distinct = tape.op(Op::IntLess, zero, difference);
-        weight = tape.op(Op::And, distinct, weight);
-    }
-    tape.store(Slot::Result(0), weight);
-    InitialWeights::Drawn(compiler.finish())
 }

@@ -7,14 +7,14 @@ use crate::model::limits::{MAX_STEPS, check_name, positive, whole_steps};
 use crate::model::{self, Model};
 
 /// A phase as the user wrote it, with the length of its episodes.
-pub struct Outline {
+pub struct PhaseSpec {
     pub phase: model::Phase,
     pub steps: u32,
     /// The start of its keys; empty for the one phase of a model that names none.
     prefix: String,
 }
 
-impl Outline {
+impl PhaseSpec {
     pub fn all(model: &Model) -> Result<Vec<Self>> {
         let steps = episode_steps("duration", model.duration, model.dt)?;
         if model.phases.is_empty() {
@@ -25,7 +25,7 @@ impl Outline {
             return Err(Error::at("episodes", "the model has phases").help("give `episodes` in each phase instead"));
         }
         let mut names = HashSet::new();
-        let outline = |(index, phase): (usize, &model::Phase)| {
+        let spec = |(index, phase): (usize, &model::Phase)| {
             let key = format!("phases.{index}.name");
             check_name(&key, &phase.name)?;
             if !names.insert(phase.name.clone()) {
@@ -35,7 +35,7 @@ impl Outline {
             let own_steps = |duration| episode_steps(&format!("{prefix}duration"), duration, model.dt);
             Ok(Self { phase: phase.clone(), steps: phase.duration.map_or(Ok(steps), own_steps)?, prefix })
         };
-        model.phases.iter().enumerate().map(outline).collect()
+        model.phases.iter().enumerate().map(spec).collect()
     }
 
     pub fn key(&self, name: &str) -> String {

@@ -15,7 +15,8 @@ use crate::model::limits::check_numbers;
 use crate::model::slice::split_slice;
 use crate::model::{Array, Classifier, Data, Load, Model};
 
-pub struct Learned<'m> {
+/// The run that a model loads, which is empty if it loads none. It notes what was read from it, for the legend.
+pub struct LoadedRun<'m> {
     pub model: &'m Model,
     pub loader: &'m dyn Loader,
     earlier: EarlierRun,
@@ -26,7 +27,7 @@ pub struct Learned<'m> {
 /// The name under which `load.only` lists the readout.
 pub const READOUT: &str = "readout";
 
-impl<'m> Learned<'m> {
+impl<'m> LoadedRun<'m> {
     pub fn new(model: &'m Model, loader: &'m dyn Loader) -> Result<Self> {
         let mut earlier = model.load.as_ref().map(|load| loader.summary(&load.from)).transpose()?.unwrap_or_default();
         if model.resumes_first_release {
@@ -35,8 +36,8 @@ impl<'m> Learned<'m> {
         } else if let Some(saved) = earlier.model.take() {
             earlier.legend.varied = migration::varied(&earlier, &saved, model)?;
         }
-        let learned = Self { model, loader, earlier, draws: RefCell::default(), loaded: RefCell::default() };
-        learned.check_names().map(|()| learned)
+        let loaded_run = Self { model, loader, earlier, draws: RefCell::default(), loaded: RefCell::default() };
+        loaded_run.check_names().map(|()| loaded_run)
     }
 
     fn check_names(&self) -> Result<()> {
