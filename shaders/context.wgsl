@@ -1,4 +1,4 @@
-// The buffers, and which trial, episode and step an invocation is working on.
+// The buffers, and which trial, episode and step an invocation is working on. `src/engine/gpu/wgsl.rs` has the structs.
 //
 // A lane is one copy of the network's state. Each trial has one, and in a frozen phase several replicas, which run
 // different episodes over the trial's one set of weights.
@@ -14,11 +14,8 @@
 @group(0) @binding(5) var<storage, read_write> output: array<atomic<u32>>;
 // Sparse wiring, and the weights that all trials share.
 @group(0) @binding(6) var<storage, read_write> commons: array<u32>;
-// For each trial, the changes of its weights that wait.
+// For each trial, the two further words of its synapses.
 @group(0) @binding(7) var<storage, read_write> changes: array<atomic<u32>>;
-
-// `size` words for each lane. The steps take turns with it and with `spares` more that follow it.
-struct Region { start: u32, size: u32, spares: u32 }
 
 var<private> lane: u32;
 var<private> trial: u32;

@@ -1,23 +1,11 @@
-// Delivery and learning through a shared kernel. Each target gathers from the square that it sees, and neighbouring
+// Delivery through a shared kernel. Each target gathers from the square that it sees, and neighbouring
 // targets are the maps of one place, so they read the same sources and neighbouring weights.
-
-struct Window {
-    // Of the source.
-    height: u32,
-    width: u32,
-    channels: u32,
-    target_width: u32,
-    // Zero for a projection that is not a convolution.
-    kernel: u32,
-    stride: u32,
-    padding: u32,
-}
 
 const PADDING = 0xffffffffu;
 
 // The source that a target sees through a row of the kernel, and its weight's place.
 fn seen(synapses: Synapses, neuron: u32, row: u32) -> Entry {
-    let window = synapses.window;
+    let window = synapses.convolution;
     let place = neuron / synapses.columns;
     let offset = row / window.channels;
     let y = place / window.target_width * window.stride + offset / window.kernel - window.padding;
@@ -44,14 +32,4 @@ fn convolve_values(synapses: Synapses, neuron: u32) {
         if entry.branch != PADDING { sum = add_value(synapses, sum, entry); }
     }
     store(synapses.received, neuron, bits(sum));
-}
-
-fn learn_window(synapses: Synapses, rule: Rule, neuron: u32) {
-    let fired = load(rule.targets.latest, neuron) != 0u;
-    if !(fired || rule.acts_on_arrival) { return; }
-    for (var row = 0u; row < fan_in(synapses, 0u); row++) {
-        let entry = seen(synapses, neuron, row);
-        if entry.branch == PADDING { continue; }
-        if fired || load(rule.arrived, entry.branch) != 0u { learn(synapses, rule, entry.synapse, entry.branch, neuron); }
-    }
 }

@@ -23,17 +23,17 @@ fn short_product(rounded: i32, count: i32) -> Wide {
 }
 
 // Converts in pieces that f32 holds exactly, since devices round a conversion differently.
-fn unscaled(sum: Wide, scale: Region) -> f32 {
+fn wide_to_real(sum: Wide) -> f32 {
     let piece = guard(0x1p24f);
     let high = guard(f32(i32(sum.y) >> 16u));
     let middle = guard(f32(i32(((sum.y << 8u) | (sum.x >> 24u)) & 0xffffffu)));
     let low = guard(f32(i32(sum.x & 0xffffffu)));
-    let quantum = real(0x7f000000u - load(scale, 0u));
-    return mul(add(mul(add(mul(high, piece), middle), piece), low), quantum);
+    return add(mul(add(mul(high, piece), middle), piece), low);
 }
 
 fn receive_sum(synapses: Synapses, neuron: u32, sum: Wide) {
-    store(synapses.received, neuron, bits(unscaled(sum, synapses.scale)));
+    let quantum = real(0x7f000000u - load(synapses.scale, 0u));
+    store(synapses.received, neuron, bits(mul(wide_to_real(sum), quantum)));
 }
 
 // Neighbouring columns read neighbouring words of each row that fired.
@@ -67,8 +67,8 @@ fn deliver_share(synapses: Synapses, element: u32) {
 }
 
 // One synapse. `collect` follows.
-fn deliver_synapse(synapses: Synapses, synapse: u32, column: u32, count: f32) {
-    add_to_sum(synapses, column, weighted(synapses, synapse, count));
+fn visit_delivery(synapses: Synapses, synapse: u32, branch: u32, neuron: u32, count: f32) {
+    add_to_sum(synapses, neuron - synapses.first_target, weighted(synapses, synapse, count));
 }
 
 fn collect(synapses: Synapses, neuron: u32) {
@@ -102,9 +102,9 @@ fn deliver_values_one_to_one(synapses: Synapses, column: u32) {
     store(synapses.received, neuron, bits(mul(x, weight(synapses, column))));
 }
 
-// Keeps what a target received in a ring of consecutive fields, and hands it what was there before.
-fn echo(synapses: Synapses, first: Region, turn: u32, heard: Region, neuron: u32) {
+// Keeps an element's input in a ring of consecutive fields, and hands it what was there before.
+fn delay_line(input: Region, first: Region, turn: u32, delayed: Region, element: u32) {
     let slot = Region(first.start + turn * first.size, first.size, 0u);
-    store(heard, neuron, load(slot, neuron));
-    store(slot, neuron, load(synapses.received, neuron));
+    store(delayed, element, load(slot, element));
+    store(slot, element, load(input, element));
 }

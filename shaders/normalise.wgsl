@@ -1,4 +1,4 @@
-// Rescales the weights onto one target. The rule's tape turns the sum into a factor between these two.
+// Rescales the weights onto one target. A tape turns the sum into a factor between these two.
 
 fn measure_column(synapses: Synapses, squares: bool, sum: Region, column: u32) {
     var total = guard(0.0);
@@ -14,14 +14,15 @@ fn measure_column(synapses: Synapses, squares: bool, sum: Region, column: u32) {
     store(sum, synapses.first_target + column, bits(total));
 }
 
-fn rescale_column(synapses: Synapses, rule: Rule, factors: Region, column: u32) {
+fn rescale_column(synapses: Synapses, factors: Region, low: Region, high: Region, column: u32) {
     let neuron = synapses.first_target + column;
     let factor = real(load(factors, neuron));
     let count = fan_in(synapses, column);
     for (var index = 0u; index < count; index++) {
         let synapse = column_entry(synapses, column, index).synapse;
         if !(synapses.lateral && index == neuron) {
-            set_weight(synapses.matrix, synapse, bounded(rule, mul(weight(synapses, synapse), factor)));
+            let scaled = mul(weight(synapses, synapse), factor);
+            set_weight(synapses.matrix, synapse, lesser(greater(scaled, real(load(low, 0u))), real(load(high, 0u))));
         }
     }
 }

@@ -1,16 +1,5 @@
 // Spikes and analog values on their way from a source to its projections.
 
-struct Source {
-    size: u32,
-    // What each neuron sends in this step.
-    latest: Region,
-    // A ring of the same for the last steps; empty if no projection has a delay.
-    history: Region,
-    // A ring of lists of the neurons that fired; empty if no projection walks them.
-    lists: Region,
-    lengths: Region,
-}
-
 fn history_at(source: Source, sent: u32, neuron: u32) -> u32 {
     return state_at(source.history, sent % max(source.history.size / source.size, 1u) * source.size + neuron);
 }

@@ -1,18 +1,14 @@
 //! Moves an item out of an engine, or into it, a little at a time, so that no second copy of it takes memory.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::{Engine, Item};
 use crate::error::Result;
-use crate::ir::Plan;
-
-/// Gets the next words of an item.
-pub type Take<'a> = &'a mut dyn FnMut(&[u32]) -> Result<()>;
-/// Gives them.
-pub type Fill<'a> = &'a mut dyn FnMut(&mut [u32]) -> Result<()>;
+use crate::ir::{InitialWeights, Plan};
 
 /// Cuts an item's trials into runs whose words are few enough to hold at once.
-pub fn trial_chunks(plan: &Plan, item: Item) -> impl Iterator<Item = Range<usize>> + use<> {
+fn trial_chunks(plan: &Plan, item: Item) -> impl Iterator<Item = Range<usize>> + use<> {
     chunks_of(plan, item, item.trials(plan))
 }
 
@@ -69,4 +65,26 @@ pub fn write_parts(
         }
     }
     Ok(())
+}
+
+/// Gives a new engine, whose memory is all zero, its first values.
+pub fn initialise(engine: &mut dyn Engine, plan: &Plan) -> Result<()> {
+    for (field, table) in &plan.initial {
+        let size = plan.size_of(*field);
+        write_parts(engine, plan, Item::Field(*field), |first, words| {
+            let cells = (first / size..).flat_map(|trial| (0..size).map(move |element| table.get(trial, element)));
+            words.iter_mut().zip(cells.skip(first % size)).for_each(|(word, cell)| *word = cell);
+            Ok(())
+        })?;
+    }
+    for (index, projection) in plan.projections.iter().enumerate() {
+        if let InitialWeights::Given(weights) = &projection.weights {
+            for trials in trial_chunks(plan, Item::Weights(index)) {
+                let copies: Cow<[f32]> =
+                    if trials.len() == 1 { weights.into() } else { weights.repeat(trials.len()).into() };
+                engine.write(Item::Weights(index), trials, bytemuck::cast_slice(&copies))?;
+            }
+        }
+    }
+    engine.draw_weights()
 }

@@ -27,6 +27,7 @@ pub enum Slot {
 }
 
 /// A tape to run for each element of a group.
+#[derive(Clone)]
 pub struct Kernel {
     pub group: GroupId,
     pub tape: Tape,

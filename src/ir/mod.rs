@@ -1,10 +1,12 @@
 //! The intermediate representation: the types of a plan, and queries on them. Lowering makes one, and engines run it.
 
+mod access;
 mod fields;
 mod fixed_point;
 mod ids;
 mod kernel;
 mod memory;
+mod passes;
 mod phase;
 mod plan;
 mod population;
@@ -13,14 +15,17 @@ mod projection;
 mod readout;
 mod recording;
 mod source;
+mod synapse_program;
 mod table;
 mod weights;
 
+pub use access::{Access, Resource};
 pub use fields::{Field, Group, GroupKind, Role, Variable};
 pub use fixed_point::{DeadBand, Format, TimeConstant, WIDE, decay_factor, signed_less};
 pub use ids::{FieldId, GroupId, TRIAL};
 pub use kernel::{Kernel, Slot, Tape};
 pub use memory::{BYTES_OF_STATISTICS, MemoryPart, memory_refusal, memory_shortage};
+pub use passes::{Action, Contest, DelayLine, EpisodePasses, Firing, Pass, Passes, Purpose, Scaling};
 pub use phase::{
     BATCH_SHARE, EPISODE_KEY, Episode, IN_BATCH, Mode, Moment, Phase, Samples, Survey, TimedWord, recorded_episodes,
     steps_in,
@@ -28,12 +33,11 @@ pub use phase::{
 pub use plan::Plan;
 pub use population::{Announcement, Carryover, Dynamics, Population};
 pub use probes::{Chosen, Probe, ProbeKind};
-pub use projection::{
-    Echo, Eligibility, Factors, NORM_BLOCK, Normalization, Projection, Release, Rule, Update, Verdicts,
-};
+pub use projection::{Echo, Eligibility, Factors, NORM_BLOCK, Normalization, Projection, Release, Rule, Verdicts};
 pub use readout::{Classes, Readout};
 pub use recording::{Form, Recording};
 pub use source::{Drive, Poisson, Source, Threshold};
+pub use synapse_program::{OnSpikes, OuterProduct, Selection, SynapseSlot, Unchanged, Walk};
 pub use table::Table;
 pub use weights::{InitialWeights, PRECISION, Quantum, sum_to_f32};
 

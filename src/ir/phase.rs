@@ -34,7 +34,7 @@ pub struct Phase {
     pub role: Option<ReadoutRole>,
     /// The class of each sample, if the role needs it.
     pub labels: Arc<[u32]>,
-    /// The indices of the probes that are read.
+    /// The indices of the probes that are read, in order.
     pub probes: Vec<usize>,
     pub recorded: bool,
     pub samples: Samples,
@@ -70,6 +70,13 @@ pub struct Moment {
 pub struct Episode {
     pub sample: u32,
     pub timed: Vec<u32>,
+}
+
+impl Phase {
+    #[inline]
+    pub fn reads(&self, probe: usize) -> bool {
+        self.probes.binary_search(&probe).is_ok()
+    }
 }
 
 pub fn steps_in(phases: &[Phase]) -> u64 {

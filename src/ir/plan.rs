@@ -6,6 +6,7 @@ use super::fields::{Field, Group};
 use super::fixed_point::{DeadBand, Format, TimeConstant};
 use super::ids::{FieldId, GroupId};
 use super::kernel::Kernel;
+use super::passes::Passes;
 use super::phase::{Episode, Mode, Moment, Phase, Samples, Survey, TimedWord, steps_in};
 use super::population::{Carryover, Population};
 use super::probes::{Probe, ProbeKind};
@@ -43,6 +44,8 @@ pub struct Plan {
     pub levels: Vec<Vec<usize>>,
     pub projections: Vec<Projection>,
     pub phases: Vec<Phase>,
+    /// What engines run.
+    pub passes: Passes,
     pub readout: Option<Readout>,
     pub legend: Legend,
     pub probes: Vec<Probe>,

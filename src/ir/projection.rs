@@ -2,10 +2,9 @@
 
 use super::ids::{FieldId, GroupId};
 use super::kernel::Kernel;
-use super::phase::Mode;
 use super::table::Table;
 use super::weights::{InitialWeights, Quantum};
-use crate::equations::{Op, mul, word};
+use crate::equations::word;
 use crate::model::Norm;
 use crate::wiring::{Convolution, Sparse, Wiring};
 
@@ -104,18 +103,6 @@ impl Verdicts {
     }
 }
 
-/// What becomes of a synapse's change.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Update {
-    /// `w = clamp(w + change)`.
-    Direct,
-    /// It is multiplied by `change_scale`, kept within 2^30, rounded and added to a 64-bit sum. On closing,
-    /// `w = clamp(w + sum / change_scale * (share * verdict))`.
-    Summed,
-    /// `E += change` and `w -= change * old_owed`. On closing, `w = clamp(w + E * (owed + verdict * decay))` and `E = 0`.
-    Eligible,
-}
-
 /// Before delivery, `kernel` runs. Where `due` is then true, `w = clamp(w + E * old_owed)` and `E *= old_decay`.
 /// Each field has an element for each branch.
 pub struct Eligibility {
@@ -128,25 +115,9 @@ pub struct Eligibility {
 }
 
 impl Rule {
-    pub fn update(&self, mode: &Mode) -> Update {
-        match self.eligibility {
-            Some(_) => Update::Eligible,
-            None if self.is_always_summed || mode.is_batched => Update::Summed,
-            None => Update::Direct,
-        }
-    }
-
     /// Whether each synapse has two more words, for a sum or for its eligibility.
     fn keeps_changes(&self) -> bool {
         self.eligibility.is_some() || self.change_scale.is_some()
-    }
-
-    /// A change as it joins a sum.
-    #[inline(always)]
-    pub fn summand(change: f32, scale: f32) -> i64 {
-        const LIMIT: f32 = (1 << 30) as f32;
-        let raised = Op::Max.apply(mul(change, scale).to_bits(), (-LIMIT).to_bits(), 0);
-        f32::from_bits(Op::Min.apply(raised, LIMIT.to_bits(), 0)).round_ties_even() as i64
     }
 }
 
@@ -175,6 +146,10 @@ impl Projection {
     /// Whether the weights are a matrix with a row for each source.
     pub fn is_dense(&self) -> bool {
         matches!(self.wiring, Wiring::All | Wiring::Others)
+    }
+
+    pub fn is_plastic(&self) -> bool {
+        self.rule.is_some()
     }
 
     pub fn is_lateral(&self) -> bool {

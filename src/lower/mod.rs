@@ -13,6 +13,7 @@ mod loading;
 mod memory;
 mod neurons;
 mod parameters;
+mod passes;
 mod phases;
 mod recordings;
 mod schedule;

@@ -11,10 +11,10 @@ use super::context::Context;
 use super::draws::Draws;
 use super::memory::check_memory;
 use super::variations::Variations;
-use super::{basics, effects, recordings, times};
+use super::{basics, effects, passes, recordings, times};
 use crate::data::{Loader, Stimulus};
 use crate::error::{Error, Result};
-use crate::ir::{Format, Plan, Survey};
+use crate::ir::{Format, Passes, Plan, Survey};
 use crate::lower::inputs::{drives, stimuli};
 use crate::lower::loading::loaded_run::LoadedRun;
 use crate::lower::neurons::populations;
@@ -87,7 +87,8 @@ pub fn plan(model: &Model, part: Option<Range<usize>>, loader: &dyn Loader, free
     let sweep = variations.sweep.clone();
     variations.finish(&mut legend);
     loaded_run.finish(&mut legend)?;
-    Ok(Plan {
+    let plan = Plan {
+        passes: Passes::default(),
         dt: model.dt,
         seed: model.seed,
         trials: draws.trials,
@@ -120,7 +121,8 @@ pub fn plan(model: &Model, part: Option<Range<usize>>, loader: &dyn Loader, free
         dead_bands: neurons.dead_bands,
         free_memory: free_memory as f64,
         spare_memory,
-    })
+    };
+    Ok(Plan { passes: passes::order(&plan), ..plan })
 }
 
 fn chosen_trials(model: &Model, part: Option<Range<usize>>) -> Result<Range<usize>> {

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use super::pack::Pack;
+use super::shared::Shared;
 use super::sparse::Strengths;
 use super::spikes::Spikes;
 use super::store::Store;
 use super::vector::{self, Vector, WIDTH};
-use super::{Pack, Shared};
 use crate::engine::Item;
 use crate::ir::TRIAL;
 
@@ -34,8 +35,10 @@ impl Pack {
         let (size, first, pitch) = (places.len().max(1), self.trials.start, shared.layout.lanes);
         if let Item::Changes { projection, high } = item {
             for (trial, words) in trials.zip(words.chunks_mut(size)) {
-                let cells =
-                    self.weights.changes[projection][places.start * pitch..].iter().skip(trial - first).step_by(pitch);
+                let cells = self.weights.variables[projection][places.start * pitch..]
+                    .iter()
+                    .skip(trial - first)
+                    .step_by(pitch);
                 words
                     .iter_mut()
                     .zip(cells)
@@ -76,7 +79,7 @@ impl Pack {
         if let Item::Changes { projection, high } = item {
             let shift = 32 * u32::from(high);
             for (trial, words) in trials.zip(words.chunks(size)) {
-                let cells = self.weights.changes[projection][places.start * pitch..]
+                let cells = self.weights.variables[projection][places.start * pitch..]
                     .iter_mut()
                     .skip(trial - own.start)
                     .step_by(pitch);

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::learning::potentiated;
 use super::matrix::Matrix;
+use super::outer_product::potentiated;
 use super::spikes::Spikes;
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;

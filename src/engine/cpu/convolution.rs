@@ -5,9 +5,9 @@ use std::convert::identity;
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, i32x16};
 
-use super::Shared;
 use super::delivery::sent_to;
 use super::matrix::Matrix;
+use super::shared::Shared;
 use super::spikes::Spikes;
 use super::sums::{Sum, Summation, rounded, sum_exactly};
 use super::vector::{self, Vector, WIDTH};

@@ -3,8 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16, i32x16};
 
-use super::Shared;
 use super::matrix::Matrix;
+use super::shared::Shared;
 use super::spikes::Spikes;
 use super::sums::{quantum, rounded};
 use super::vector::{self, Vector, WIDTH};

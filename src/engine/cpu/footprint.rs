@@ -1,12 +1,12 @@
 //! The memory that the engine takes, in bytes, worked out before any of it is allocated.
 
 use super::backlog::Backlog;
-use super::slice::Slice;
+use super::pack::{PARTS_PER_THREAD, Pack};
+use super::shared::Shared;
+use super::slice::{Inbox, Slice};
 use super::spikes::{Ring, Spikes};
 use super::store::Store;
-use super::transmission::Inbox;
 use super::vector::Vector;
-use super::{PARTS_PER_THREAD, Pack, Shared};
 use crate::ir::{Projection, Source, steps_in};
 
 /// The rate, in spikes per ms, at which the lists of spikes in flight are counted. The real one is not known yet.
@@ -18,7 +18,8 @@ pub fn bytes(shared: &Shared, threads: usize) -> f64 {
     // Episodes that run side by side do so on copies of one pack's slices.
     let copies = if packs < threads { (plan.independent_episodes() - 1).min(threads * PARTS_PER_THREAD) } else { 0 };
     let slices = ((packs + copies) * layout.slices) as f64 * slice_bytes(shared);
-    let backlogs: usize = plan.projections.iter().map(|projection| backlog_bytes(shared, projection)).sum();
+    let backlogs: usize =
+        Store::backlogs(shared).keys().map(|&index| backlog_bytes(shared, &plan.projections[index])).sum();
     let own = size_of::<Pack>() + Store::bytes(shared, false) + layout.slices * backlogs;
     let common = Store::bytes(shared, true) + 4 * shared.slice_starts.iter().map(Vec::len).sum::<usize>();
     slices + packs as f64 * own as f64 + common as f64
@@ -31,7 +32,7 @@ fn slice_bytes(shared: &Shared) -> f64 {
     let sent: usize = computed.map(|(_, input)| layout.shapes[input.group].vectors).sum();
     let fixed = size_of::<Slice>()
         + plan.projections.len() * size_of::<Inbox>()
-        + (shared.workspace.arena.vectors + sent) * size_of::<Vector>();
+        + (shared.workspace.arena.vectors + shared.batch_space.arena.vectors + sent) * size_of::<Vector>();
     let listed = plan.sources.iter().zip(&layout.is_dense).filter(|(_, is_dense)| !**is_dense);
     fixed as f64 + listed.map(|(source, _)| ring_bytes(shared, source)).sum::<f64>()
 }
@@ -45,9 +46,6 @@ fn ring_bytes(shared: &Shared, source: &Source) -> f64 {
 }
 
 fn backlog_bytes(shared: &Shared, projection: &Projection) -> usize {
-    if projection.rule.is_none() || !projection.is_dense() || shared.layout.lanes > 1 {
-        return 0;
-    }
     let capacity = Backlog::capacity(shared.layout.shapes[projection.column_group].vectors);
     4 * projection.rows() * capacity.min(steps_in(&shared.plan.phases) as usize)
 }

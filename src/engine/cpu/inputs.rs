@@ -1,28 +1,11 @@
 //! What a slice's inputs send. Every slice of a pack works that out for itself.
 
-use std::ops::Range;
-
-use super::Shared;
-use super::poisson::Generator;
+use super::program::Program;
+use super::shared::Shared;
 use super::slice::Slice;
 use super::vector::{self, Vector};
 use crate::engine::Span;
 use crate::ir::{Drive, Episode};
-
-/// Where an input stands in its data.
-#[derive(Clone, Default)]
-pub struct Player {
-    /// For each lane, or one for all.
-    samples: Vec<u32>,
-    /// For each sample, the spikes still to come in this episode.
-    unsent: Vec<Range<usize>>,
-    /// The frame that the arena holds.
-    shown: Option<usize>,
-    frame: Vec<u32>,
-    pub generator: Generator,
-    /// What each channel sends, before it is listed or in place of that.
-    pub dense: Vec<Vector>,
-}
 
 /// Writes words to one of `copies` equal parts of each row of `lanes` words.
 fn spread(rows: &mut [Vector], lanes: usize, (copy, copies): (usize, usize), words: impl Iterator<Item = u32>) {
@@ -59,63 +42,59 @@ impl Slice {
         }
     }
 
-    pub fn send_inputs(&mut self, shared: &Shared, phase: usize, step: u32) {
-        let layout = &shared.layout;
-        for (input, (drive, program)) in shared.plan.inputs.iter().zip(&shared.programs.inputs).enumerate() {
-            let (source, sent, player) =
-                (&shared.plan.sources[input], self.sent[input].at_mut(step), &mut self.players[input]);
-            let (results, indices) = (layout.results[source.group][0].range(), layout.indices[source.group].range());
-            let lanes = sent.lanes;
-            match (drive, program) {
-                (Drive::Spikes, _) if lanes == 1 => {
-                    let events = source.stimulus.spikes[phase].take(&mut player.unsent[0], step);
-                    sent.clear();
-                    sent.rows.extend(events.iter().map(|event| event.neuron));
-                    sent.values.extend(events.iter().map(|event| event.count.to_bits()));
-                }
-                (Drive::Spikes, _) => {
-                    let counts = vector::reals_mut(&mut self.arena[results.clone()]);
-                    for (lane, unsent) in player.unsent.iter_mut().enumerate() {
-                        let events = source.stimulus.spikes[phase].take(unsent, step);
-                        events.iter().for_each(|event| counts[event.neuron as usize * lanes + lane] = event.count);
-                    }
-                    sent.collect(shared.level, &self.arena[results.clone()], &self.arena[indices], u32::MAX);
-                    sent.erase(vector::words_mut(&mut self.arena[results]), lanes);
-                }
-                (Drive::Fed(field), _) => {
-                    sent.collect(shared.level, &self.arena[layout.range(*field)], &self.arena[indices], u32::MAX);
-                    if !source.analog {
-                        self.arena[layout.range(*field)].fill(Vector::ZERO);
-                    }
-                }
-                (Drive::Poisson(poisson), Some(draw)) => {
-                    player.generator.draw(shared, (poisson, draw), &mut self.arena, step, &mut player.dense);
-                    if !layout.is_dense[input] {
-                        sent.collect(shared.level, &player.dense, &self.arena[indices], u32::MAX);
-                    }
-                }
-                (Drive::Computed(_), Some(program)) => {
-                    if let Some(frames) = source.stimulus.frames.get(phase)
-                        && player.shown.replace(frames.number(step)) != player.shown
-                    {
-                        for (lane, sample) in player.samples.iter().enumerate() {
-                            player.frame.clear();
-                            frames.append(*sample, step, &mut player.frame);
-                            let (rows, words) =
-                                (&mut self.arena[layout.data[input].room()], player.frame.iter().copied());
-                            spread(rows, lanes, (lane, player.samples.len()), words.cycle());
-                        }
-                    }
-                    program.run(shared.level, &mut self.arena);
-                    if layout.is_dense[input] {
-                        self.arena[results].clone_into(&mut player.dense);
-                        continue;
-                    }
-                    vector::words_mut(&mut self.arena[results.clone()])[source.size * lanes..].fill(0);
-                    sent.collect(shared.level, &self.arena[results], &self.arena[indices], u32::MAX);
-                }
-                (_, None) => unreachable!("an input with a tape has a program"),
+    pub fn send_input(&mut self, shared: &Shared, input: usize, program: Option<&Program>, phase: usize, step: u32) {
+        let (layout, drive) = (&shared.layout, &shared.plan.inputs[input]);
+        let (source, sent, player) =
+            (&shared.plan.sources[input], self.sent[input].at_mut(step), &mut self.players[input]);
+        let (results, indices) = (layout.results[source.group][0].range(), layout.indices[source.group].range());
+        let lanes = sent.lanes;
+        match (drive, program) {
+            (Drive::Spikes, _) if lanes == 1 => {
+                let events = source.stimulus.spikes[phase].take(&mut player.unsent[0], step);
+                sent.clear();
+                sent.rows.extend(events.iter().map(|event| event.neuron));
+                sent.values.extend(events.iter().map(|event| event.count.to_bits()));
             }
+            (Drive::Spikes, _) => {
+                let counts = vector::reals_mut(&mut self.arena[results.clone()]);
+                for (lane, unsent) in player.unsent.iter_mut().enumerate() {
+                    let events = source.stimulus.spikes[phase].take(unsent, step);
+                    events.iter().for_each(|event| counts[event.neuron as usize * lanes + lane] = event.count);
+                }
+                sent.collect(shared.level, &self.arena[results.clone()], &self.arena[indices], u32::MAX);
+                sent.erase(vector::words_mut(&mut self.arena[results]), lanes);
+            }
+            (Drive::Fed(field), _) => {
+                sent.collect(shared.level, &self.arena[layout.range(*field)], &self.arena[indices], u32::MAX);
+                if !source.analog {
+                    self.arena[layout.range(*field)].fill(Vector::ZERO);
+                }
+            }
+            (Drive::Poisson(poisson), Some(draw)) => {
+                player.generator.draw(shared, (poisson, draw), &mut self.arena, step, &mut player.dense);
+                if !layout.is_dense[input] {
+                    sent.collect(shared.level, &player.dense, &self.arena[indices], u32::MAX);
+                }
+            }
+            (Drive::Computed(_), Some(program)) => {
+                if let Some(frames) = source.stimulus.frames.get(phase)
+                    && player.shown.replace(frames.number(step)) != player.shown
+                {
+                    for (lane, sample) in player.samples.iter().enumerate() {
+                        player.frame.clear();
+                        frames.append(*sample, step, &mut player.frame);
+                        let (rows, words) = (&mut self.arena[layout.data[input].room()], player.frame.iter().copied());
+                        spread(rows, lanes, (lane, player.samples.len()), words.cycle());
+                    }
+                }
+                program.run(shared.level, &mut self.arena);
+                if layout.is_dense[input] {
+                    return self.arena[results].clone_into(&mut player.dense);
+                }
+                vector::words_mut(&mut self.arena[results.clone()])[source.size * lanes..].fill(0);
+                sent.collect(shared.level, &self.arena[results], &self.arena[indices], u32::MAX);
+            }
+            (_, None) => unreachable!("an input with a tape has a program"),
         }
     }
 }

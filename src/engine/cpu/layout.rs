@@ -3,12 +3,13 @@
 //! A group's elements are its rows. A row has one word for each trial of the pack, side by side, so the same code
 //! fills SIMD lanes with the neurons of a large network or with the trials of a small one.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::vector::{Vector, WIDTH};
 use crate::engine::Schedule;
 use crate::error::Result;
-use crate::ir::{Drive, FieldId, GroupId, GroupKind, Plan, Population, Projection, Slot, TRIAL};
+use crate::ir::{Action, Drive, FieldId, GroupId, GroupKind, Pass, Plan, Slot, Sparse, TRIAL};
 
 /// A network with more synapses, or neurons, fills the lanes well by itself.
 const SMALL_NETWORK: usize = 2048;
@@ -122,30 +123,24 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(plan: &Plan, forced: Option<Schedule>, threads: usize, arena: &mut Allocator) -> Result<Self> {
-        let from_neurons = plan.projections.iter().filter(|projection| projection.source >= plan.inputs.len());
-        let window = from_neurons.map(|projection| projection.delays[0]).min().unwrap_or(u32::MAX);
-        let is_plain = |p: &Projection| {
-            let is_direct = p.stored_changes() == 0 && p.rule.iter().all(|rule| !rule.is_crossed);
-            p.convolution().is_none()
-                && (is_direct || p.sparse().is_some())
-                && p.rule.iter().flat_map(|rule| rule.signal).all(|signal| signal < plan.inputs.len())
-        };
-        let sliceable =
-            window > 0 && !plan.populations.iter().any(Population::competes) && plan.projections.iter().all(is_plain);
+        let window = plan.independent_steps();
+        let sliceable = window > 0 && plan.passes.all().all(|pass| has_sliced_storage(plan, pass));
         let schedule = forced.unwrap_or_else(|| choose(plan, threads, if sliceable { window } else { 0 }));
         let (lanes, slices) = match schedule {
             Schedule::Trials => (plan.trials.div_ceil(threads).next_power_of_two().clamp(WIDTH, MAX_LANES), 1),
             Schedule::Slices if sliceable => (1, threads.div_ceil(plan.trials).max(2)),
             Schedule::Slices => {
                 return Err(schedule.refuse(
-                    "it has competition, a spike with no delay, a shared kernel, a reward from a neuron, or a matrix \
-                     with a batch, an eligibility or a crossed rule",
+                    "its neurons compete or act on each other at once, or it has a shared kernel, or a matrix that \
+                     does not learn by outer products",
                 ));
             }
             _ => (1, 1),
         };
 
-        let shapes: Vec<Shape> = plan.group_ids().map(|group| shape(plan, group, lanes, slices)).collect();
+        let by_trial = groups_that_read_their_trial(plan);
+        let lanes_of = |group| if is_same_in_every_trial(plan, group, &by_trial) { 1 } else { lanes };
+        let shapes: Vec<Shape> = plan.group_ids().map(|group| shape(plan, group, lanes_of(group), slices)).collect();
         let mut place = |group: GroupId| match group {
             TRIAL => arena.repeating(shapes[group].vectors),
             _ => arena.whole(shapes[group].vectors),
@@ -192,9 +187,26 @@ impl Layout {
     }
 }
 
-pub fn suits_packing(plan: &Plan) -> bool {
+/// Where each slice's part of each branch starts. Short branches are searched instead, to save its memory.
+pub fn slice_starts(sparse: &Sparse, shape: Shape, slices: usize) -> Vec<u32> {
+    if slices == 1 || 8 * slices * sparse.branches() > sparse.len() {
+        return Vec::new();
+    }
+    sparse.part_starts(slices, |slice| shape.elements(slice).start)
+}
+
+fn suits_packing(plan: &Plan) -> bool {
     let neurons: usize = plan.sources.iter().map(|source| source.size).sum();
     plan.trials >= WIDTH / 2 && plan.connections() + 8 * neurons <= SMALL_NETWORK
+}
+
+/// Whether the loop for a pass can keep to the synapses onto a slice's targets.
+fn has_sliced_storage(plan: &Plan, pass: &Pass) -> bool {
+    match &pass.action {
+        Action::Deliver { projection, .. } => plan.projections[*projection].convolution().is_none(),
+        Action::Walk(walk) => walk.outer_product().is_some() || plan.projections[walk.projection].sparse().is_some(),
+        _ => true,
+    }
 }
 
 fn choose(plan: &Plan, threads: usize, window: u32) -> Schedule {
@@ -224,11 +236,23 @@ fn shape(plan: &Plan, group: GroupId, lanes: usize, slices: usize) -> Shape {
             _ => false,
         };
     let rows = if sliced { size.div_ceil(slices).next_multiple_of(SLICE_ALIGN) } else { size };
-    let lanes = if same_in_every_trial(plan, group) { 1 } else { lanes };
     Shape { size, sliced, rows, lanes, vectors: (rows * lanes).div_ceil(WIDTH) }
 }
 
-fn same_in_every_trial(plan: &Plan, group: GroupId) -> bool {
+/// Those with a tape that loads something which can differ between trials, besides the group's own fields.
+fn groups_that_read_their_trial(plan: &Plan) -> HashSet<GroupId> {
+    let is_of_trial = |slot| match slot {
+        Slot::Field(field) => plan.fields[field].group == TRIAL,
+        slot => matches!(slot, Slot::Sent(_)),
+    };
+    let group = |pass: &Pass| match &pass.action {
+        Action::Tape(kernel) if kernel.tape.loads().any(is_of_trial) => Some(kernel.group),
+        _ => None,
+    };
+    plan.passes.all().filter_map(group).collect()
+}
+
+fn is_same_in_every_trial(plan: &Plan, group: GroupId, by_trial: &HashSet<GroupId>) -> bool {
     match plan.groups[group].kind {
         GroupKind::Trial | GroupKind::Population | GroupKind::Maps => false,
         GroupKind::Input(input) if plan.sources[input].stimulus.per_trial || plan.is_private(input) => false,
@@ -238,14 +262,8 @@ fn same_in_every_trial(plan: &Plan, group: GroupId) -> bool {
             Drive::Poisson(_) | Drive::Fed(_) => false,
         },
         GroupKind::Arrivals(projection) => {
-            let projection = &plan.projections[projection];
-            let kernels = projection.rule.iter().map(|rule| &rule.source.kernel);
-            let is_rewarded = projection.rule.iter().any(|rule| rule.signal.is_some());
-            let kernels = kernels.chain(projection.release.iter().map(|release| &release.kernel));
-            let mut loads = kernels.flat_map(|kernel| kernel.tape.loads());
-            !is_rewarded
-                && same_in_every_trial(plan, plan.sources[projection.source].group)
-                && !loads.any(|slot| matches!(slot, Slot::Field(field) if plan.fields[field].group == TRIAL))
+            let source = &plan.sources[plan.projections[projection].source];
+            !by_trial.contains(&group) && is_same_in_every_trial(plan, source.group, by_trial)
         }
     }
 }

@@ -60,18 +60,17 @@ impl Matrix {
 
     /// The word of a weight in a matrix that is not sliced.
     #[inline(always)]
-    fn word(&self, place: usize, lane: usize) -> usize {
+    pub fn word(&self, place: usize, lane: usize) -> usize {
         place / self.targets.len() * self.pitch * vector::WIDTH + place % self.targets.len() * self.lanes + lane
     }
 
     #[inline(always)]
-    pub fn get(&self, place: usize, lane: usize) -> u32 {
-        vector::words(&self.vectors)[self.word(place, lane)]
+    pub fn get(&self, word: usize) -> u32 {
+        vector::words(&self.vectors)[word]
     }
 
     #[inline(always)]
-    pub fn set(&mut self, place: usize, lane: usize, weight: u32) {
-        let word = self.word(place, lane);
+    pub fn set(&mut self, word: usize, weight: u32) {
         vector::words_mut(&mut self.vectors)[word] = weight;
     }
 

@@ -2,18 +2,26 @@
 
 mod access;
 mod backlog;
+mod batch;
 mod convolution;
 mod delivery;
+mod dense;
+mod drawing;
+mod episode;
+mod firing;
 mod footprint;
-mod general;
 mod inputs;
 mod layout;
-mod learning;
 mod machine;
 mod matrix;
+mod operations;
+mod outer_product;
+mod pack;
+mod plasticity;
 mod poisson;
 mod program;
 mod recording;
+mod shared;
 mod slice;
 mod sparse;
 mod spikes;
@@ -23,6 +31,7 @@ mod sums;
 mod team;
 mod transmission;
 mod vector;
+mod walks;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -31,19 +40,16 @@ use fearless_simd::Level;
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
-use self::layout::Layout;
-use self::program::{Program, Workspace};
+use self::pack::Pack;
+use self::shared::Shared;
 use self::slice::Slice;
-use self::store::{Store, Weights};
+use self::store::Store;
 use super::{Engine, Fill, Item, Observations, Profile, Schedule, Span, Take};
 use crate::error::Result;
-use crate::ir::{InitialWeights, Plan, Projection, Role, Update};
+use crate::ir::{Plan, Projection};
 
 /// Threads take about as long to wake as to do this much work.
 const WORTH_WAKING: usize = 200_000;
-
-/// Of episodes that run side by side. More parts than threads even out episodes of unequal cost.
-const PARTS_PER_THREAD: usize = 4;
 
 pub struct Cpu {
     shared: Shared,
@@ -52,85 +58,6 @@ pub struct Cpu {
     packs: Vec<Pack>,
     pool: Arc<ThreadPool>,
     bytes: f64,
-}
-
-/// What all slices read and none changes.
-struct Shared {
-    plan: Arc<Plan>,
-    level: Level,
-    layout: Layout,
-    workspace: Workspace,
-    programs: Programs,
-    /// For each projection.
-    slice_starts: Vec<Vec<u32>>,
-    profile: Option<Profile>,
-}
-
-/// The plan's tapes, ready to run.
-struct Programs {
-    resets: Vec<Program>,
-    inputs: Vec<Option<Program>>,
-    /// While learning and while frozen: integrate, then fire.
-    populations: Vec<[[Program; 2]; 2]>,
-    /// For each population: ending, then closing.
-    carryovers: Vec<Option<[Program; 2]>>,
-    projections: Vec<ProjectionPrograms>,
-}
-
-struct ProjectionPrograms {
-    draw: Option<Program>,
-    release: Option<Program>,
-    refresh: Option<Program>,
-    factors: Vec<Program>,
-    normalise: Option<Program>,
-}
-
-/// Trials that share SIMD lanes.
-struct Pack {
-    trials: Range<usize>,
-    slices: Vec<Slice>,
-    weights: Store,
-}
-
-impl Programs {
-    fn new(plan: &Plan, layout: &Layout, workspace: &mut Workspace) -> Self {
-        let mut compile = |kernel| Program::new(kernel, layout, workspace);
-        let resets = plan.resets.iter().map(&mut compile).collect();
-        let inputs = plan.inputs.iter().map(|drive| drive.kernel().map(&mut compile)).collect();
-        let populations =
-            plan.populations.iter().map(|p| p.dynamics.each_ref().map(|d| [compile(&d.integrate), compile(&d.fire)]));
-        let populations = populations.collect();
-        let carryovers =
-            plan.populations.iter().map(|p| p.carryover.as_ref().map(|c| [compile(&c.ending), compile(&c.closing)]));
-        let carryovers = carryovers.collect();
-        let projections = plan.projections.iter().map(|projection| ProjectionPrograms {
-            refresh: projection.rule.as_ref().and_then(|rule| Some(compile(&rule.eligibility.as_ref()?.kernel))),
-            draw: if let InitialWeights::Drawn(kernel) = &projection.weights { Some(compile(kernel)) } else { None },
-            release: projection.release.as_ref().map(|release| compile(&release.kernel)),
-            factors: projection
-                .rule
-                .iter()
-                .flat_map(|rule| [&rule.source.kernel, &rule.target.kernel])
-                .map(&mut compile)
-                .collect(),
-            normalise: projection.rule.as_ref().and_then(|rule| Some(compile(&rule.normalization.as_ref()?.kernel))),
-        });
-        Self { resets, inputs, populations, carryovers, projections: projections.collect() }
-    }
-}
-
-impl Shared {
-    fn new(plan: Arc<Plan>, schedule: Option<Schedule>, threads: usize, level: Level) -> Result<Self> {
-        let mut workspace = Workspace::default();
-        let layout = Layout::new(&plan, schedule, threads, &mut workspace.arena)?;
-        let programs = Programs::new(&plan, &layout, &mut workspace);
-        let starts = |projection: &Projection| {
-            let shape = layout.shapes[plan.fields[projection.received].group];
-            projection.sparse().map_or(Vec::new(), |sparse| sparse::slice_starts(sparse, shape, layout.slices))
-        };
-        let slice_starts = plan.projections.iter().map(starts).collect();
-        Ok(Self { plan, level, layout, workspace, programs, slice_starts, profile: None })
-    }
 }
 
 impl Cpu {
@@ -146,7 +73,7 @@ impl Cpu {
         let bytes = footprint::bytes(&shared, pool.current_num_threads());
         shared.plan.check_engine_memory(bytes)?;
         // Built now, so that the first spike does not wait for it.
-        let plastic = shared.plan.projections.par_iter().filter(|projection| projection.rule.is_some());
+        let plastic = shared.plan.projections.par_iter().filter(|projection| projection.is_plastic());
         plastic.filter_map(Projection::sparse).for_each(|sparse| _ = sparse.columns());
         let firsts = (0..shared.plan.trials).into_par_iter().step_by(shared.layout.lanes);
         let packs = firsts.map(|first| Pack::new(&shared, first)).collect();
@@ -274,68 +201,5 @@ impl Engine for Cpu {
 
     fn schedule(&self) -> Option<Schedule> {
         Some(self.shared.layout.schedule)
-    }
-}
-
-impl Pack {
-    fn new(shared: &Shared, first: usize) -> Self {
-        let (plan, layout) = (&shared.plan, &shared.layout);
-        Self {
-            trials: first..plan.trials.min(first + layout.lanes),
-            slices: (0..layout.slices).map(|number| Slice::new(shared, number, first)).collect(),
-            weights: Store::new(shared, false),
-        }
-    }
-
-    /// Its slices, ready for a span.
-    fn members<'a>(
-        &'a mut self,
-        shared: &Shared,
-        common: &'a Store,
-        span: &Span,
-    ) -> impl Iterator<Item = (&'a mut Slice, Weights<'a>)> + use<'a> {
-        let mode = &shared.plan.phases[span.phase].mode;
-        if mode.is_batched || !mode.learns.contains(&true) {
-            self.weights.settle(shared);
-        }
-        self.slices.iter_mut().zip(self.weights.exclusive(common))
-    }
-
-    /// Each thread runs some of the episodes on a copy of the state, and all read the one set of weights.
-    fn run_side_by_side(
-        &mut self,
-        shared: &Shared,
-        common: &Store,
-        span: &Span,
-        threads: usize,
-        seen: &mut Observations,
-    ) {
-        let mode = &shared.plan.phases[span.phase].mode;
-        let only_sums = shared.plan.learning(mode).all(|(.., rule)| rule.update(mode) == Update::Summed && !span.close);
-        assert!(only_sums, "episodes that share weights must not change them");
-        self.weights.settle(shared);
-        let fields = shared.plan.field_ids().zip(&shared.plan.fields);
-        let tallies: Vec<_> =
-            fields.filter(|(_, f)| f.role == Role::Tally).map(|(id, _)| shared.layout.range(id)).collect();
-        let parts: Vec<Span> = span.split(threads * PARTS_PER_THREAD).collect();
-        let run_copy = |part: &Span| {
-            let mut slices = self.slices.clone();
-            for (slice, tally) in (0..slices.len()).flat_map(|slice| tallies.iter().map(move |tally| (slice, tally))) {
-                slices[slice].arena[tally.clone()].fill(vector::Vector::ZERO);
-            }
-            team::run(shared, part, slices.iter_mut().zip(self.weights.shared(common)).collect(), None);
-            slices
-        };
-        let copies: Vec<Vec<Slice>> = parts.par_iter().map(run_copy).collect();
-        for (part, mut copy) in parts.iter().zip(copies) {
-            copy.iter_mut().for_each(|slice| slice.report(shared, &self.trials, part, seen));
-            for (slice, copy) in self.slices.iter_mut().zip(&copy) {
-                for tally in &tallies {
-                    let sums = vector::words_mut(&mut slice.arena[tally.clone()]).iter_mut();
-                    sums.zip(vector::words(&copy.arena[tally.clone()]))
-                        .for_each(|(sum, more)| *sum = sum.wrapping_add(*more));
-                }
-            }
-        }
     }
 }

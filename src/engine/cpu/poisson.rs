@@ -3,9 +3,9 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16, u32x16};
 
-use super::Shared;
 use super::layout::STRIDE;
 use super::program::Program;
+use super::shared::Shared;
 use super::vector::{self, Vector, WIDTH};
 use crate::ir::{Poisson, Threshold};
 

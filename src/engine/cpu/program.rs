@@ -9,8 +9,8 @@ use fearless_simd::Level;
 use super::layout::{Allocator, BLOCK, Buffer, Layout, STRIDE};
 use super::machine::Sequence;
 use super::vector::Vector;
-use crate::equations::{Node, Op, Value};
-use crate::ir::{Kernel, TRIAL, Tape};
+use crate::equations::{Node, Op, Tape, Value};
+use crate::ir::{Kernel, TRIAL};
 
 #[derive(Default)]
 pub struct Program {
@@ -26,11 +26,18 @@ pub struct Program {
 #[derive(Default)]
 pub struct Workspace {
     pub arena: Allocator,
-    pub constants: HashMap<u32, Buffer>,
+    constants: HashMap<u32, Buffer>,
     temporaries: Vec<Buffer>,
 }
 
 impl Workspace {
+    /// One that is zero but for the constants.
+    pub fn new_arena(&self) -> Vec<Vector> {
+        let mut arena = vec![Vector::ZERO; self.arena.vectors];
+        self.constants.iter().for_each(|(bits, buffer)| buffer.fill(&mut arena, *bits));
+        arena
+    }
+
     fn temporary(&mut self, free: &mut Vec<Buffer>) -> Buffer {
         free.pop().unwrap_or_else(|| {
             self.temporaries.push(self.arena.repeating(BLOCK));
@@ -53,31 +60,37 @@ impl Step {
 }
 
 impl Program {
-    pub fn new(kernel: &Kernel, layout: &Layout, space: &mut Workspace) -> Self {
+    /// For all elements of the kernel's group.
+    pub fn for_group(kernel: &Kernel, layout: &Layout, space: &mut Workspace) -> Self {
         let vectors = match layout.shapes[kernel.group].vectors {
             1 => 1,
             _ if kernel.group == TRIAL => BLOCK,
             vectors => vectors.next_multiple_of(STRIDE),
         };
+        Self::new(&kernel.tape, |slot| layout.buffer(slot, kernel.group), vectors, space)
+    }
+
+    /// `buffer` tells where each slot lies in the workspace's arena.
+    pub fn new<S: Copy>(tape: &Tape<S>, buffer: impl Fn(S) -> Buffer, vectors: usize, space: &mut Workspace) -> Self {
         let mut program = Self { vectors, ..Self::default() };
-        let (places, steps) = program.add_invariants(kernel, layout, space);
-        let homes = kernel.tape.stores.iter().map(|&(slot, value)| (layout.buffer(slot, kernel.group), value));
+        let (places, steps) = program.add_invariants(tape, &buffer, space);
+        let homes = tape.stores.iter().map(|&(slot, value)| (buffer(slot), value));
         program.add_body(&steps, places, &homes.collect::<Vec<_>>(), space);
         program
     }
 
     /// Returns the buffers of the leaves and of the nodes that are the same in every row, and the other nodes.
-    fn add_invariants(
+    fn add_invariants<S: Copy>(
         &mut self,
-        kernel: &Kernel,
-        layout: &Layout,
+        tape: &Tape<S>,
+        buffer: impl Fn(S) -> Buffer,
         space: &mut Workspace,
     ) -> (Vec<Option<Buffer>>, Vec<Step>) {
-        let (Tape { nodes, .. }, mut places, mut steps) = (&kernel.tape, Vec::<Option<Buffer>>::new(), Vec::new());
-        for (node, kind) in nodes.iter().enumerate() {
+        let (mut places, mut steps) = (Vec::<Option<Buffer>>::new(), Vec::new());
+        for (node, kind) in tape.nodes.iter().enumerate() {
             places.push(match *kind {
                 Node::Constant(bits) => Some(*space.constants.entry(bits).or_insert_with(|| space.arena.repeating(1))),
-                Node::Load(slot) => Some(layout.buffer(slot, kernel.group)),
+                Node::Load(slot) => Some(buffer(slot)),
                 Node::Apply(op, operands) => match operands.map(|value| places[value.0].filter(|p| p.repeats())) {
                     [Some(a), Some(b), Some(c)] => {
                         let result = space.arena.repeating((a.mask | b.mask | c.mask) + 1);

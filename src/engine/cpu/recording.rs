@@ -2,39 +2,32 @@
 
 use std::ops::Range;
 
-use super::Shared;
+use super::shared::Shared;
 use super::slice::Slice;
 use super::vector;
 use crate::engine::{Observations, Span, Volley};
 use crate::ir::ProbeKind;
 
-#[derive(Clone, Default)]
-pub struct Log {
-    /// State or counts: rows in the order of time, each with all lanes.
-    words: Vec<u32>,
-    /// Spikes, for each lane.
-    volleys: Vec<Vec<Volley>>,
-}
-
 impl Slice {
-    /// Logs the probes of a step, or with `None` those of the episode's end.
-    pub fn observe(&mut self, shared: &Shared, phase: usize, episode: usize, step: Option<u32>) {
+    /// Logs what a probe sees after a step or, if it counts spikes, after the episode.
+    pub fn observe(&mut self, shared: &Shared, index: usize, episode: usize, step: u32) {
         let (plan, layout, lanes) = (&shared.plan, &shared.layout, shared.layout.lanes);
-        for &index in plan.phases[phase].probes.iter().filter(|&&index| plan.probes[index].is_due(step)) {
-            let (probe, log) = (&plan.probes[index], &mut self.logs[index]);
-            let neurons = layout.shapes[plan.fields[probe.field].group].elements(self.number);
-            let rows = vector::words(&self.arena[layout.range(probe.field)]);
-            if let (ProbeKind::Spikes, Some(step)) = (probe.kind, step) {
-                log.volleys.resize_with(lanes, Vec::new);
-                let fired = self.sent[plan.populations[probe.population].source].at(step, 0);
-                fired.each(shared.level, |neuron, lane| Volley::note(&mut log.volleys[lane], episode, step, neuron));
-            } else if let Some(chosen) = &probe.chosen {
-                let own =
-                    chosen.neurons.iter().map(|neuron| *neuron as usize).filter(|neuron| neurons.contains(neuron));
-                log.words.extend(own.flat_map(|neuron| &rows[(neuron - neurons.start) * lanes..][..lanes]));
-            } else {
-                log.words.extend(&rows[..neurons.len() * lanes]);
-            }
+        let step = plan.probes[index].every_step().then_some(step);
+        if !plan.probes[index].is_due(step) {
+            return;
+        }
+        let (probe, log) = (&plan.probes[index], &mut self.logs[index]);
+        let neurons = layout.shapes[plan.fields[probe.field].group].elements(self.number);
+        let rows = vector::words(&self.arena[layout.range(probe.field)]);
+        if let (ProbeKind::Spikes, Some(step)) = (probe.kind, step) {
+            log.volleys.resize_with(lanes, Vec::new);
+            let fired = self.sent[plan.populations[probe.population].source].at(step, 0);
+            fired.each(shared.level, |neuron, lane| Volley::note(&mut log.volleys[lane], episode, step, neuron));
+        } else if let Some(chosen) = &probe.chosen {
+            let own = chosen.neurons.iter().map(|neuron| *neuron as usize).filter(|neuron| neurons.contains(neuron));
+            log.words.extend(own.flat_map(|neuron| &rows[(neuron - neurons.start) * lanes..][..lanes]));
+        } else {
+            log.words.extend(&rows[..neurons.len() * lanes]);
         }
     }
 

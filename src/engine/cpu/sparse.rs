@@ -8,9 +8,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 use prefetch_index::prefetch_index;
 
-use super::Shared;
-use super::layout::Shape;
-use super::learning::{Factors, clamp, potentiated};
+use super::outer_product::{Factors, clamp, potentiated};
+use super::shared::Shared;
 use super::spikes::Spikes;
 use super::sums::{Sum, Summation, rounded, rounded_one, sum_exactly};
 use super::vector::{self, Vector, WIDTH};
@@ -83,14 +82,6 @@ impl Strengths {
             (first..).zip(weights).for_each(|(place, weight)| self.set(place, lane, *weight));
         }
     }
-}
-
-/// Where each slice's part of each branch starts. Short branches are searched instead, to save its memory.
-pub fn slice_starts(sparse: &Sparse, shape: Shape, slices: usize) -> Vec<u32> {
-    if slices == 1 || 8 * slices * sparse.branches() > sparse.len() {
-        return Vec::new();
-    }
-    sparse.part_starts(slices, |slice| shape.elements(slice).start)
 }
 
 #[inline(always)]
@@ -301,7 +292,7 @@ impl<'a> Part<'a> {
     /// Calls `visit` with the branch and the place of each synapse onto a target. Each lies in a cache line of its
     /// own, so `prefetch` gets its place well before.
     #[inline(always)]
-    pub fn each_onto(&self, target: usize, prefetch: impl Fn(usize), mut visit: impl FnMut(usize, usize)) {
+    fn each_onto(&self, target: usize, prefetch: impl Fn(usize), mut visit: impl FnMut(usize, usize)) {
         const AHEAD: usize = 64;
         let column = self.sparse.columns().of(target);
         let (first, later) = column.split_at(AHEAD.min(column.len()));

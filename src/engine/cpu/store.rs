@@ -1,17 +1,20 @@
 //! Where the weights lie: with a pack of trials, or once for all packs.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::Shared;
 use super::backlog::Backlog;
-use super::general::Changes;
-use super::learning::Synapses;
+use super::dense::Synapses;
 use super::matrix::Matrix;
+use super::shared::Shared;
 use super::sparse::Strengths;
 use super::vector::Vector;
-use crate::ir::Projection;
+use crate::ir::{Pass, Projection};
+
+/// For each synapse and lane, its two further words. Episodes that run side by side add to the same ones.
+type Variables = Vec<AtomicI64>;
 
 /// The weights of some of the projections. The others have `None`.
 #[derive(Default)]
@@ -21,7 +24,7 @@ pub struct Store {
     /// For each projection.
     pub sparse: Vec<Option<Strengths>>,
     /// For each projection.
-    pub changes: Vec<Changes>,
+    pub variables: Vec<Variables>,
 }
 
 /// The weights that a slice works with.
@@ -30,10 +33,10 @@ pub struct Weights<'a> {
     common: &'a [Option<Synapses>],
     /// Its pack's, and the common ones.
     sparse: [&'a [Option<Strengths>]; 2],
-    changes: &'a [Changes],
+    variables: &'a [Variables],
 }
 
-/// Episodes that run side by side share weights, which none of them changes.
+/// Episodes that run side by side share weights, which none of them variables.
 enum Matrices<'a> {
     Own(&'a mut [Option<Synapses>]),
     Shared(&'a [Option<Synapses>]),
@@ -47,21 +50,31 @@ pub enum Held<'a> {
 }
 
 impl Held<'_> {
+    /// Where a synapse's weight lies.
     #[inline(always)]
-    pub fn get(&self, place: usize, lane: usize, lanes: usize) -> f32 {
+    pub fn word(&self, place: usize, lane: usize, lanes: usize) -> usize {
         match self {
-            Self::Sparse(cells) => f32::from_bits(cells[place * lanes + lane].load(Relaxed)),
-            Self::Own(matrix) => f32::from_bits(matrix.get(place, lane)),
-            Self::Shared(matrix) => f32::from_bits(matrix.get(place, lane)),
+            Self::Sparse(_) => place * lanes + lane,
+            Self::Own(matrix) => matrix.word(place, lane),
+            Self::Shared(matrix) => matrix.word(place, lane),
         }
     }
 
     #[inline(always)]
-    pub fn set(&mut self, place: usize, lane: usize, lanes: usize, weight: u32) {
+    pub fn get(&self, word: usize) -> u32 {
         match self {
-            Self::Sparse(cells) => cells[place * lanes + lane].store(weight, Relaxed),
-            Self::Own(matrix) => matrix.set(place, lane, weight),
-            Self::Shared(_) => unreachable!("episodes that share weights only sum their changes"),
+            Self::Sparse(cells) => cells[word].load(Relaxed),
+            Self::Own(matrix) => matrix.get(word),
+            Self::Shared(matrix) => matrix.get(word),
+        }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, word: usize, weight: u32) {
+        match self {
+            Self::Sparse(cells) => cells[word].store(weight, Relaxed),
+            Self::Own(matrix) => matrix.set(word, weight),
+            Self::Shared(_) => unreachable!("episodes that share weights only add to their sums"),
         }
     }
 }
@@ -76,23 +89,34 @@ impl Store {
     pub fn new(shared: &Shared, is_common: bool) -> Self {
         let (plan, layout) = (&shared.plan, &shared.layout);
         let held = || plan.projections.iter().map(|projection| (projection.shared == is_common).then_some(projection));
-        let matrix = |projection: &Projection, slice| {
+        let backlogs = Self::backlogs(shared);
+        let matrix = |index: usize, projection: &Projection, slice| {
             let matrix = Matrix::new(projection, layout.shapes[projection.column_group], slice);
-            let lazy = projection.rule.as_ref().filter(|_| projection.is_dense() && layout.lanes == 1);
-            Synapses { backlog: lazy.map(|rule| Backlog::new(&matrix, rule.is_soft)), matrix }
+            Synapses { backlog: backlogs.get(&index).map(|is_soft| Backlog::new(&matrix, *is_soft)), matrix }
         };
-        let matrices = |slice| held().map(|p| p.filter(|p| p.sparse().is_none()).map(|p| matrix(p, slice))).collect();
+        let matrices = |slice| {
+            let dense = held().map(|projection| projection.filter(|projection| projection.sparse().is_none()));
+            dense.enumerate().map(|(index, projection)| Some(matrix(index, projection?, slice))).collect()
+        };
         let strengths = |projection: &Projection| {
             let (synapses, lanes) = (projection.sparse()?.len(), if is_common { 1 } else { layout.lanes });
             Some(uniform_weight(projection).map_or_else(|| Strengths::zeros(synapses, lanes), Strengths::uniform))
         };
         Self {
             matrices: (0..layout.slices).into_par_iter().map(matrices).collect(),
-            changes: held()
+            variables: held()
                 .map(|held| bytemuck::zeroed_vec(held.map_or(0, Projection::stored_changes) * layout.lanes))
                 .collect(),
             sparse: held().map(|projection| strengths(projection?)).collect(),
         }
+    }
+
+    /// The matrices whose potentiation waits, each with whether its bounds are soft.
+    pub fn backlogs(shared: &Shared) -> HashMap<usize, bool> {
+        let walks = shared.plan.passes.in_steps().filter_map(Pass::walk);
+        let of_matrices =
+            walks.filter(|walk| shared.layout.lanes == 1 && shared.plan.projections[walk.projection].is_dense());
+        of_matrices.filter_map(|walk| Some((walk.projection, walk.outer_product()?.is_soft))).collect()
     }
 
     pub fn bytes(shared: &Shared, is_common: bool) -> usize {
@@ -119,22 +143,22 @@ impl Store {
 
     /// For each slice.
     pub fn exclusive<'a>(&'a mut self, common: &'a Self) -> Vec<Weights<'a>> {
-        let (sparse, changes) = ([&self.sparse[..], &common.sparse], &self.changes[..]);
+        let (sparse, variables) = ([&self.sparse[..], &common.sparse], &self.variables[..]);
         let slices = self.matrices.iter_mut().zip(&common.matrices);
-        slices.map(|(own, common)| Weights { own: Matrices::Own(own), common, sparse, changes }).collect()
+        slices.map(|(own, common)| Weights { own: Matrices::Own(own), common, sparse, variables }).collect()
     }
 
     /// For each slice. The store must have settled.
     pub fn shared<'a>(&'a self, common: &'a Self) -> Vec<Weights<'a>> {
-        let (sparse, changes) = ([&self.sparse[..], &common.sparse], &self.changes[..]);
+        let (sparse, variables) = ([&self.sparse[..], &common.sparse], &self.variables[..]);
         let slices = self.matrices.iter().zip(&common.matrices);
-        slices.map(|(own, common)| Weights { own: Matrices::Shared(own), common, sparse, changes }).collect()
+        slices.map(|(own, common)| Weights { own: Matrices::Shared(own), common, sparse, variables }).collect()
     }
 }
 
 impl<'a> Weights<'a> {
-    pub fn changes(&self, projection: usize) -> &'a [AtomicI64] {
-        &self.changes[projection]
+    pub fn variables(&self, projection: usize) -> &'a [AtomicI64] {
+        &self.variables[projection]
     }
 
     pub fn held(&mut self, projection: usize) -> Held<'_> {

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError, RwLock};
 
 use rayon::ThreadPool;
 
-use super::Shared;
+use super::shared::Shared;
 use super::slice::Slice;
 use super::spikes::Spikes;
 use super::stopwatch::Stopwatch;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Gpu;
 use super::buffers::Wave;
-use super::layout::Region;
+use super::wgsl::Region;
 use crate::engine::Item;
 use crate::error::Result;
 
@@ -41,23 +41,23 @@ impl Gpu {
             Item::Weights(projection) | Item::Changes { projection, .. } => {
                 let plane = if let Item::Changes { high, .. } = item { Some(usize::from(high)) } else { None };
                 let is_common = self.plan.projections[projection].shared;
-                let block = |piece: &super::pieces::Piece| {
-                    let targets = piece.first_target..piece.first_target + piece.columns;
-                    let columns = piece.wires.as_ref().map_or(targets, |wires| wires.synapses.clone());
+                let block = |shard: &super::shards::Shard| {
+                    let targets = shard.first_target..shard.first_target + shard.columns;
+                    let columns = shard.csr.as_ref().map_or(targets, |csr| csr.synapses.clone());
                     Some(Block {
                         buffer: if is_common {
-                            &self.buffers.commons[piece.bank]
+                            &self.buffers.commons[shard.bank]
                         } else {
-                            &wave.banks[piece.bank][usize::from(plane.is_some())]
+                            &wave.banks[shard.bank][usize::from(plane.is_some())]
                         },
                         lanes: if is_common { 1 } else { layout.trials },
-                        region: plane.map_or(piece.matrix, |plane| piece.changes[plane]),
+                        region: plane.map_or(shard.matrix, |plane| shard.changes[plane]),
                         offset: 0,
-                        rows: piece.matrix.size.checked_div(columns.len())?,
+                        rows: shard.matrix.size.checked_div(columns.len())?,
                         columns,
                     })
                 };
-                layout.pieces[projection].iter().filter_map(block).collect()
+                layout.shards[projection].iter().filter_map(block).collect()
             }
         }
     }

@@ -58,10 +58,10 @@ impl Buffers {
         );
 
         let commons: Vec<_> = layout.banks.iter().map(|bank| device.storage("commons", bank.common.words)).collect();
-        for (projection, pieces) in plan.projections.iter().zip(&layout.pieces) {
-            for piece in pieces {
-                let Some((wires, sparse)) = piece.wires.as_ref().zip(projection.sparse()) else { continue };
-                wires.write_tables(projection, sparse, |at, words| device.upload(&commons[piece.bank], at, words));
+        for (projection, shards) in plan.projections.iter().zip(&layout.shards) {
+            for shard in shards {
+                let Some((csr, sparse)) = shard.csr.as_ref().zip(projection.sparse()) else { continue };
+                csr.write_tables(projection, sparse, |at, words| device.upload(&commons[shard.bank], at, words));
                 // The upload's own copy is freed only after a submission.
                 device.queue.submit([]);
             }

@@ -3,8 +3,21 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::script::Script;
-use super::shader::When;
 use crate::engine::Span;
+
+/// When an entry point is launched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum When {
+    Begin,
+    Step,
+    End,
+    Close,
+    /// It loops over episodes and steps by itself.
+    Always,
+    Draw,
+    Fork,
+    Join,
+}
 
 /// Declares the struct once for both languages.
 macro_rules! uniform {

@@ -1,15 +1,14 @@
 //! Where everything lies in the buffers, and how the trials are spread over them.
 
-use std::fmt;
-
 use super::device::DriverLimits;
-use super::pieces::{self, Bank, Piece};
 use super::script::ScriptLayout;
+use super::shards::{self, Arena, Bank, Shard, walks_spikes};
 use super::teams::{BUSY_INVOCATIONS, Budget, Team};
-use super::{window, work};
+use super::wgsl::{Region, Source};
+use super::{slices, work};
 use crate::engine::Schedule;
 use crate::error::Result;
-use crate::ir::{Phase, Plan, Projection, Role, Wiring};
+use crate::ir::{Phase, Plan, Role};
 
 /// Workgroups that keep a large GPU busy.
 pub const BUSY_WORKGROUPS: usize = 1 << 10;
@@ -19,46 +18,6 @@ const THREAD_WORDS: [usize; 2] = [200, 2048];
 const THREAD_OPERATIONS: usize = 8192;
 /// Replicas are worth at most this many words.
 const REPLICA_WORDS: usize = 1 << 26;
-
-/// `size` words for each lane, from word `start * lanes` of a buffer.
-#[derive(Clone, Copy, Default)]
-pub struct Region {
-    pub start: usize,
-    pub size: usize,
-    /// Further copies, so that each step of a window has its own.
-    pub spares: usize,
-}
-
-impl fmt::Display for Region {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Region({}u, {}u, {}u)", self.start, self.size, self.spares)
-    }
-}
-
-/// The words of one lane in a buffer.
-#[derive(Clone, Copy, Default)]
-pub struct Arena {
-    pub words: usize,
-}
-
-impl Arena {
-    pub fn take(&mut self, size: usize) -> Region {
-        self.take_for_steps(size, 1)
-    }
-
-    fn take_for_steps(&mut self, size: usize, steps: usize) -> Region {
-        self.words += size * steps;
-        Region { start: self.words - size * steps, size, spares: steps - 1 }
-    }
-}
-
-/// The regions of `struct Source` in `spikes.wgsl`.
-pub struct SourceRegions {
-    pub latest: Region,
-    pub history: Region,
-    pub lists: Region,
-    pub lengths: Region,
-}
 
 pub struct Layout {
     pub schedule: Schedule,
@@ -74,13 +33,13 @@ pub struct Layout {
     pub tallies: Arena,
     pub banks: Vec<Bank>,
     pub fields: Vec<Region>,
-    pub sources: Vec<SourceRegions>,
+    pub sources: Vec<Source>,
     /// For each population.
     pub contests: Vec<Region>,
     /// For each projection.
     pub sums: Vec<Region>,
     /// For each projection.
-    pub pieces: Vec<Vec<Piece>>,
+    pub shards: Vec<Vec<Shard>>,
     /// For each projection.
     pub teams: Vec<Team>,
     pub budget: Budget,
@@ -93,7 +52,8 @@ impl Layout {
     pub fn new(plan: &Plan, schedule: Schedule, limit: usize, driver: DriverLimits) -> Result<Self> {
         let (mut state, mut tallies) = (Arena::default(), Arena::default());
         let events = work::most_events(plan, schedule);
-        let window = if schedule == Schedule::Window { window::length(plan, driver.events / events.step)? } else { 1 };
+        let window =
+            if schedule == Schedule::Window { slices::window_length(plan, driver.events / events.step)? } else { 1 };
         // Few enough lanes run at once for a launch to hold the steps that make it worth its cost.
         let worthwhile_steps = match schedule {
             Schedule::Thread => 256,
@@ -101,10 +61,8 @@ impl Layout {
             _ => window,
         };
         let safe_lanes = (driver.events / (worthwhile_steps * events.step + events.episode)).max(1);
-        // What the inputs and the rules' sources give is worked out for a whole window before the neurons read it.
         let mut take = |size, is_ahead| state.take_for_steps(size, if is_ahead { window } else { 1 });
-        let ahead =
-            Vec::from_iter(plan.rules().flat_map(|(.., rule)| [rule.arrived, rule.source.up, rule.source.down]));
+        let ahead = slices::fields_ahead(plan);
         let fields = Vec::from_iter(plan.field_ids().map(|id| take(plan.size_of(id), ahead.contains(&id))));
         let latest =
             plan.sources.iter().enumerate().map(|(index, source)| take(source.size, index < plan.inputs.len()));
@@ -114,7 +72,13 @@ impl Layout {
             let delays = source.max_delay as usize;
             let slots = if schedule != Schedule::Thread && is_listed(plan, index) { delays + 2 * window } else { 0 };
             let history = state.take(if delays > 0 { (delays + window) * source.size } else { 0 });
-            SourceRegions { latest, history, lists: state.take(slots * source.size), lengths: tallies.take(slots) }
+            Source {
+                size: source.size,
+                latest,
+                history,
+                lists: state.take(slots * source.size),
+                lengths: tallies.take(slots),
+            }
         });
         let sources = sources.collect();
         let contests = plan.populations.iter().map(|p| tallies.take(2 * usize::from(p.competes())));
@@ -131,10 +95,10 @@ impl Layout {
         if needed > limit && window > 1 {
             return Err(schedule.refuse("a window of its state does not fit one buffer"));
         } else if needed > limit {
-            return Err(pieces::too_large(needed, limit));
+            return Err(shards::too_large(needed, limit));
         }
-        let (banks, pieces) = match pieces::split(plan, limit, window > 1) {
-            Ok((banks, pieces)) if banks.len() == 1 => (banks, pieces),
+        let (banks, shards) = match shards::split(plan, limit, window > 1) {
+            Ok((banks, shards)) if banks.len() == 1 => (banks, shards),
             split if schedule == Schedule::Plain => split?,
             _ => return Err(schedule.refuse("a trial's weights do not fit one buffer")),
         };
@@ -163,7 +127,7 @@ impl Layout {
             sources,
             contests,
             sums,
-            pieces,
+            shards,
             script,
         };
         if schedule == Schedule::Thread
@@ -209,7 +173,8 @@ pub fn candidates(plan: &Plan) -> Vec<Schedule> {
     let workgroup = plan.work_per_step() <= WORKGROUP_WORK
         || (plan.trials >= BUSY_WORKGROUPS / 4 && plan.work_per_step() <= 25 * WORKGROUP_WORK);
     // A matrix that learns has work for more invocations than its slices have members.
-    let window = plan.trials * plan.work_per_step() <= WINDOW_WORK && plan.rules().all(|(_, p, _)| !p.is_dense());
+    let window = plan.trials * plan.work_per_step() <= WINDOW_WORK
+        && plan.projections.iter().all(|p| !(p.is_plastic() && p.is_dense()));
     let choices = [
         (Schedule::Thread, thread),
         (Schedule::Workgroup, workgroup),
@@ -219,14 +184,8 @@ pub fn candidates(plan: &Plan) -> Vec<Schedule> {
     choices.into_iter().filter_map(|(schedule, suits)| suits.then_some(schedule)).collect()
 }
 
-/// Whether delivery goes through the rows that fired.
-pub fn walks_spikes(plan: &Plan, projection: &Projection) -> bool {
-    !matches!(projection.wiring, Wiring::OneToOne | Wiring::Convolution(_)) && !plan.sources[projection.source].analog
-}
-
 fn is_listed(plan: &Plan, source: usize) -> bool {
     plan.projections.iter().filter(|projection| walks_spikes(plan, projection)).any(|projection| {
-        projection.source == source
-            || (projection.rule.is_some() && plan.populations[projection.target].source == source)
+        projection.source == source || (projection.is_plastic() && plan.populations[projection.target].source == source)
     })
 }

@@ -1,12 +1,21 @@
-//! The WGSL that every schedule shares: the kernels of `shaders/`, and constants that describe the plan to them.
+//! Takes a plan and its layout, and gives the WGSL that every schedule shares: the kernels of `shaders/`, constants that
+//! describe the plan to them, and the plan's tapes as functions.
+
+use std::collections::{HashMap, HashSet};
 
 use super::dispatch::Dispatch;
-use super::layout::{Layout, Region};
+use super::jobs::{Job, Sharing, Task};
+use super::layout::Layout;
 use super::script::{LOOPS_CUT, STEPS_DONE};
+use super::shards::{Shard, walks_spikes};
+use super::slices::{self, SLICE, SLICE_TEAM};
 use super::tape;
-use super::window::{self, SLICE, SLICE_TEAM};
+use super::wgsl::{self, Region};
 use crate::engine::Schedule;
-use crate::ir::{BATCH_SHARE, Kernel, Mode, NORM_BLOCK, Plan, Slot, TRIAL, Targets, Update, WinnerTakeAll, Wiring};
+use crate::ir::{
+    Action, EpisodePasses, FieldId, GroupId, Kernel, NORM_BLOCK, Pass, Plan, Slot, SynapseSlot, TRIAL, Targets, Walk,
+    Wiring,
+};
 
 macro_rules! shader {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../../shaders/", $name, ".wgsl"))),*) };
@@ -18,38 +27,57 @@ const KERNELS: &str = shader!(
     "inputs",
     "synapses",
     "delivery",
-    "sparse",
     "convolution",
-    "changes",
+    "variables",
     "competition",
-    "stdp",
     "slices",
     "normalise",
     "recording",
     "setup"
 );
-pub const INTEGRATE_FIRE_RESET: &str = shader!("integrate_fire_reset");
-pub const TRACE_DECAY: &str = shader!("trace_decay");
+/// These have a copy for each use.
+const ROW_WALKS: &str = shader!("row_walks");
+const WALKS: &str = shader!("walks");
 
 /// A shader module being written.
 pub struct Library<'a> {
     pub plan: &'a Plan,
     pub layout: &'a Layout,
-    pub mode: &'a Mode,
+    pub passes: &'a EpisodePasses,
     pub text: String,
-    functions: usize,
+    /// The projections whose synapses a step changes.
+    learning: HashSet<usize>,
+    /// The names that have been handed out.
+    names: usize,
 }
 
 impl<'a> Library<'a> {
     /// With `private`, an invocation keeps its lane's state to itself.
-    pub fn new(plan: &'a Plan, layout: &'a Layout, mode: &'a Mode, private: bool) -> Self {
+    pub fn new(plan: &'a Plan, layout: &'a Layout, passes: &'a EpisodePasses, private: bool) -> Self {
         let memory = if private { shader!("memory_private") } else { shader!("memory_shared") };
-        let mut library =
-            Self { plan, layout, mode, text: [&Dispatch::declaration(), KERNELS, memory].concat(), functions: 0 };
+        let text = [&Dispatch::declaration(), &wgsl::declarations(), KERNELS, memory].concat();
+        let learning = passes.walks().map(|walk| walk.projection).collect();
+        let mut library = Self { plan, layout, passes, text, learning, names: 0 };
         library.declare_buffers();
         library.declare_sizes();
         library.declare_network();
+        library.instantiate(ROW_WALKS, "delivery");
         library
+    }
+
+    pub fn learns(&self, projection: usize) -> bool {
+        self.learning.contains(&projection)
+    }
+
+    /// Whether the workgroup that has a slice of the targets also has the synapses onto them.
+    pub fn is_sliced(&self, projection: usize) -> bool {
+        self.layout.window > 1 && self.learns(projection) && walks_spikes(self.plan, &self.plan.projections[projection])
+    }
+
+    /// A projection's shards, each with the name of its constant.
+    pub fn shards(&self, projection: usize) -> impl Iterator<Item = (String, &'a Shard)> + use<'a> {
+        let shards = self.layout.shards[projection].iter().enumerate();
+        shards.map(move |(number, shard)| (format!("synapses_{projection}_{number}"), shard))
     }
 
     fn constant(&mut self, name: impl std::fmt::Display, value: impl std::fmt::Display) {
@@ -60,7 +88,7 @@ impl<'a> Library<'a> {
     fn declare_buffers(&mut self) {
         let has_barriers = match self.layout.schedule {
             Schedule::Workgroup => true,
-            Schedule::Window => self.plan.learning(self.mode).next().is_some(),
+            Schedule::Window => !self.learning.is_empty(),
             _ => false,
         };
         let mark = if has_barriers && self.layout.driver.has_coherent { "@coherent " } else { "" };
@@ -83,9 +111,6 @@ impl<'a> Library<'a> {
             ("SCRIPT_COPIES", script.copies(layout.trials)),
             ("LOOPS_CUT", LOOPS_CUT),
             ("STEPS_DONE", STEPS_DONE),
-            ("BATCH_SHARE", BATCH_SHARE),
-            ("SUMMED", Update::Summed as usize),
-            ("ELIGIBLE", Update::Eligible as usize),
             ("NORM_BLOCK", NORM_BLOCK),
             ("SLICE", SLICE),
             ("SLICE_TEAM", SLICE_TEAM),
@@ -96,93 +121,122 @@ impl<'a> Library<'a> {
     }
 
     fn declare_network(&mut self) {
-        let (plan, layout, field) = (self.plan, self.layout, &self.layout.fields);
-        for (index, (source, at)) in plan.sources.iter().zip(&layout.sources).enumerate() {
-            let value =
-                format!("Source({}u, {}, {}, {}, {})", source.size, at.latest, at.history, at.lists, at.lengths);
-            self.constant(format!("source_{index}"), value);
+        for (index, source) in self.layout.sources.iter().enumerate() {
+            self.constant(format!("source_{index}"), source);
         }
-        for (index, population) in plan.populations.iter().enumerate() {
-            let dynamics = &population.dynamics[usize::from(self.mode.is_frozen[index])];
-            let [v, crossed, fired] = [population.v, dynamics.crossed, population.fired].map(|id| field[id]);
-            let (contest, resets_all) = (layout.contests[index], dynamics.competition == WinnerTakeAll::ResetAll);
-            let [tags, winner] =
-                population.announcement.map_or_else(Default::default, |a| [field[a.tags], field[a.winner]]);
-            let value = format!(
-                "Population(source_{}, {v}, {crossed}, {fired}, {contest}, {resets_all}, {tags}, {winner})",
-                population.source
-            );
-            self.constant(format!("population_{index}"), value);
-        }
-        for (index, projection) in plan.projections.iter().enumerate() {
-            let (source, delay, team) = (projection.source, projection.delays[0], layout.teams[index]);
-            let (lateral, is_common, shares) = (projection.is_lateral(), projection.shared, team.shares);
-            let (scale, sums, received) =
-                (field[projection.quantum.scale], layout.sums[index], field[projection.received]);
-            let amounts = projection.release.as_ref().map_or(Region::default(), |release| field[release.amount]);
-            let narrow = projection.sparse().is_some_and(|sparse| matches!(sparse.targets, Targets::Narrow(_)));
-            let window = projection.convolution().map_or(String::new(), |c| {
-                [c.source[0], c.source[1], c.source[2], c.target[1], c.kernel, c.stride, c.padding]
-                    .map(|n| format!("{n}u"))
-                    .join(", ")
-            });
-            let is_diagonal = matches!(projection.wiring, Wiring::OneToOne);
-            for (number, piece) in layout.pieces[index].iter().enumerate() {
-                let (first, columns, matrix, [low, high]) =
-                    (piece.first_target, piece.columns, piece.matrix, piece.changes);
-                let (first_synapse, wires) = piece.wires.as_ref().map_or((0, String::new()), |wires| {
-                    let (branches, delays) = (&wires.branches, wires.delays);
-                    let (starts, targets, width) = (wires.starts.start, wires.targets.start, team.width);
-                    let by_source = format!(
-                        "{}u, {}u, {}u, {}u, {starts}u, {targets}u, {narrow}, {width}u",
-                        branches.start,
-                        branches.len(),
-                        delays.size,
-                        delays.start
-                    );
-                    let by_target =
-                        [wires.columns.start, wires.entries.start, wires.parts.start, window::slices(projection)];
-                    (wires.synapses.start, by_source + &by_target.map(|word| format!(", {word}u")).concat())
-                });
-                let value = format!(
-                    "Synapses(source_{source}, {delay}u, {first}u, {columns}u, {first_synapse}u, {lateral}, {is_diagonal}, \
-                     {matrix}, {low}, {high}, Window({window}), \
-                     {is_common}, Wires({wires}), {shares}u, {amounts}, {scale}, {sums}, {received})"
-                );
-                self.constant(format!("synapses_{index}_{number}"), value);
+        let amounts = self.passes.step.iter().filter_map(|pass| match pass.action {
+            Action::Deliver { projection, amounts } => Some((projection, amounts?)),
+            _ => None,
+        });
+        let amounts = HashMap::<_, _>::from_iter(amounts);
+        for index in 0..self.plan.projections.len() {
+            for (name, shard) in self.shards(index) {
+                self.constant(name, self.synapses(index, shard, amounts.get(&index).copied()));
             }
         }
-        for (index, projection, rule) in plan.rules() {
-            let (source, target, update) = (&rule.source, &rule.target, rule.update(self.mode) as u32);
-            let always =
-                [rule.arrived, source.up, source.down, target.up, target.down, rule.low, rule.high, rule.verdict];
-            let eligibility = rule
-                .eligibility
-                .as_ref()
-                .map_or([None; 5], |e| [e.due, e.decay, e.owed, e.old_decay, e.old_owed].map(Some));
-            let ids = always.map(Some).into_iter().chain([rule.change_scale]).chain(eligibility);
-            let fields: String = ids.map(|id| format!("{}, ", id.map_or(Region::default(), |id| field[id]))).collect();
-            let targets = plan.populations[projection.target].source;
-            let flags = format!("{}, {}, {}", rule.acts_on_arrival, rule.is_crossed, rule.is_soft);
-            self.constant(format!("rule_{index}"), format!("Rule(source_{targets}, {fields}{flags}, {update}u)"));
+    }
+
+    fn synapses(&self, index: usize, shard: &Shard, amounts: Option<FieldId>) -> wgsl::Synapses {
+        let (projection, layout, team) = (&self.plan.projections[index], self.layout, self.layout.teams[index]);
+        let convolution = projection.convolution().map(|convolution| wgsl::Convolution {
+            height: convolution.source[0],
+            width: convolution.source[1],
+            channels: convolution.source[2],
+            target_width: convolution.target[1],
+            kernel: convolution.kernel,
+            stride: convolution.stride,
+            padding: convolution.padding,
+        });
+        let csr = shard.csr.as_ref().map(|csr| wgsl::Csr {
+            first_branch: csr.branches.start,
+            branches: csr.branches.len(),
+            delays: csr.delays.size,
+            delays_at: csr.delays.start,
+            starts_at: csr.starts.start,
+            targets_at: csr.targets.start,
+            narrow: projection.sparse().is_some_and(|sparse| matches!(sparse.targets, Targets::Narrow(_))),
+            width: team.width,
+            columns_at: csr.columns.start,
+            entries_at: csr.entries.start,
+            parts_at: csr.parts.start,
+            slices: slices::count(projection),
+        });
+        wgsl::Synapses {
+            source: layout.sources[projection.source],
+            delay: projection.delays[0] as usize,
+            first_target: shard.first_target,
+            columns: shard.columns,
+            first_synapse: shard.csr.as_ref().map_or(0, |csr| csr.synapses.start),
+            lateral: projection.is_lateral(),
+            is_diagonal: matches!(projection.wiring, Wiring::OneToOne),
+            matrix: shard.matrix,
+            low_words: shard.changes[0],
+            high_words: shard.changes[1],
+            convolution: convolution.unwrap_or_default(),
+            is_common: projection.shared,
+            csr: csr.unwrap_or_default(),
+            shares: team.shares,
+            amounts: amounts.map_or(Region::default(), |field| layout.fields[field]),
+            scale: layout.fields[projection.quantum.scale],
+            sums: layout.sums[index],
+            received: layout.fields[projection.received],
         }
     }
 
-    /// Adds a copy of a template for one population or projection.
-    pub fn instantiate(&mut self, template: &str, index: usize) {
-        self.text += &template.replace("_ID", &format!("_{index}"));
+    fn instantiate(&mut self, template: &str, name: &str) {
+        self.text += &template.replace("_ID", &format!("_{name}"));
     }
 
-    /// Adds a function of `element`.
-    pub fn function(&mut self, name: &str, body: &str) {
+    fn new_name(&mut self) -> String {
+        self.names += 1;
+        self.names.to_string()
+    }
+
+    /// Adds a function of `element`, and returns its name.
+    pub fn function(&mut self, body: &str) -> String {
+        let name = format!("task_{}", self.new_name());
         self.text += &format!("fn {name}(element: u32) {{\n{body}\n}}\n");
+        name
     }
 
-    /// The same under a name of the library's choosing, which it returns.
-    pub fn anonymous(&mut self, body: &str) -> String {
-        self.functions += 1;
-        let name = format!("task_{}", self.functions);
-        self.function(&name, body);
+    pub fn task(&mut self, elements: usize, sharing: Sharing, body: &str) -> Task {
+        Task::new(self.function(body), elements, sharing)
+    }
+
+    /// A task for each element of a group.
+    pub fn task_for(&mut self, group: GroupId, body: &str) -> Task {
+        self.task(self.plan.groups[group].size, Sharing::Elements(group), body)
+    }
+
+    /// A job that reads and writes all that the pass does.
+    pub fn job(&self, pass: &Pass, tasks: Vec<Task>) -> Job {
+        Job { purpose: pass.purpose, accesses: self.plan.accesses(pass).into_iter().map(Into::into).collect(), tasks }
+    }
+
+    /// Adds a walk's tape, and copies of the kernels that call it. Returns the name that theirs end in.
+    pub fn add_walk(&mut self, walk: &Walk, spikes: wgsl::OnSpikes) -> String {
+        let (name, fields) = (self.new_name(), &self.layout.fields);
+        let words = |word: usize| ["synapses.low_words", "synapses.high_words"][word];
+        let load = |slot| match slot {
+            SynapseSlot::Weight => "bits(own_weight(synapses.matrix, synapse))".into(),
+            SynapseSlot::Variable(word) => format!("variable({}, synapse)", words(word)),
+            SynapseSlot::Sum => "bits(synapse_sum(synapses, synapse))".into(),
+            SynapseSlot::Source(field) => format!("load({}, branch)", fields[field]),
+            SynapseSlot::Target(field) => format!("load({}, neuron)", fields[field]),
+            SynapseSlot::Trial(field) => format!("load({}, 0u)", fields[field]),
+            SynapseSlot::Timed(index) => format!("episode_word({index}u)"),
+            SynapseSlot::AddToSum => unreachable!("it is only stored to"),
+        };
+        let body = tape::statements(&walk.tape, load, |slot, result| match slot {
+            SynapseSlot::Weight => format!("set_weight(synapses.matrix, synapse, real({result}))"),
+            SynapseSlot::Variable(word) => format!("set_variable({}, synapse, {result})", words(word)),
+            SynapseSlot::AddToSum => format!("add_to_synapse_sum(synapses, synapse, real({result}))"),
+            _ => unreachable!("a synapse writes only its own words"),
+        });
+        self.text +=
+            &format!("fn tape_{name}(synapses: Synapses, synapse: u32, branch: u32, neuron: u32) {{\n{body}}}\n");
+        self.constant(format!("spikes_{name}"), spikes);
+        [ROW_WALKS, WALKS].into_iter().for_each(|template| self.instantiate(template, &name));
         name
     }
 

@@ -6,21 +6,24 @@ mod buffers;
 mod costs;
 mod device;
 mod dispatch;
+mod jobs;
 mod layout;
 mod library;
 mod pace;
-mod pieces;
+mod pass_jobs;
 mod primitives;
 mod program;
 mod script;
 mod shader;
-mod stages;
-mod synaptic_tasks;
+mod shards;
+mod slices;
+mod synapse_jobs;
 mod tape;
 mod teams;
 mod timer;
 #[cfg(test)]
 mod traffic;
+mod wgsl;
 mod window;
 mod work;
 
@@ -35,16 +38,16 @@ pub use layout::{BUSY_WORKGROUPS, schedules_to_try};
 
 use self::buffers::{Buffers, Wave};
 use self::device::DriverLimits;
-use self::dispatch::Dispatch;
+use self::dispatch::{Dispatch, When};
 use self::layout::Layout;
 use self::pace::Pace;
 use self::program::Program;
 use self::script::{LOOPS_CUT, STEPS_DONE, Script};
-use self::shader::{Entry, Shader, When};
+use self::shader::{Entry, Shader};
 use self::timer::Timer;
 use super::{Engine, Item, Observations, Profile, Schedule, Span};
 use crate::error::{Error, Result};
-use crate::ir::{Mode, Phase, Plan};
+use crate::ir::Plan;
 
 /// Indices into a buffer, and counts of invocations, stay far below 2^32.
 const MAX_BUFFER_WORDS: usize = 1 << 28;
@@ -108,11 +111,12 @@ impl Design {
             return Err(schedule.refuse("this driver cannot compile it"));
         }
         let layout = Layout::new(plan, schedule, limit, driver)?;
-        let episodes = Vec::from_iter(modes(plan).into_iter().map(|mode| Shader::episodes(plan, &layout, mode)));
+        let episodes = Vec::from_iter(plan.passes.modes.iter().map(|passes| Shader::episodes(plan, &layout, passes)));
         let paces = plan
             .phases
             .iter()
-            .map(|phase| Pace::new(plan, &layout, phase, episodes[mode_number(plan, phase)].loops, limit));
+            .zip(&plan.passes.mode_of_phase)
+            .map(|(phase, mode)| Pace::new(plan, &layout, phase, episodes[*mode].loops, limit));
         let paces = paces
             .collect::<Option<_>>()
             .ok_or_else(|| schedule.refuse("one step has more loops than this driver runs"))?;
@@ -125,19 +129,6 @@ impl Design {
         let own = used.map(|shader| [device::ARITHMETIC, &shader.source].concat());
         [primitives::primitives_source()].into_iter().chain(own).collect()
     }
-}
-
-/// The different modes of the phases. Each needs a shader.
-fn modes(plan: &Plan) -> Vec<&Mode> {
-    let modes = plan.phases.iter().map(|phase| &phase.mode).enumerate();
-    modes
-        .filter(|(index, mode)| plan.phases[..*index].iter().all(|earlier| earlier.mode != **mode))
-        .map(|(_, mode)| mode)
-        .collect()
-}
-
-fn mode_number(plan: &Plan, phase: &Phase) -> usize {
-    modes(plan).into_iter().position(|mode| *mode == phase.mode).unwrap_or(0)
 }
 
 /// A round whose output has not been read yet.
@@ -229,7 +220,7 @@ impl Gpu {
         dispatches: &[Dispatch],
         (staging, bytes): (&wgpu::Buffer, u64),
     ) -> Result<Option<wgpu::SubmissionIndex>> {
-        let program = &self.episodes[mode_number(&self.plan, &self.plan.phases[phase])];
+        let program = &self.episodes[self.plan.passes.mode_of_phase[phase]];
         let (mut timer, mut last) = (self.profile.as_ref().map(|_| Timer::default()), None);
         self.upload_uniforms(wave, dispatches);
         let length = self.paces[phase].launches_in_a_submission();

@@ -1,28 +1,17 @@
-//! Turns stages into entry points, in the way of each schedule.
+//! Takes the jobs of an episode, and gives a module with entry points, in the way of each schedule.
 
+use super::dispatch::When;
+use super::jobs::{Job, Order, Stage, Task, into_stages};
 use super::layout::Layout;
 use super::library::Library;
-use super::stages::{Stage, Stages, Task};
-use super::window::{self, SLICE_TEAM};
+use super::pass_jobs::EpisodeJobs;
+use super::slices::SLICE_TEAM;
+use super::window;
 use crate::engine::Schedule;
-use crate::ir::{FieldId, Mode, Plan, Role};
+use crate::ir::{EpisodePasses, FieldId, Plan, Role};
 
 const SMALL_WORKGROUP: usize = 64;
 const LARGE_WORKGROUP: usize = 256;
-
-/// When an entry point is launched.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum When {
-    Begin,
-    Step,
-    End,
-    Close,
-    /// It loops over episodes and steps by itself.
-    Always,
-    Draw,
-    Fork,
-    Join,
-}
 
 pub struct Entry {
     pub name: String,
@@ -43,42 +32,57 @@ pub struct Shader {
     pub loops: [usize; 2],
 }
 
+struct Stages {
+    begin: Vec<Stage>,
+    step: Vec<Stage>,
+    end: Vec<Stage>,
+    close: Vec<Stage>,
+}
+
+impl Stages {
+    fn new(jobs: EpisodeJobs, order: Order) -> Self {
+        let [begin, step, end, close] =
+            [jobs.begin, jobs.step, jobs.end, jobs.close].map(|jobs| into_stages(jobs, order));
+        Self { begin, step, end, close }
+    }
+}
+
 impl Shader {
     pub fn setup(plan: &Plan, layout: &Layout) -> Self {
-        let mut library = Library::new(plan, layout, &plan.phases[0].mode, false);
-        let stages = library.setup();
-        let stages = [When::Draw, When::Fork, When::Join].into_iter().zip(stages);
-        separate(library, stages.map(|(when, stage)| (when, "set up", stage)))
+        let mut library = Library::new(plan, layout, plan.passes.of_phase(0), false);
+        let stages = [When::Draw, When::Fork, When::Join].into_iter().zip(library.setup_tasks());
+        separate(library, stages.map(|(when, tasks)| (when, "set up", tasks)))
     }
 
-    pub fn episodes(plan: &Plan, layout: &Layout, mode: &Mode) -> Self {
-        let mut library = Library::new(plan, layout, mode, layout.schedule == Schedule::Thread);
-        let stages = library.stages();
+    pub fn episodes(plan: &Plan, layout: &Layout, passes: &EpisodePasses) -> Self {
+        let mut library = Library::new(plan, layout, passes, layout.schedule == Schedule::Thread);
+        let (mut jobs, step_by_step) = (library.episode_jobs(), Order::Parallel { steps: 1 });
         match layout.schedule {
-            Schedule::Thread => one_thread(library, &stages),
-            Schedule::Workgroup => one_workgroup(library, &stages),
-            Schedule::Window => windows(library, stages),
-            _ => each_stage(library, stages),
+            Schedule::Thread => one_thread(library, &Stages::new(jobs, Order::Sequential)),
+            Schedule::Workgroup => one_workgroup(library, &Stages::new(jobs, step_by_step)),
+            Schedule::Window => {
+                let step = std::mem::take(&mut jobs.step);
+                windows(library, step, Stages::new(jobs, step_by_step))
+            }
+            _ => each_stage(library, Stages::new(jobs, step_by_step)),
         }
     }
 }
 
 fn each_stage(library: Library, Stages { begin, step, end, close }: Stages) -> Shader {
-    let step = step.into_iter().map(|(kernel, stage)| (When::Step, kernel, stage));
-    let close = close.into_iter().map(|stage| (When::Close, "close", stage));
-    separate(
-        library,
-        [(When::Begin, "begin", begin)].into_iter().chain(step).chain([(When::End, "end", end)]).chain(close),
-    )
+    let parts = [(When::Begin, begin), (When::Step, step), (When::End, end), (When::Close, close)];
+    let launches = |(when, stages): (When, Vec<Stage>)| {
+        stages.into_iter().map(move |stage| (when, stage.purpose.name(), stage.tasks))
+    };
+    separate(library, parts.into_iter().flat_map(launches))
 }
 
-fn windows(mut library: Library, stages: Stages) -> Shader {
-    let tasks = Vec::from_iter(stages.step.iter().flat_map(|(_, stage)| stage));
-    let (body, workgroups, loops) = window::neurons(library.plan, &tasks);
-    let step = window::lead_up(&mut library, &tasks);
-    let mut shader = each_stage(library, Stages { step, ..stages });
+/// `stages` has those of the episode's two ends.
+fn windows(mut library: Library, step: Vec<Job>, stages: Stages) -> Shader {
+    let window::Kernels { lead_up, neurons, workgroups, loops } = window::kernels(&mut library, step);
+    let mut shader = each_stage(library, Stages { step: lead_up, ..stages });
     let (name, invocations) = ("neurons", workgroups * SLICE_TEAM);
-    shader.source += &entry_point(name, SLICE_TEAM, &body);
+    shader.source += &entry_point(name, SLICE_TEAM, &neurons);
     let entry =
         Entry { name: name.into(), kernel: name, when: When::Step, bank: 0, invocations, workgroup: SLICE_TEAM };
     let place = shader.entries.partition_point(|entry| matches!(entry.when, When::Begin | When::Step));
@@ -102,16 +106,16 @@ fn entry_point(name: &str, workgroup: usize, body: &str) -> String {
 }
 
 /// An entry point for each stage and bank, with an invocation for each element of each task.
-fn separate(library: Library, stages: impl Iterator<Item = (When, &'static str, Stage)>) -> Shader {
+fn separate(library: Library, stages: impl Iterator<Item = (When, &'static str, Vec<Task>)>) -> Shader {
     let (mut source, mut entries) = (library.text, Vec::new());
     for (when, kernel, mut stage) in stages {
         stage.retain(|task| task.elements > 0);
         stage.sort_by_key(|task| task.bank);
         for tasks in stage.chunk_by(|a, b| a.bank == b.bank) {
             let (mut calls, mut invocations) = (String::new(), 0);
-            for Task { function, elements, .. } in tasks {
-                calls +=
-                    &format!("if element - {invocations}u < {elements}u {{ {function}(element - {invocations}u); }}\n");
+            for task @ Task { elements, .. } in tasks {
+                let element = format!("element - {invocations}u");
+                calls += &format!("if {element} < {elements}u {{ {}}}\n", task.call(&element));
                 invocations += elements;
             }
             let body = format!(
@@ -129,9 +133,11 @@ fn separate(library: Library, stages: impl Iterator<Item = (When, &'static str, 
 
 /// The loops over episodes and steps. `write` gives the code of a stage and its most loop iterations.
 fn episode_loop(stages: &Stages, lane: &str, write: impl Fn(&Stage) -> (String, usize)) -> (String, [usize; 2]) {
-    let ((begin, begin_loops), (end, end_loops)) = (write(&stages.begin), write(&stages.end));
-    let (step, step_loops): (String, Vec<usize>) = stages.step.iter().map(|(_, stage)| write(stage)).unzip();
-    let (close, close_loops): (String, Vec<usize>) = stages.close.iter().map(&write).unzip();
+    let [(begin, begin_loops), (step, step_loops), (end, end_loops), (close, close_loops)] =
+        [&stages.begin, &stages.step, &stages.end, &stages.close].map(|stages| {
+            let (code, loops): (String, Vec<usize>) = stages.iter().map(&write).unzip();
+            (code, loops.iter().sum::<usize>())
+        });
     let code = format!(
         "for (var first = dispatch.first_episode; enter({lane}, first); first += dispatch.replicas) {{
             if dispatch.begin != 0u {{\n{begin}}}
@@ -142,7 +148,7 @@ fn episode_loop(stages: &Stages, lane: &str, write: impl Fn(&Stage) -> (String, 
             if dispatch.close != 0u {{\n{close}}}
         }}"
     );
-    (code, [step_loops.iter().sum::<usize>() + 1, begin_loops + end_loops + close_loops.iter().sum::<usize>() + 3])
+    (code, [step_loops + 1, begin_loops + end_loops + close_loops + 3])
 }
 
 fn looping(library: Library, body: &str, loops: [usize; 2], invocations: usize, workgroup: usize) -> Shader {
@@ -153,17 +159,18 @@ fn looping(library: Library, body: &str, loops: [usize; 2], invocations: usize, 
 
 /// A workgroup for each lane, whose members meet after each stage.
 fn one_workgroup(library: Library, stages: &Stages) -> Shader {
-    let widest = stages.step.iter().flat_map(|(_, stage)| stage).map(|task| task.elements).fold(0, usize::max);
+    let widest = stages.step.iter().flat_map(|stage| &stage.tasks).map(|task| task.elements).fold(0, usize::max);
     let size = if widest <= SMALL_WORKGROUP { SMALL_WORKGROUP } else { LARGE_WORKGROUP };
     let (body, loops) = episode_loop(stages, "group", |stage| {
-        let call = |Task { function, elements, .. }: &Task| match *elements <= size {
-            true => format!("if member < {elements}u {{ {function}(member); }}\n"),
+        let call = |task @ Task { elements, .. }: &Task| match *elements <= size {
+            true => format!("if member < {elements}u {{ {}}}\n", task.call("member")),
             false => format!(
-                "for (var element = member; element < {elements}u; element += {size}u) {{ {function}(element); }}\n"
+                "for (var element = member; element < {elements}u; element += {size}u) {{ {}}}\n",
+                task.call("element")
             ),
         };
-        let loops = stage.iter().map(|task| task.elements.div_ceil(size) * (task.loops + 1) + 2).sum();
-        (stage.iter().map(call).collect::<String>() + "storageBarrier();\n", loops)
+        let loops = stage.tasks.iter().map(|task| task.elements.div_ceil(size) * (task.loops + 1) + 2).sum();
+        (stage.tasks.iter().map(call).collect::<String>() + "storageBarrier();\n", loops)
     });
     looping(library, &body, loops, size, size)
 }
@@ -175,8 +182,8 @@ fn one_thread(library: Library, stages: &Stages) -> Shader {
         (0..elements).map(|element| format!("{function}({first}{element}u);\n")).collect()
     };
     let (episodes, loops) = episode_loop(stages, "mine", |stage| {
-        let calls = stage.iter().map(|task| each(&task.function, "", task.elements)).collect();
-        (calls, stage.iter().map(|task| task.elements * task.loops).sum())
+        let loops = stage.tasks.iter().map(|task| task.elements * task.loops).sum();
+        (stage.tasks.iter().map(Task::unrolled).collect(), loops)
     });
     let (mut fetch, mut keep) = (String::new(), String::new());
     let is_constant =
@@ -186,8 +193,8 @@ fn one_thread(library: Library, stages: &Stages) -> Shader {
         fetch += &each("fetch_state", &format!("{region}, "), region.size);
         keep += &each("keep_state", &format!("{region}, "), if is_constant(field) { 0 } else { region.size });
     }
-    for (index, pieces) in layout.pieces.iter().enumerate().filter(|(index, _)| !plan.projections[*index].shared) {
-        let (matrix, learns) = (pieces[0].matrix, library.mode.learns[index]);
+    for (index, shards) in layout.shards.iter().enumerate().filter(|(index, _)| !plan.projections[*index].shared) {
+        let (matrix, learns) = (shards[0].matrix, library.learns(index));
         fetch += &each("fetch_weight", &format!("{matrix}, "), matrix.size);
         keep += &each("keep_weight", &format!("{matrix}, "), if learns { matrix.size } else { 0 });
     }

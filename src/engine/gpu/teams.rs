@@ -1,7 +1,7 @@
 //! How many invocations share the walk through a list of spikes.
 
-use super::pieces::Piece;
-use super::window::{self, SLICE, SLICE_TEAM};
+use super::shards::Shard;
+use super::slices::{self, SLICE, SLICE_TEAM};
 use crate::engine::Schedule;
 use crate::ir::{Plan, Projection};
 
@@ -68,7 +68,7 @@ impl Budget {
 impl Team {
     /// The members of one slice's workgroup.
     pub fn of_slice(projection: &Projection) -> Self {
-        let (usual, longest) = window::part_starts(projection).map_or((SLICE, SLICE), |starts| {
+        let (usual, longest) = slices::part_starts(projection).map_or((SLICE, SLICE), |starts| {
             let longest = starts.windows(2).map(|part| part[1] - part[0]).fold(0, u32::max);
             (projection.stored_weights() / starts.len(), longest as usize)
         });
@@ -78,7 +78,7 @@ impl Team {
         Self { shares, width, loops: projection.delays.len() * walk + 1 }
     }
 
-    pub fn invocations(&self, projection: &Projection, piece: &Piece) -> usize {
-        self.shares * if piece.wires.is_some() { self.width * projection.delays.len() } else { piece.columns }
+    pub fn invocations(&self, projection: &Projection, shard: &Shard) -> usize {
+        self.shares * if shard.csr.is_some() { self.width * projection.delays.len() } else { shard.columns }
     }
 }

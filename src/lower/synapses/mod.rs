@@ -8,6 +8,7 @@ pub mod network;
 pub mod normalization;
 pub mod order;
 pub mod products;
+pub mod programs;
 pub mod projections;
 pub mod pulses;
 pub mod reward;

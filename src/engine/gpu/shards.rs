@@ -1,11 +1,28 @@
-//! Cuts each projection into pieces that fit a buffer, and places those in banks.
+//! Cuts each projection into shards that fit a buffer, and places those in banks.
 
 use std::ops::Range;
 
-use super::layout::{Arena, Region, walks_spikes};
-use super::window;
+use super::slices;
+use super::wgsl::Region;
 use crate::error::{Error, Result};
-use crate::ir::{Plan, Projection, Sparse, Targets};
+use crate::ir::{Action, Plan, Projection, Sparse, Targets, Wiring};
+
+/// The words of one lane in a buffer.
+#[derive(Clone, Copy, Default)]
+pub struct Arena {
+    pub words: usize,
+}
+
+impl Arena {
+    pub fn take(&mut self, size: usize) -> Region {
+        self.take_for_steps(size, 1)
+    }
+
+    pub fn take_for_steps(&mut self, size: usize, steps: usize) -> Region {
+        self.words += size * steps;
+        Region { start: self.words - size * steps, size, spares: steps - 1 }
+    }
+}
 
 /// Three buffers that are bound together.
 #[derive(Clone, Copy, Default)]
@@ -14,24 +31,24 @@ pub struct Bank {
     pub own: Arena,
     /// The wiring, and the weights that all trials share.
     pub common: Arena,
-    /// The waiting changes of one trial.
+    /// The further words of one trial's synapses.
     pub changes: Arena,
 }
 
 /// Some of a projection's synapses: the columns of a run of targets, or the sparse branches of a run of sources.
-pub struct Piece {
+pub struct Shard {
     pub bank: usize,
     /// The weights, in the bank's own or common buffer.
     pub matrix: Region,
-    /// The low and the high words of their changes.
+    /// The two further words of each synapse.
     pub changes: [Region; 2],
     pub first_target: usize,
     pub columns: usize,
-    pub wires: Option<Wires>,
+    pub csr: Option<CsrShard>,
 }
 
-/// See `struct Wires` in `sparse.wgsl`.
-pub struct Wires {
+/// The tables that [`Csr`](super::wgsl::Csr) points to.
+pub struct CsrShard {
     pub branches: Range<usize>,
     pub synapses: Range<usize>,
     pub delays: Region,
@@ -42,20 +59,25 @@ pub struct Wires {
     pub parts: Region,
 }
 
-/// Whether the synapses are also walked by target.
-fn has_columns(plan: &Plan, projection: &Projection) -> bool {
-    projection.rule.is_some() || !walks_spikes(plan, projection)
+/// Whether delivery goes through the rows that fired.
+pub fn walks_spikes(plan: &Plan, projection: &Projection) -> bool {
+    !matches!(projection.wiring, Wiring::OneToOne | Wiring::Convolution(_)) && !plan.sources[projection.source].analog
 }
 
-/// `limit` is the most words in a buffer. Returns the pieces of each projection too.
-pub fn split(plan: &Plan, limit: usize, has_slices: bool) -> Result<(Vec<Bank>, Vec<Vec<Piece>>)> {
+/// Whether the synapses are also walked by target.
+fn has_columns(plan: &Plan, projection: &Projection) -> bool {
+    projection.is_plastic() || !walks_spikes(plan, projection)
+}
+
+/// `limit` is the most words in a buffer. Returns the shards of each projection too.
+pub fn split(plan: &Plan, limit: usize, has_slices: bool) -> Result<(Vec<Bank>, Vec<Vec<Shard>>)> {
     let mut banks = Banks { banks: vec![Bank::default()], limit, has_slices };
-    let pieces = plan.projections.iter().map(|projection| match projection.sparse() {
-        Some(sparse) => banks.add_sparse(plan, projection, sparse),
+    let shards = plan.projections.iter().enumerate().map(|(index, projection)| match projection.sparse() {
+        Some(sparse) => banks.add_sparse(plan, index, sparse),
         None => banks.add_matrix(projection),
     });
-    let pieces = pieces.collect::<Result<_>>()?;
-    Ok((banks.banks, pieces))
+    let shards = shards.collect::<Result<_>>()?;
+    Ok((banks.banks, shards))
 }
 
 struct Banks {
@@ -66,7 +88,7 @@ struct Banks {
 
 impl Banks {
     /// Places some weights in a bank that also has room for their wiring.
-    fn place(&mut self, projection: &Projection, weights: usize, wiring: usize) -> Piece {
+    fn place(&mut self, projection: &Projection, weights: usize, wiring: usize) -> Shard {
         let [own, common] = if projection.shared { [0, weights + wiring] } else { [weights, wiring] };
         let changes = weights.min(projection.stored_changes());
         let has_room = |bank: &Bank| {
@@ -79,10 +101,10 @@ impl Banks {
         let bank = &mut self.banks[index];
         let matrix = if projection.shared { bank.common.take(weights) } else { bank.own.take(weights) };
         let changes = [(); 2].map(|()| bank.changes.take(changes));
-        Piece { bank: index, matrix, changes, first_target: 0, columns: projection.columns(), wires: None }
+        Shard { bank: index, matrix, changes, first_target: 0, columns: projection.columns(), csr: None }
     }
 
-    fn add_matrix(&mut self, projection: &Projection) -> Result<Vec<Piece>> {
+    fn add_matrix(&mut self, projection: &Projection) -> Result<Vec<Shard>> {
         let (rows, all) = (projection.rows(), projection.columns());
         let column_words = rows * if projection.stored_changes() > 0 { 2 } else { 1 };
         let least = if projection.convolution().is_some() { all } else { 1 };
@@ -90,16 +112,17 @@ impl Banks {
             return Err(too_large(column_words * least, self.limit));
         }
         let columns = all.div_ceil(all.div_ceil(self.limit / column_words));
-        let piece = |first_target: usize| {
+        let shard = |first_target: usize| {
             let columns = columns.min(all - first_target);
-            Piece { first_target, columns, ..self.place(projection, rows * columns, 0) }
+            Shard { first_target, columns, ..self.place(projection, rows * columns, 0) }
         };
-        Ok((0..all).step_by(columns).map(piece).collect())
+        Ok((0..all).step_by(columns).map(shard).collect())
     }
 
-    fn add_sparse(&mut self, plan: &Plan, projection: &Projection, sparse: &Sparse) -> Result<Vec<Piece>> {
+    fn add_sparse(&mut self, plan: &Plan, index: usize, sparse: &Sparse) -> Result<Vec<Shard>> {
+        let projection = &plan.projections[index];
         let by_target = usize::from(has_columns(plan, projection));
-        let parts = if self.has_slices && projection.rule.is_some() { window::parts(projection) + 1 } else { 0 };
+        let parts = if self.has_slices && projection.is_plastic() { slices::parts(projection) + 1 } else { 0 };
         let synapses =
             |branches: &Range<usize>| sparse.starts[branches.start] as usize..sparse.starts[branches.end] as usize;
         let tables = |branches: &Range<usize>| {
@@ -116,9 +139,12 @@ impl Banks {
         };
         let words = |branches: &Range<usize>| synapses(branches).len() + tables(branches).iter().sum::<usize>();
         // A sum in the order of the sources cannot be cut between them.
-        let is_ordered =
-            !walks_spikes(plan, projection) || projection.rule.iter().any(|rule| rule.normalization.is_some());
-        let (mut pieces, mut branches) = (Vec::new(), 0..0);
+        let is_normalised = plan
+            .passes
+            .all()
+            .any(|pass| matches!(&pass.action, Action::Normalise { scaling, .. } if scaling.projection == index));
+        let is_ordered = !walks_spikes(plan, projection) || is_normalised;
+        let (mut shards, mut branches) = (Vec::new(), 0..0);
         while branches.end < sparse.branches() {
             branches = branches.end..sparse.branches();
             while words(&branches) > self.limit {
@@ -128,14 +154,14 @@ impl Banks {
                 branches.end -= branches.len().div_ceil(8);
             }
             let (sizes, synapses) = (tables(&branches), synapses(&branches));
-            let piece = self.place(projection, synapses.len(), sizes.iter().sum());
+            let shard = self.place(projection, synapses.len(), sizes.iter().sum());
             let [delays, starts, targets, columns, entries, parts] =
-                sizes.map(|size| self.banks[piece.bank].common.take(size));
-            let wires =
-                Wires { branches: branches.clone(), synapses, delays, starts, targets, columns, entries, parts };
-            pieces.push(Piece { wires: Some(wires), ..piece });
+                sizes.map(|size| self.banks[shard.bank].common.take(size));
+            let csr =
+                CsrShard { branches: branches.clone(), synapses, delays, starts, targets, columns, entries, parts };
+            shards.push(Shard { csr: Some(csr), ..shard });
         }
-        Ok(pieces)
+        Ok(shards)
     }
 }
 
@@ -148,7 +174,7 @@ pub fn too_large(needed: usize, limit: usize) -> Error {
     ))
 }
 
-impl Wires {
+impl CsrShard {
     /// Hands each table to `write`, with its place in the common buffer.
     pub fn write_tables(&self, projection: &Projection, sparse: &Sparse, write: impl Fn(usize, &[u32])) {
         let (first, synapses) = (self.synapses.start as u32, self.synapses.clone());
@@ -160,7 +186,7 @@ impl Wires {
             Targets::Narrow(list) => write(self.targets.start, &bytemuck::pod_collect_to_vec(&list[synapses])),
         }
         if self.parts.size > 0 {
-            write(self.parts.start, &window::part_starts(projection).unwrap_or_default());
+            write(self.parts.start, &slices::part_starts(projection).unwrap_or_default());
         }
         if self.columns.size > 0 {
             let mut columns = sparse.columns_of(self.branches.clone());

@@ -1,0 +1,140 @@
+//! Takes a walk, finds the slice's synapses that it selects in any wiring, and hands them to a batch.
+//! A matrix that is walked so has one slice.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::batch::{Batch, Visit};
+use super::sparse::Part;
+use super::spikes::Spikes;
+use super::vector;
+use crate::ir::{FieldId, OnSpikes, Projection, Unchanged, Wiring};
+
+pub struct Walker<'a> {
+    pub batch: Batch<'a>,
+    pub projection: &'a Projection,
+    /// Present if the wiring is sparse.
+    pub part: Option<Part<'a>>,
+    /// The slice's columns.
+    pub columns: Range<usize>,
+}
+
+/// Finds one lane's words.
+#[derive(Clone, Copy)]
+struct Lane {
+    number: usize,
+    lanes: usize,
+    source_lanes: usize,
+    first_target: usize,
+}
+
+impl Lane {
+    #[inline(always)]
+    fn of_branch(self, branch: usize) -> usize {
+        branch * self.source_lanes + (self.number & (self.source_lanes - 1))
+    }
+
+    #[inline(always)]
+    fn of_target(self, target: usize) -> usize {
+        (target - self.first_target) * self.lanes + self.number
+    }
+
+    #[inline(always)]
+    fn visit(self, branch: usize, place: usize, target: usize) -> Visit {
+        Visit { place, lane: self.number, source: self.of_branch(branch), target: self.of_target(target) }
+    }
+
+    /// The listed elements that have a spike in this lane.
+    fn among(self, spikes: &Spikes) -> impl Iterator<Item = usize> {
+        spikes.iter().filter(move |(_, values)| values[self.number & (spikes.lanes - 1)] != 0).map(|(row, _)| row)
+    }
+}
+
+impl<'a> Walker<'a> {
+    fn lanes(&self) -> impl Iterator<Item = Lane> + use<> {
+        let (lanes, source_lanes, first_target) =
+            (self.batch.shared.layout.lanes, self.batch.walk.source_lanes, self.columns.start);
+        (0..lanes).map(move |number| Lane { number, lanes, source_lanes, first_target })
+    }
+
+    fn words(&self, field: FieldId) -> &'a [u32] {
+        vector::words(&self.batch.arena[self.batch.shared.layout.range(field)])
+    }
+
+    /// Visits those of a branch's synapses whose place passes `is_wanted`.
+    #[inline(always)]
+    fn row(&mut self, lane: Lane, branch: usize, is_wanted: impl Fn(usize) -> bool) {
+        let visit = |place, target| {
+            if is_wanted(place) {
+                self.batch.push(lane.visit(branch, place, target));
+            }
+        };
+        match &self.part {
+            Some(part) => part.each_from(branch, visit),
+            None => self.projection.each_from(branch, visit),
+        }
+    }
+
+    pub fn over_rows(mut self, rows: &Spikes) {
+        for lane in self.lanes() {
+            lane.among(rows).for_each(|branch| self.row(lane, branch, |_| true));
+        }
+        self.batch.flush();
+    }
+
+    pub fn over_spikes(mut self, spikes: &OnSpikes, arrived: &Spikes, fired: &Spikes) {
+        let (counts, factors) = (self.words(spikes.arrived), spikes.source_factor.map(|field| self.words(field)));
+        for lane in self.lanes() {
+            if spikes.acts_on_arrival {
+                self.arrivals(lane, spikes, arrived);
+            }
+            for target in lane.among(fired) {
+                self.projection.each_onto(target, |branch, place| {
+                    let source = lane.of_branch(branch);
+                    let was_visited = spikes.acts_on_arrival && counts[source] != 0;
+                    if !was_visited && factors.is_none_or(|factors| factors[source] != 0) {
+                        self.batch.push(lane.visit(branch, place, target));
+                    }
+                });
+            }
+        }
+        self.batch.flush();
+    }
+
+    fn arrivals(&mut self, lane: Lane, spikes: &OnSpikes, arrived: &Spikes) {
+        let mut branches = lane.among(arrived).peekable();
+        if !matches!(self.projection.wiring, Wiring::All) || branches.peek().is_none() {
+            return branches.for_each(|branch| self.row(lane, branch, |_| true));
+        }
+        // Where neurons compete, few columns of a matrix have a factor.
+        let (factors, targets) = (spikes.target_factors.map(|field| self.words(field)), self.projection.targets);
+        let has_factor = |target: &usize| factors.iter().any(|factor| factor[lane.of_target(*target)] != 0);
+        let active = Vec::from_iter((0..targets).filter(has_factor));
+        for branch in branches {
+            active.iter().for_each(|&target| self.batch.push(lane.visit(branch, branch * targets + target, target)));
+        }
+    }
+
+    pub fn over_all(mut self, unchanged: &Unchanged) {
+        let (spiked, variables) = (unchanged.columns.map(|field| self.words(field)), self.batch.variables);
+        for lane in self.lanes() {
+            let may_change =
+                |place: usize| !unchanged.with_no_sum || variables[place * lane.lanes + lane.number].load(Relaxed) != 0;
+            let is_chosen = |column: &usize| spiked.is_none_or(|spiked| spiked[lane.of_target(*column)] != 0);
+            let chosen = Vec::from_iter(self.columns.clone().filter(is_chosen));
+            if chosen.len() == self.columns.len() && self.projection.convolution().is_none() {
+                // Rows lie together in memory.
+                (0..self.projection.branches()).for_each(|branch| self.row(lane, branch, may_change));
+                continue;
+            }
+            for column in chosen {
+                self.projection.each_in_column(column, |branch, place| {
+                    if may_change(place) {
+                        self.batch.push(lane.visit(branch, place, column));
+                    }
+                });
+            }
+        }
+        self.batch.flush();
+    }
+}
