@@ -1,4 +1,4 @@
-//! On and off channels from a difference of Gaussians, as the retina makes them.
+//! Takes an image, and gives on and off channels from a difference of Gaussians, as the retina makes them.
 
 use crate::error::{Error, Result};
 use crate::model::Input;

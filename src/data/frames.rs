@@ -1,4 +1,4 @@
-//! Analog values that change from step to step.
+//! Takes rows of values, waves or counted spikes, and gives the analog values of any step.
 
 use std::sync::Arc;
 

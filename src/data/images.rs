@@ -1,4 +1,4 @@
-//! Stimuli that hold for an episode: images and rows of features, as the word that each channel is given.
+//! Takes images or rows of features, which hold for an episode, and gives the word that each channel gets.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Input spikes, checked and put on the grid of steps.
+//! Takes a table or a raster of spikes, and gives them checked and sorted on the grid of steps.
 
 use std::ops::Range;
 

@@ -7,8 +7,9 @@
 use std::ops::Range;
 
 use super::expr::{Binary, Expr, Unary};
-use super::method::{Increment, SpikePeak, Step, System, TIME};
+use super::step::{Increment, Step};
 use super::sum::{Sum, rough_slope, slope};
+use super::system::{SpikePeak, System, TIME};
 
 /// The share of a step by which a neuron is behind the clock, because its last spike came before the end of a step.
 /// A system with a `spike_peak` reads it, and makes the time up.

@@ -1,7 +1,7 @@
 //! Takes an expression apart into the terms that are linear in some names, and the rest.
 
 use super::expr::{Binary, Expr};
-use super::method::Increment;
+use super::step::Increment;
 
 /// The factor of `variable` in an expression that is linear in it.
 pub(super) fn slope(expr: &Expr, variable: &str) -> Option<Expr> {

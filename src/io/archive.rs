@@ -7,7 +7,7 @@ use npyz::{DType, Field};
 use zip::ZipArchive;
 
 use super::binary::{read_npy, take_header};
-use super::output::npy_header;
+use super::npy::npy_header;
 use crate::error::{Error, Result, gigabytes};
 use crate::model::{Array, EdgeList, Numbers, Origin};
 

@@ -8,7 +8,7 @@ use npyz::{DType, Field, NpyFile, NpyHeader, Order, TypeChar};
 
 use rayon::prelude::*;
 
-use super::output::npy_header;
+use super::npy::npy_header;
 use crate::data::{Labels, Pick};
 use crate::error::Error;
 use crate::model::{Array, Numbers, Origin};

@@ -1,12 +1,8 @@
-//! Lists with named columns, from text, from NPY records or from a matrix.
-
-use std::path::Path;
+//! Lists with named columns: the columns that are wanted, and how headings are matched with them.
 
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::binary::{self, Records};
-use super::{decode, table};
 use crate::error::{Error, Result};
 use crate::model::{Array, Numbers, Origin};
 
@@ -48,68 +44,6 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// Reads a file that names its columns.
-    pub fn read(path: &Path, bytes: &[u8], wanted: Wanted) -> Result<Self> {
-        if let Some(records) = Records::new(bytes) {
-            return Self::from_records(path, &records, wanted);
-        }
-        let Some(array) = binary::read_array(path, bytes)? else {
-            return table::read_columns(path, &decode(bytes), wanted);
-        };
-        let (fault, alone) = (|message| Error::data(path.display(), message), wanted.alone.map(|name| [name.into()]));
-        let width = match array.shape[..] {
-            [_] => 1,
-            [_, width] => width,
-            _ => 0,
-        };
-        let given = wanted.headings.or(alone.as_ref().map(|alone| &alone[..]));
-        let headings = given.filter(|headings| headings.len() == width).ok_or_else(|| {
-            fault(format!("its columns have no names, and its shape is {:?}; {}", array.shape, wanted.help))
-        })?;
-        let (columns, places) = wanted.choose(headings).map_err(fault)?;
-        let headings = if wanted.headings.is_some() { columns.headings } else { Vec::new() };
-        Ok(Self { headings, ..Self::from_places(array, &columns.names, &places) })
-    }
-
-    fn from_records(path: &Path, records: &Records, wanted: Wanted) -> Result<Self> {
-        let fault = |message| Error::data(path.display(), message);
-        let own = Vec::from_iter(records.fields.iter().map(|field| field.name.clone()));
-        if let Some(given) = wanted.headings.filter(|given| given.len() != own.len()) {
-            return Err(fault(format!("`columns` names {}, but it has `{}`", given.len(), own.join("`, `"))));
-        }
-        let (mut columns, places) = wanted.choose(wanted.headings.unwrap_or(&own)).map_err(fault)?;
-        let read = |(name, place): (&&str, &usize)| {
-            let field = records.as_file(*place).map_err(fault)?;
-            let may_be_names = wanted.named.is_some_and(|(named, _)| named == *name);
-            Ok(match if may_be_names { binary::read_names(path, &field)? } else { None } {
-                Some(labels) => (Array::clone(&labels.numbers), Some(IndexSet::from_iter(labels.names))),
-                None => (binary::read_npy(&field).map_err(fault)?, None),
-            })
-        };
-        let fields: Vec<Result<_>> = columns.names.par_iter().zip(&places).map(read).collect();
-        for (at, field) in fields.into_iter().enumerate() {
-            let (mut array, labels) = field?;
-            columns.singles.extend(matches!(array.numbers, Numbers::Singles(_)).then_some(at));
-            columns.origin.long_numbers.extend(array.origin.long_numbers.pop_first().map(|(_, text)| (at, text)));
-            columns.labels = columns.labels.or(labels);
-            columns.numbers.push(array.into_floats());
-        }
-        columns.origin.file = Some(path.into());
-        Ok(columns)
-    }
-
-    /// The same, or a matrix whose columns come in the order of the names, as `layout` tells the user.
-    pub fn read_in_order(path: &Path, bytes: &[u8], wanted: Wanted, layout: &str) -> Result<Self> {
-        let (required, names) = (wanted.required, [wanted.required, wanted.optional].concat());
-        match if Records::new(bytes).is_some() { None } else { binary::read_array(path, bytes)? } {
-            None => Self::read(path, bytes, Wanted { help: "start the file with such a line", ..wanted }),
-            Some(array) if matches!(array.shape[..], [_, width] if (required.len()..=names.len()).contains(&width)) => {
-                Ok(Self::from_array(array, &names))
-            }
-            Some(array) => Err(Error::data(path.display(), format!("the shape is {:?}; give {layout}", array.shape))),
-        }
-    }
-
     /// The columns of a matrix, which has no header, in the order of `names`.
     pub fn from_array(array: Array, names: Names) -> Self {
         let width = array.shape[1];
@@ -117,7 +51,7 @@ impl Columns {
     }
 
     /// Some columns of a matrix, each under its name.
-    fn from_places(array: Array, names: Names, places: &[usize]) -> Self {
+    pub fn from_places(array: Array, names: Names, places: &[usize]) -> Self {
         let (rows, width) = array.rows_and_columns();
         let column = |place: &usize| (0..rows).map(|row| array.get(row * width + place)).collect();
         let numbers = places.par_iter().map(column).collect();
@@ -207,8 +141,7 @@ impl Wanted<'_> {
             }
         }
         // It might be an absent column under another name, and ignoring it would change the result.
-        let is_stranger =
-            |at: &usize| !places.contains(at) && all[*at] != "-" && !(*at == 0 && table::is_index(all[0]));
+        let is_stranger = |at: &usize| !places.contains(at) && all[*at] != "-" && !(*at == 0 && is_index(all[0]));
         let matters = |at: &usize| !self.is_unquestioned && NEVER_IGNORED.contains(&&*all[*at].to_lowercase());
         match (0..all.len()).filter(is_stranger).find(|at| !absent.is_empty() || matters(at)) {
             Some(at) if absent.is_empty() => Err(format!(
@@ -223,4 +156,9 @@ impl Wanted<'_> {
             None => Ok((columns, places)),
         }
     }
+}
+
+/// The heading that pandas and R give to their column of row numbers.
+pub fn is_index(heading: &str) -> bool {
+    heading.is_empty() || heading == "Unnamed: 0" || heading.eq_ignore_ascii_case("index")
 }

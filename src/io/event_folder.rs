@@ -6,7 +6,8 @@ use indexmap::IndexSet;
 
 use super::columns::Wanted;
 use super::events::{NAMES, PACKED, has_extension};
-use super::{decode, table};
+use super::table;
+use super::text::decode;
 use crate::data::Labels;
 use crate::error::{Error, Result};
 use crate::model::{Array, natural_order};

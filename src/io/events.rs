@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::column_file;
 use super::columns::{Columns, Wanted};
 use crate::data::Camera;
 use crate::error::{Error, Result};
@@ -37,7 +38,7 @@ pub fn append(
                 .help("add `time_unit = \"us\"`, `\"ms\"` or `\"s\"` to the input")
         };
         (
-            Columns::read_in_order(
+            column_file::read_in_order(
                 path,
                 bytes,
                 Wanted { required: &NAMES, ..wanted },

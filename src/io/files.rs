@@ -10,8 +10,10 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::binary::Records;
-use super::columns::{Columns, Wanted};
-use super::{MODEL, SUMMARY, archive, binary, decode, event_folder, events, foreign, spike_table, table};
+use super::columns::Wanted;
+use super::output::names::{MODEL, SUMMARY};
+use super::text::decode;
+use super::{archive, binary, column_file, event_folder, events, foreign, spike_table, table};
 use crate::data::{Camera, EarlierRun, Labels, Loader, Pick};
 use crate::error::{Error, Result, gigabytes};
 use crate::model::{Array, Data, EdgeList, Input, Model, SpikeTable};
@@ -267,7 +269,7 @@ impl Loader for Files<'_> {
             }
             let rows = "a row for each synapse: pre, post, and optionally weight and delay";
             let wanted = Wanted { required: &NAMES[..2], optional: &NAMES[2..], ..self.columns() };
-            let mut columns = Columns::read_in_order(path, bytes, wanted, rows)?;
+            let mut columns = column_file::read_in_order(path, bytes, wanted, rows)?;
             let edges = columns.take_whole("pre")?.into_iter().zip(columns.take_whole("post")?).map(Into::into);
             let (weights, delays) = (columns.take("weight"), columns.take("delay"));
             Ok(EdgeList { edges: edges.collect(), weights, delays, matrix: None, origin: columns.origin })

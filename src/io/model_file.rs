@@ -7,7 +7,7 @@ use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-use super::decode;
+use super::text::decode;
 use crate::error::{Error, Result, suggest};
 use crate::model::{Attachment, Model, ModelFile};
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::column_file;
 use super::columns::{Columns, Wanted};
 use crate::error::{Error, Result};
 use crate::model::{Input, Spike, SpikeTable, TimeUnit, natural_order};
@@ -59,7 +60,7 @@ pub fn read(key: &str, path: &Path, bytes: &[u8], input: &Input, wanted: Wanted)
         help: "add them, or give the input `columns = [\"time\", \"neuron\"]` in the file's order",
         ..wanted
     };
-    let mut columns = Columns::read(path, bytes, wanted)?;
+    let mut columns = column_file::read(path, bytes, wanted)?;
     let has_neurons = columns.names.contains(&"neuron");
     let is_headed = |name: &str| columns.heading(name).eq_ignore_ascii_case(name);
     let is_own_format = input.columns.is_none() && is_headed("time") && (is_headed("neuron") || !has_neurons);

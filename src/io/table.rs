@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::columns::{Columns, Wanted};
+use super::columns::{Columns, Wanted, is_index};
 use super::sheet::{Cells, MISSING, Row, Sheet};
 use crate::data::{Labels, Pick};
 use crate::error::{Error, Result};
@@ -14,11 +14,6 @@ const TOP_ROWS: usize = 1000;
 const NUMBERED_COLUMNS: &str =
     "this row could be data or the columns' numbers; remove it, or write it as decimals like 0.0";
 const NUMBER_HELP: &str = "write it like 1234.5";
-
-/// The heading that pandas and R give to their column of row numbers.
-pub fn is_index(heading: &str) -> bool {
-    heading.is_empty() || heading == "Unnamed: 0" || heading.eq_ignore_ascii_case("index")
-}
 
 fn numbers_columns<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
     cells.enumerate().all(|(column, cell)| cell == column.to_string())

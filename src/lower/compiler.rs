@@ -1,4 +1,4 @@
-//! Writes expressions on a tape. Whatever holds parameters only becomes a constant, a field or a timed word.
+//! Takes expressions, and gives a kernel. Whatever holds parameters only becomes a constant, a field or a timed word.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -79,10 +79,6 @@ impl<'a> Compiler<'a> {
     pub fn exempt(&mut self, value: Value) -> Value {
         self.rewrite.iter_mut().for_each(|rewrite| _ = rewrite.exempt.insert(value));
         value
-    }
-
-    pub fn parameters(&self) -> &Parameters {
-        &self.parameters
     }
 
     pub fn bind(&mut self, name: &str, value: Value) {

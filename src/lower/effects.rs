@@ -1,4 +1,4 @@
-//! Refuses settings that cannot act, given the rest of the model.
+//! Takes the model and its planned projections, and refuses settings that cannot act.
 
 use std::collections::BTreeMap;
 

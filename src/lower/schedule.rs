@@ -1,4 +1,4 @@
-//! The path that phases give to one parameter over the episodes.
+//! Takes the phases' `set` and `schedule` for one parameter, and gives its scale and offset in any episode.
 
 use crate::model::{Curve, Ramp};
 

@@ -14,10 +14,10 @@ use super::variations::Variations;
 use super::{basics, effects, passes, recordings, times};
 use crate::data::{Loader, Stimulus};
 use crate::error::{Error, Result};
-use crate::ir::{Format, Passes, Plan, Survey};
+use crate::ir::{Format, Passes, Plan};
 use crate::lower::inputs::{drives, stimuli};
 use crate::lower::loading::loaded_run::LoadedRun;
-use crate::lower::neurons::populations;
+use crate::lower::neurons::{populations, survey};
 use crate::lower::phases::spec::PhaseSpec;
 use crate::lower::phases::{classes, episodes, readout};
 use crate::lower::synapses::network::Network;
@@ -54,7 +54,7 @@ pub fn plan(model: &Model, part: Option<Range<usize>>, loader: &dyn Loader, free
         draws,
         dt: model.dt,
         phases: &phases,
-        survey: Survey::new(&phases),
+        survey: survey::plan(&phases),
         fixed_point: model.fixed_point.as_ref().map(Format::new).transpose()?,
     };
     let mut allocator = Allocator::new(episodes::standard_timed_words(&specs, &phases));

@@ -1,4 +1,5 @@
-//! How parameters vary: over trials by the sweep, and over episodes by the phases.
+//! Takes a parameter as the model gives it, and gives it as it varies: over trials by the sweep, and over episodes by the
+//! phases. It notes the parameters that it has met, to find the entries that name none.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -8,7 +9,7 @@ use super::schedule::Affine;
 use crate::data::{Legend, Varied};
 use crate::error::{Error, Result};
 use crate::ir::{Phase, Table};
-use crate::lower::loading::inheritance::Inherited;
+use crate::lower::loading::inheritance::{self, Inherited};
 use crate::lower::loading::loaded_run::LoadedRun;
 use crate::lower::phases::spec::PhaseSpec;
 use crate::model::limits::{in_range, out_of_range};
@@ -136,7 +137,7 @@ impl Variations {
             parameter.changed_at = Some(request.key.clone());
         }
         if self.mentions(target) {
-            let varied = Varied::new(&parameter, number, &self.phase_starts, self.last_episode);
+            let varied = inheritance::summarise(&parameter, number, &self.phase_starts, self.last_episode);
             self.varied.insert(target.into(), Varied { swept: inherited.and_then(|from| from.swept), ..varied });
         }
         Ok(parameter)

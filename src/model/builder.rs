@@ -1,6 +1,13 @@
 //! Methods for writing a model in code. Each sets the field of its name.
 
-use super::*;
+use std::collections::BTreeMap;
+
+use super::{
+    Array, Batch, Bounds, Classifier, Code, Connect, Data, Divisor, Entry, Feed, Filter, FixedPoint, Input,
+    LearningRule, Method, Model, NeuronModel, Normalize, Order, Pairing, Phase, Plasticity, Population, Projection,
+    Ramp, Range, Readout, ReadoutRole, Record, Refractory, Reset, Reward, Rows, SameStep, Selection, ShortTerm,
+    SpikeTable, Synapse, TimeUnit, Tuning, Value, Wave, WinnerTakeAll, Winners,
+};
 
 /// Defines methods that take one argument and store it in the field of the same name.
 macro_rules! setters {

@@ -14,17 +14,17 @@ use super::neuron::formulas;
 pub struct LearningRule {
     /// Each parameter's default: a number, or an expression of the parameters before it.
     #[serde(deserialize_with = "formulas")]
-    #[schemars(with = "super::schema::Formulas")]
+    #[schemars(with = "super::shorthand::Formulas")]
     pub params: IndexMap<String, String>,
     /// Parameters with no default.
     pub required: Vec<String>,
     /// Traces of the arriving spikes, each with its time constant.
     #[serde(deserialize_with = "formulas")]
-    #[schemars(with = "super::schema::Formulas")]
+    #[schemars(with = "super::shorthand::Formulas")]
     pub source_traces: IndexMap<String, String>,
     /// Traces of the target's spikes, each with its time constant.
     #[serde(deserialize_with = "formulas")]
-    #[schemars(with = "super::schema::Formulas")]
+    #[schemars(with = "super::shorthand::Formulas")]
     pub target_traces: IndexMap<String, String>,
     /// A product of `x` or `y`, of factors that concern the source, and of factors that concern the target.
     pub up: Option<String>,

@@ -12,21 +12,21 @@ use crate::error::suggest;
 pub struct NeuronModel {
     /// Each parameter's default: a number, or an expression of the parameters before it.
     #[serde(default, deserialize_with = "formulas")]
-    #[schemars(with = "super::schema::Formulas")]
+    #[schemars(with = "super::shorthand::Formulas")]
     pub params: IndexMap<String, String>,
     /// Each variable's initial value, which may also name the variables before it. One variable is `v`.
     #[serde(deserialize_with = "formulas")]
-    #[schemars(with = "super::schema::Formulas")]
+    #[schemars(with = "super::shorthand::Formulas")]
     pub state: IndexMap<String, String>,
     /// Such as `dv/dt = -v/tau`, or `name = ...` to name an expression. A variable with none changes only at spikes.
     #[serde(deserialize_with = "statements")]
-    #[schemars(with = "super::schema::OrName<Vec<String>>")]
+    #[schemars(with = "super::shorthand::OrName<Vec<String>>")]
     pub equations: Vec<String>,
     /// A comparison. With none, the neurons never fire.
     pub threshold: Option<String>,
     /// Statements that run in order after a spike. With none, a neuron fires when its threshold turns true.
     #[serde(default, deserialize_with = "statements")]
-    #[schemars(with = "super::schema::OrName<Vec<String>>")]
+    #[schemars(with = "super::shorthand::OrName<Vec<String>>")]
     pub reset: Vec<String>,
     /// The variables that stand still while a neuron is refractory; by default `v`.
     pub hold: Option<Vec<String>>,

@@ -3,8 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::schema::OrName;
-use super::shorthand;
+use super::shorthand::{self, OrName};
 
 /// What a run keeps.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

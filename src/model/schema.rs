@@ -1,7 +1,6 @@
 //! The JSON Schema of model files, for the types that read themselves in a way of their own.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -15,17 +14,6 @@ use super::{Connect, Data, Model, Synapse, Value, WinnerTakeAll};
 pub fn json_schema() -> String {
     format!("{:#}\n", SchemaSettings::draft07().into_generator().into_root_schema_for::<Model>().to_value())
 }
-
-#[derive(JsonSchema)]
-#[serde(untagged)]
-#[schemars(inline)]
-#[expect(dead_code, reason = "only its schema is used")]
-pub(super) enum OrName<T> {
-    Name(String),
-    Table(T),
-}
-
-pub(super) type Formulas = BTreeMap<String, OrName<f64>>;
 
 macro_rules! schema {
     ($name:ident $(<$parameter:ident>)?, $generator:ident => $($json:tt)*) => {

@@ -1,5 +1,8 @@
 //! Tables that may be written as their main key alone.
 
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 /// A table, or a text that stands for the table with its main key alone.
@@ -42,3 +45,15 @@ where
 {
     Ok(Vec::deserialize(deserializer)?.into_iter().map(|Shorthand(table)| table).collect())
 }
+
+/// The schema of such a table.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) enum OrName<T> {
+    Name(String),
+    Table(T),
+}
+
+pub(super) type Formulas = BTreeMap<String, OrName<f64>>;

@@ -1,4 +1,6 @@
-//! The geometry of convolution and pooling. Neurons go by row, then column, then channel.
+//! Takes the shapes of two layers and a window, and gives the geometry of a convolution or of pooling.
+//!
+//! Neurons go by row, then column, then channel.
 
 use crate::error::{Error, Result};
 use crate::model::{self, Connect};

@@ -25,7 +25,6 @@ pub fn by_source(key: &str, list: Arc<EdgeList>, projection: &model::Projection,
 }
 
 /// An edge list by source and then target.
-#[derive(Default)]
 pub struct SortedEdges {
     /// Where each source's synapses start.
     pub starts: Vec<u32>,

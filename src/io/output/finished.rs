@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{MODEL, PREDICTIONS, REPORT, SUMMARY, TRIALS};
+use super::names::{MODEL, PREDICTIONS, REPORT, SUMMARY, TRIALS};
 
 /// What tells a run's summary from any other `summary.json`, and decides which files go with it.
 #[derive(Deserialize)]

@@ -2,6 +2,7 @@
 
 mod finished;
 mod ledger;
+pub mod names;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -10,15 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::ledger::{Ledger, MARKER};
+use self::names::{CHECKPOINT, MODEL, REPORT, SUMMARY};
 use crate::error::{Error, Result, gigabytes};
 
-pub const SUMMARY: &str = "summary.json";
-pub const MODEL: &str = "model.toml";
-pub const CHECKPOINT: &str = "checkpoint.bin";
-pub const TRIALS: &str = "trials.csv";
-/// It follows a phase's name.
-pub const PREDICTIONS: &str = ".predictions.csv";
-const REPORT: &str = "report.html";
 /// It follows a file's name until the file is whole.
 const DRAFT: &str = ".draft";
 /// It follows a recording's name until its spikes are in order.
@@ -253,21 +248,4 @@ impl OutputFolder {
             .inspect_err(|_| drop(fs::remove_file(&draft)))
             .map_err(|cause| cause.downcast::<Error>().unwrap_or_else(Error::io(path)))
     }
-}
-
-pub fn write_npy<T: npyz::AutoSerialize + bytemuck::Pod>(
-    mut file: impl Write,
-    shape: &[usize],
-    values: &[T],
-) -> std::io::Result<()> {
-    file.write_all(&npy_header(&T::default_dtype(), shape))?;
-    file.write_all(bytemuck::cast_slice(values))
-}
-
-/// What comes before the numbers in an NPY file.
-pub fn npy_header(dtype: &npyz::DType, shape: &[usize]) -> Vec<u8> {
-    let lengths: String = shape.iter().map(|length| format!("{length}, ")).collect();
-    let text = format!("{{'descr': {}, 'fortran_order': False, 'shape': ({lengths}), }}", dtype.descr());
-    let length = (text.len() + 11).next_multiple_of(64) - 10;
-    [b"\x93NUMPY\x01\x00", &(length as u16).to_le_bytes()[..], format!("{text:0$}\n", length - 1).as_bytes()].concat()
 }

@@ -2,5 +2,6 @@
 
 pub mod columns;
 pub mod drives;
+pub mod kind;
 pub mod samples;
 pub mod stimuli;

@@ -1,4 +1,4 @@
-//! Checks that the inputs' samples line up with each other and with the trials, and counts the data that is not played.
+//! Takes the inputs' data, and refuses samples that do not line up with each other or with the trials.
 
 use crate::data::Stimulus;
 use crate::error::{Error, Result};

@@ -1,38 +1,23 @@
-//! Checks the keys of each input, and loads its data for each phase.
+//! Takes the model's inputs, and gives each one's data for each phase, with the columns and ranges that it took.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::columns::Columns;
+use super::kind::{InputKind, check_keys};
 use super::samples;
 use crate::data::{Camera, Frames, Images, Legend, Loader, Pick, Scaling, SpikeEvents, Stimulus, check_axes, is_moved};
 use crate::error::{Error, Result};
 use crate::lower::loading::loaded_run::LoadedRun;
 use crate::lower::phases::spec::PhaseSpec;
 use crate::model::limits::{check_pulse_width, positive, whole_steps};
-use crate::model::{Array, Code, Data, Input, Model, Range, Wave};
-
-/// The keys that say where the input's data comes from.
-fn kinds(input: &Input) -> Vec<&'static str> {
-    let kinds = [
-        ("spikes", input.spikes.is_some()),
-        ("raster", input.raster.is_some()),
-        ("events", input.events.is_some()),
-        ("values", input.values.is_some()),
-        ("wave", input.wave.is_some()),
-        ("images", input.images.is_some()),
-        ("features", input.features.is_some()),
-        ("feed", input.feed.is_some()),
-        ("poisson", input.poisson.is_some() && input.values.is_none() && input.wave.is_none()),
-    ];
-    kinds.into_iter().filter_map(|(kind, is_given)| is_given.then_some(kind)).collect()
-}
+use crate::model::{Array, Data, Input, Model, Range, SpikeTable, Wave};
 
 /// `earlier` is the legend of a run that is loaded. Also returns the columns and ranges for this one's.
 pub fn load(loaded_run: &LoadedRun, specs: &[PhaseSpec], earlier: &Legend) -> Result<(Vec<Stimulus>, Legend)> {
     let mut legend = Legend::default();
     let model = loaded_run.model;
-    let has_file = |input: &Input| kinds(input).iter().any(|kind| !matches!(*kind, "wave" | "feed" | "poisson"));
+    let has_file = |input: &Input| InputKind::all_of(input).into_iter().any(InputKind::has_file);
     let with_files = || model.inputs.iter().filter(|(_, input)| has_file(input)).map(|(name, _)| name);
     for spec in specs {
         if let Some(name) = spec.phase.data.keys().find(|name| !with_files().any(|known| known == *name)) {
@@ -40,146 +25,181 @@ pub fn load(loaded_run: &LoadedRun, specs: &[PhaseSpec], earlier: &Legend) -> Re
         }
     }
     let stimuli =
-        model.inputs.iter().map(|(name, input)| load_one(loaded_run, name, input, specs, (earlier, &mut legend)));
+        model.inputs.iter().map(|(name, input)| load_one(loaded_run, name, input, specs, earlier, &mut legend));
     let stimuli = stimuli.collect::<Result<Vec<_>>>()?;
     model.question(|| samples::check(model, specs, &stimuli))?;
     Ok((stimuli, legend))
 }
 
-/// Returns the input's kind.
-fn check_keys(model: &Model, key: &str, input: &Input) -> Result<&'static str> {
-    let [kind] = kinds(input)[..] else {
-        let kinds = "`spikes`, `raster`, `events`, `poisson`, `values`, `wave`, `images`, `features` and `feed`";
-        return Err(
-            Error::at(key, format!("give exactly one of {kinds}")).help("`poisson` may join `values` or `wave`")
-        );
-    };
-    let (is_spikes, is_array) = (matches!(kind, "spikes" | "raster" | "events"), matches!(kind, "images" | "features"));
-    let code = is_array.then(|| input.code.unwrap_or(Code::Rate));
-    let (is_rate, is_latency) = (code == Some(Code::Rate), code == Some(Code::Latency));
-    let has_samples = is_spikes || is_array || kind == "values";
-    let can_crop = has_samples && (!is_array || input.range.is_some() || input.per_trial);
-    const ARRAYS: &str = "`images` or `features`";
-    for (option, is_given, is_allowed, owner) in [
-        ("crop", input.crop, can_crop, "`spikes`, `raster`, `events`, `values`, a `range` or `per_trial`"),
-        ("window", input.window.is_some(), is_spikes || is_latency, "`spikes`, `raster`, `events` or a latency code"),
-        ("sensor", input.sensor.is_some(), kind == "events", "`events`"),
-        ("time_unit", input.time_unit.is_some(), matches!(kind, "spikes" | "events"), "`spikes` or `events`"),
-        ("columns", input.columns.is_some(), kind == "spikes" || is_array, "`spikes`, `images` or `features`"),
-        ("first_id", input.first_id.is_some(), kind == "spikes" && input.channels.is_none(), "numbered `spikes`"),
-        ("channels", input.channels.is_some(), kind == "spikes", "`spikes`"),
-        ("interval", input.interval.is_some(), kind == "values", "`values`"),
-        ("amplitude", input.amplitude.is_some(), input.is_analog() && kind != "feed", "analog values of its own"),
-        ("range", input.range.is_some(), is_array, ARRAYS),
-        ("tuning", input.tuning.is_some(), is_array, ARRAYS),
-        ("filter", input.filter.is_some(), is_array, ARRAYS),
-        ("code", input.code.is_some(), is_array, ARRAYS),
-        ("max_rate", input.max_rate.is_some(), is_rate, "`images` or `features` in a rate code"),
-        ("total_rate", input.total_rate.is_some(), is_rate, "`images` or `features` in a rate code"),
-        ("cutoff", input.cutoff.is_some(), is_latency, "a latency code"),
-        ("per_trial", input.per_trial, has_samples, "samples"),
-        ("cycle", input.cycle, has_samples, "samples"),
-    ] {
-        if is_given && !is_allowed {
-            return Err(Error::at(format!("{key}.{option}"), format!("only an input with {owner} takes it")));
-        }
-    }
-    if is_rate && input.max_rate.is_some() == input.total_rate.is_some() {
-        return Err(Error::at(key, "a rate code needs exactly one of `max_rate` and `total_rate`")
-            .help("`max_rate` is the rate of a white pixel, and `total_rate` that of a whole image"));
-    } else if input.cutoff.is_some_and(|cutoff| !(0.0..1.0).contains(&cutoff)) {
-        return Err(Error::at(format!("{key}.cutoff"), "must be from 0 to just under 1"));
-    } else if input.per_trial && model.trials.is_none() {
-        return Err(Error::at(
-            format!("{key}.per_trial"),
-            "the model has one trial, so only the first sample would play",
-        )
-        .help("set `trials` to the number of samples"));
-    }
-    Ok(kind)
-}
-
 fn load_one(
-    loaded_run @ LoadedRun { model, loader, .. }: &LoadedRun,
+    loaded_run: &LoadedRun,
     name: &str,
     input: &Input,
     specs: &[PhaseSpec],
-    (earlier, legend): (&Legend, &mut Legend),
+    earlier: &Legend,
+    legend: &mut Legend,
 ) -> Result<Stimulus> {
-    let (key, dt, size) = (format!("inputs.{name}"), model.dt, input.size);
-    let (kind, window_key) = (check_keys(model, &key, input)?, format!("{key}.window"));
+    let (model, key) = (loaded_run.model, format!("inputs.{name}"));
+    let kind = check_keys(model, &key, input)?;
     let cropped = model.resumes_first_release.then(|| input.clone().crop(true));
     let input = cropped.as_ref().unwrap_or(input);
-    let window = match input.window.map(|window| positive(&window_key, window)).transpose()? {
-        Some(window) if whole_steps(window, dt) == 0 => {
-            return Err(Error::at(window_key, format!("{window} ms rounds to no step of {dt} ms")));
-        }
-        window => window.map(|window| whole_steps(window, dt)),
-    };
-    let (mut stimulus, mut spikes) = (Stimulus { per_trial: input.per_trial, ..Stimulus::default() }, Vec::new());
-    let (phases, first_headings) = (Phases { input: name, kind, specs }, OnceCell::new());
-    let array = |key: &str, data: &_| load_by_heading(*loader, key, data, &first_headings);
+    let window = window_steps(&key, input, model.dt)?;
+    let reader = Reader { loaded_run, name, key, input, kind, specs, earlier };
+
+    let mut stimulus = Stimulus { per_trial: input.per_trial, ..Stimulus::default() };
     if let Some(data) = input.spikes.as_ref().or(input.events.as_ref()) {
-        let camera = (kind == "events").then(|| camera(&key, input)).transpose()?;
-        let learned_names = earlier.columns.get(name).filter(|_| input.channels.is_none());
-        let names = learned_names.cloned().map(OnceCell::from).unwrap_or_default();
-        let load = |key: &str, data: &_| {
-            let table =
-                camera.map_or_else(|| loader.spikes(key, data, input), |camera| loader.events(key, data, camera))?;
-            check_channel_names(key, &table.channels, &names).map(|()| table)
-        };
-        spikes = phases.each(data, load, |_, table, steps| SpikeEvents::new(&key, table, model, input, steps))?;
-        legend.columns.extend(names.into_inner().map(|names| (name.into(), names)));
+        stimulus.spikes = reader.spike_tables(data, legend)?;
     } else if let Some(data) = &input.raster {
-        spikes = phases
-            .each(data, array, |key, raster, steps| SpikeEvents::from_raster(key, raster, size, steps, input.crop))?;
+        stimulus.spikes = reader.rasters(data)?;
     } else if let Some(data) = &input.values {
-        let interval_key = format!("{key}.interval");
-        let interval = positive(&interval_key, input.interval.unwrap_or(dt))?;
-        if interval < dt * (1.0 - 1e-9) {
-            return Err(Error::at(interval_key, format!("rows of {interval} ms would be skipped by steps of {dt} ms"))
-                .help("lower `dt`, or average the rows first"));
-        }
-        stimulus.frames = phases
-            .each(data, array, |key, rows, steps| Frames::rows(key, rows.clone(), input, dt / interval, steps))?;
+        stimulus.frames = reader.values(data)?;
     } else if let Some(wave) = &input.wave {
         let swept = swept_waves(model, name, wave);
-        (stimulus.is_swept, stimulus.per_trial) = (swept.is_some(), swept.is_some());
-        let (key, waves) = (format!("{key}.wave"), swept.unwrap_or(vec![wave.clone()]));
-        let frames = Arc::new(Frames::waves(&key, waves.clone(), dt)?);
+        stimulus.is_swept = swept.is_some();
+        stimulus.per_trial = swept.is_some();
+        stimulus.frames = reader.waves(swept.unwrap_or(vec![wave.clone()]))?;
+    } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
+        stimulus.images = reader.images(data, window, legend)?;
+    }
+    // Spikes with a window are sent as their counts in it.
+    if let Some(window) = window {
+        let counts = stimulus.spikes.drain(..).map(|events| Arc::new(Frames::counts(events, input.size, window)));
+        stimulus.frames.extend(counts);
+    }
+    Ok(stimulus)
+}
+
+fn window_steps(key: &str, input: &Input, dt: f64) -> Result<Option<u32>> {
+    let Some(window) = input.window else { return Ok(None) };
+    let key = format!("{key}.window");
+    match whole_steps(positive(&key, window)?, dt) {
+        0 => Err(Error::at(key, format!("{window} ms rounds to no step of {dt} ms"))),
+        steps => Ok(Some(steps)),
+    }
+}
+
+/// Reads one input's data. Each method gives a list with an entry for each phase.
+struct Reader<'a> {
+    loaded_run: &'a LoadedRun<'a>,
+    name: &'a str,
+    key: String,
+    input: &'a Input,
+    kind: InputKind,
+    specs: &'a [PhaseSpec],
+    /// The legend of the loaded run.
+    earlier: &'a Legend,
+}
+
+impl Reader<'_> {
+    fn spike_tables(&self, data: &Data<SpikeTable>, legend: &mut Legend) -> Result<Vec<Arc<SpikeEvents>>> {
+        let (LoadedRun { model, loader, .. }, input) = (self.loaded_run, self.input);
+        let camera = (self.kind == InputKind::Events).then(|| camera(&self.key, input)).transpose()?;
+        let earlier_names = self.earlier.columns.get(self.name).filter(|_| input.channels.is_none());
+        let names = earlier_names.cloned().map(OnceCell::from).unwrap_or_default();
+        let load = |key: &str, data: &_| {
+            let table = match camera {
+                Some(camera) => loader.events(key, data, camera)?,
+                None => loader.spikes(key, data, input)?,
+            };
+            check_channel_names(key, &table.channels, &names)?;
+            Ok(table)
+        };
+        let spikes =
+            self.for_each_phase(data, load, |_, table, steps| SpikeEvents::new(&self.key, table, model, input, steps))?;
+        legend.columns.extend(names.into_inner().map(|names| (self.name.into(), names)));
+        Ok(spikes)
+    }
+
+    fn rasters(&self, data: &Data<Array>) -> Result<Vec<Arc<SpikeEvents>>> {
+        let Input { size, crop, .. } = *self.input;
+        self.arrays(data, |key, raster, steps| SpikeEvents::from_raster(key, raster, size, steps, crop))
+    }
+
+    fn values(&self, data: &Data<Array>) -> Result<Vec<Arc<Frames>>> {
+        let (key, dt) = (format!("{}.interval", self.key), self.loaded_run.model.dt);
+        let interval = positive(&key, self.input.interval.unwrap_or(dt))?;
+        if interval < dt * (1.0 - 1e-9) {
+            return Err(Error::at(key, format!("rows of {interval} ms would be skipped by steps of {dt} ms"))
+                .help("lower `dt`, or average the rows first"));
+        }
+        self.arrays(data, |key, rows, steps| Frames::rows(key, rows.clone(), self.input, dt / interval, steps))
+    }
+
+    fn waves(&self, waves: Vec<Wave>) -> Result<Vec<Arc<Frames>>> {
+        let (key, model) = (format!("{}.wave", self.key), self.loaded_run.model);
+        let frames = Arc::new(Frames::waves(&key, waves.clone(), model.dt)?);
         for wave in waves {
             if let Wave::Pulses { width, .. } = wave {
-                model.question(|| check_pulse_width(&format!("{key}.width"), width, dt))?;
+                model.question(|| check_pulse_width(&format!("{key}.width"), width, model.dt))?;
             }
         }
-        stimulus.frames = vec![frames; specs.len()];
-    } else if let Some(data) = input.images.as_ref().or(input.features.as_ref()) {
-        let columns = Columns::new(loaded_run, &key, input, earlier.columns.get(name))?;
-        let own = loader.samples(&format!("{key}.{kind}"), data, columns.of_own_table())?;
-        let scaling = Scaling::new(&key, input, &own, earlier.ranges.get(name))?;
+        Ok(vec![frames; self.specs.len()])
+    }
+
+    /// Images, or rows of features. A latency code spreads its spikes over `window` steps, or else the episode.
+    fn images(&self, data: &Data<Array>, window: Option<u32>, legend: &mut Legend) -> Result<Vec<Arc<Images>>> {
+        let (LoadedRun { model, loader, .. }, input, name) = (self.loaded_run, self.input, self.name);
+        let columns = Columns::new(self.loaded_run, &self.key, input, self.earlier.columns.get(name))?;
+        let own = loader.samples(&format!("{}.{}", self.key, self.kind.key()), data, columns.of_own_table())?;
+        let scaling = Scaling::new(&self.key, input, &own, self.earlier.ranges.get(name))?;
         legend.columns.extend(columns.taken(&own).map(|headings| (name.into(), headings.clone())));
-        legend.ranges.extend(matches!(input.range, Some(Range::Auto)).then(|| (name.into(), scaling.ranges.clone())));
+        if matches!(input.range, Some(Range::Auto)) {
+            legend.ranges.insert(name.into(), scaling.ranges.clone());
+        }
         let load = |key: &str, other: &Data<Array>| match other.path() == data.path() {
             true => Ok(own.clone()),
             false => loader.samples(key, other, columns.like(&own)),
         };
-        stimulus.images = phases.each(data, load, |key, samples, steps| match window.unwrap_or(steps) {
-            window if window > steps => {
-                Err(Error::at(&window_key, "it is longer than an episode, so late spikes would be lost"))
+        self.for_each_phase(data, load, |key, samples, steps| {
+            let window = window.unwrap_or(steps);
+            if window > steps {
+                let message = "it is longer than an episode, so late spikes would be lost";
+                return Err(Error::at(format!("{}.window", self.key), message));
             }
-            window => {
-                let images = Images::new(key, samples.clone(), input, &scaling, window)?;
-                model.question(|| check_axes(key, samples, input)).map(|()| images)
-            }
-        })?;
+            let images = Images::new(key, samples.clone(), input, &scaling, window)?;
+            model.question(|| check_axes(key, samples, input))?;
+            Ok(images)
+        })
     }
-    match window {
-        Some(window) => {
-            stimulus.frames.extend(spikes.into_iter().map(|events| Arc::new(Frames::counts(events, size, window))))
+
+    /// For arrays with a column for each channel.
+    fn arrays<U>(
+        &self,
+        own: &Data<Array>,
+        prepare: impl Fn(&str, &Arc<Array>, u32) -> Result<U>,
+    ) -> Result<Vec<Arc<U>>> {
+        let first_headings = OnceCell::new();
+        self.for_each_phase(
+            own,
+            |key, data| load_by_heading(self.loaded_run.loader, key, data, &first_headings),
+            prepare,
+        )
+    }
+
+    /// Loads the input's own data, or the phase's stand-in, and prepares it for each phase's steps. Nothing is done twice.
+    fn for_each_phase<T, U>(
+        &self,
+        own: &Data<T>,
+        load: impl Fn(&str, &Data<T>) -> Result<Arc<T>>,
+        prepare: impl Fn(&str, &Arc<T>, u32) -> Result<U>,
+    ) -> Result<Vec<Arc<U>>> {
+        let (input, mut done) = (self.name, Vec::<(&PhaseSpec, Arc<T>, Arc<U>)>::new());
+        for spec in self.specs {
+            let stand_in = spec.phase.data.get(input);
+            let (key, data) = match stand_in {
+                Some(path) => (spec.key(&format!("data.{input}")), Data::File(path.clone())),
+                None => (format!("inputs.{input}.{}", self.kind.key()), own.clone()),
+            };
+            let mut alike = done.iter().filter(|(other, ..)| other.phase.data.get(input) == stand_in);
+            let loaded = alike.clone().next().map_or_else(|| load(&key, &data), |(_, loaded, _)| Ok(loaded.clone()))?;
+            let prepared = match alike.find(|(other, ..)| other.steps == spec.steps) {
+                Some((.., prepared)) => prepared.clone(),
+                None => prepare(&key, &loaded, spec.steps)?.into(),
+            };
+            done.push((spec, loaded, prepared));
         }
-        None => stimulus.spikes = spikes,
+        Ok(done.into_iter().map(|(.., prepared)| prepared).collect())
     }
-    Ok(stimulus)
 }
 
 /// Loads an array with a column for each channel. Where an input's tables have the same headings in different orders,
@@ -232,39 +252,5 @@ fn camera(key: &str, input: &Input) -> Result<Camera> {
     match 2 * u128::from(sensor[0]) * u128::from(sensor[1]) {
         channels if channels == input.size.into() => Ok(Camera { sensor, time_unit: input.time_unit }),
         channels => Err(Error::at(format!("{key}.size"), format!("must be {channels}: two polarities for each pixel"))),
-    }
-}
-
-/// The phases that an input plays in.
-struct Phases<'a> {
-    input: &'a str,
-    kind: &'a str,
-    specs: &'a [PhaseSpec],
-}
-
-impl Phases<'_> {
-    /// Loads the input's own data, or the phase's stand-in, and prepares it for each phase's steps. Nothing is done twice.
-    fn each<T, U>(
-        &self,
-        own: &Data<T>,
-        load: impl Fn(&str, &Data<T>) -> Result<Arc<T>>,
-        prepare: impl Fn(&str, &Arc<T>, u32) -> Result<U>,
-    ) -> Result<Vec<Arc<U>>> {
-        let (input, mut done) = (self.input, Vec::<(&PhaseSpec, Arc<T>, Arc<U>)>::new());
-        for spec in self.specs {
-            let stand_in = spec.phase.data.get(input);
-            let (key, data) = match stand_in {
-                Some(path) => (spec.key(&format!("data.{input}")), Data::File(path.clone())),
-                None => (format!("inputs.{input}.{}", self.kind), own.clone()),
-            };
-            let mut alike = done.iter().filter(|(other, ..)| other.phase.data.get(input) == stand_in);
-            let loaded = alike.clone().next().map_or_else(|| load(&key, &data), |(_, loaded, _)| Ok(loaded.clone()))?;
-            let prepared = match alike.find(|(other, ..)| other.steps == spec.steps) {
-                Some((.., prepared)) => prepared.clone(),
-                None => prepare(&key, &loaded, spec.steps)?.into(),
-            };
-            done.push((spec, loaded, prepared));
-        }
-        Ok(done.into_iter().map(|(.., prepared)| prepared).collect())
     }
 }

@@ -16,31 +16,6 @@ pub struct Inherited {
     change: [f64; 2],
 }
 
-impl Varied {
-    /// `phases` has each one's name and first episode.
-    pub(in crate::lower) fn new(
-        parameter: &Parameter,
-        given: Option<f64>,
-        phases: &[(String, u32)],
-        last_episode: u32,
-    ) -> Self {
-        let at = |episode| {
-            let Affine { scale, offset } = parameter.schedule.at(episode);
-            [scale, offset]
-        };
-        let changed = phases.iter().filter(|_| parameter.schedule.start().is_some());
-        let phases = changed.map(|(name, start)| (name.clone(), at(*start))).collect();
-        Self { given, swept: None, phases, last: at(last_episode) }
-    }
-
-    /// A model that starts with a phase of the earlier run repeats that run from there. Any other goes on from its end.
-    /// `swept` is the value of the loaded trial, if the run swept this parameter.
-    pub(in crate::lower) fn inherited(&self, first_phase: &str, swept: Option<f64>) -> Inherited {
-        let change = *self.phases.get(first_phase).unwrap_or(&self.last);
-        Inherited { given: self.given, swept: swept.or(self.swept), change }
-    }
-}
-
 impl Inherited {
     /// Returns whether it has changed the parameter. It leaves one that the model gives another number than before.
     pub fn apply(self, parameter: &mut Parameter) -> bool {
@@ -59,4 +34,22 @@ impl Inherited {
         }
         is_changed || self.swept.is_some()
     }
+}
+
+/// What a run makes of a parameter, for its legend. `phases` has each one's name and first episode.
+pub fn summarise(parameter: &Parameter, given: Option<f64>, phases: &[(String, u32)], last_episode: u32) -> Varied {
+    let at = |episode| {
+        let Affine { scale, offset } = parameter.schedule.at(episode);
+        [scale, offset]
+    };
+    let changed = phases.iter().filter(|_| parameter.schedule.start().is_some());
+    let phases = changed.map(|(name, start)| (name.clone(), at(*start))).collect();
+    Varied { given, swept: None, phases, last: at(last_episode) }
+}
+
+/// A model that starts with a phase of the earlier run repeats that run from there. Any other goes on from its end.
+/// `swept` is the value of the loaded trial, if the run swept this parameter.
+pub fn inherit(varied: &Varied, first_phase: &str, swept: Option<f64>) -> Inherited {
+    let change = *varied.phases.get(first_phase).unwrap_or(&varied.last);
+    Inherited { given: varied.given, swept: swept.or(varied.swept), change }
 }

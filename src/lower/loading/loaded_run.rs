@@ -1,10 +1,10 @@
-//! Takes what an earlier run has learned from its folder.
+//! Takes a model's `load`, and gives what that run learned: its weights, kept variables, classes and parameters.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::inheritance::Inherited;
+use super::inheritance::{self, Inherited};
 use super::migration;
 use crate::data::{DrawOrigin, EarlierRun, Legend, Loader};
 use crate::equations::Key;
@@ -105,8 +105,10 @@ impl<'m> LoadedRun<'m> {
                 let values = self.earlier.sweep.get(target);
                 let swept =
                     values.map(|values| self.chosen_trial(values.len()).map(|trial| values[trial])).transpose()?;
-                parameters
-                    .insert(target.clone(), varied.inherited(first_phase, swept.map(|x| x.unwrap_or(f64::INFINITY))));
+                parameters.insert(
+                    target.clone(),
+                    inheritance::inherit(varied, first_phase, swept.map(|x| x.unwrap_or(f64::INFINITY))),
+                );
             }
         }
         Ok(parameters)

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::inheritance;
 use crate::data::{EarlierRun, Varied};
 use crate::error::{Error, Result};
 use crate::ir::Table;
@@ -39,7 +40,7 @@ pub fn varied(run: &EarlierRun, saved: &Model, loading: &Model) -> Result<BTreeM
                     .help("give the parameter its value in this model")
             })?;
         }
-        varied.insert(target.clone(), Varied::new(&parameter, None, &starts, episodes.saturating_sub(1)));
+        varied.insert(target.clone(), inheritance::summarise(&parameter, None, &starts, episodes.saturating_sub(1)));
     }
     Ok(varied)
 }

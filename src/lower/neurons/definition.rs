@@ -1,4 +1,4 @@
-//! Reads and checks a neuron model's text.
+//! Takes a neuron model's text, and gives its checked equations, threshold and reset.
 
 use indexmap::IndexMap;
 

@@ -1,4 +1,4 @@
-//! A population's equations: those of its model joined to those of its synapses, and given their parameters.
+//! Takes a neuron model and the connections onto it, and gives one system of equations for both, and its method.
 
 use super::definition::{Definition, MAX_VARIABLES};
 use crate::equations::{Assignment, Binary, Expr, Method, SpikePeak, Step, System, TIME};

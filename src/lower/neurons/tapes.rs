@@ -1,6 +1,7 @@
-//! The tapes that reset, integrate and fire a population.
+//! Takes a population's equations and fields, and gives the kernels that reset, integrate and fire it.
 
 use super::group::NeuronGroup;
+use super::survey;
 use super::system::{CURRENTS, initial};
 use super::winners::KWinners;
 use crate::equations::{Arithmetic, Expr, LAG, NEXT_LAG, Op, Step, TIME, TapeBuilder, Value, math};
@@ -88,27 +89,63 @@ impl NeuronGroup<'_> {
         compiler.bind(LAG, lag);
         compiler.checks.bound(lag, 0.0, 1.0);
         compiler.bind(NEXT_LAG, zero);
+
         let mut next = self.advance(&mut compiler, is_frozen)?;
         let next_lag = compiler.lower(&Expr::name(NEXT_LAG))?;
-        if !self.equations.held.is_empty() && self.ready_at.is_some() {
-            // The other variables see these stand still. Where that makes no difference, the two tapes merge.
-            let is_held = |name: &str| self.equations.held.iter().any(|held| held == name) || is_frozen(name);
-            let held = self.advance(&mut compiler, is_held)?;
-            for (free, held) in next.iter_mut().flatten().zip(held.into_iter().flatten()) {
-                *free = compiler.tape.select(resting, held, *free);
-            }
-        }
-        // With no spike to reset it, the `v` of a silenced neuron could run away.
+        self.hold_while_refractory(&mut compiler, &mut next, resting, is_frozen)?;
         let silenced = compiler.table(self.silenced.clone());
-        for (variable, [value, _]) in self.variables.iter().zip(&mut next).filter(|(variable, _)| variable.name == "v")
-        {
-            let old = compiler.load(variable.field);
-            *value = compiler.tape.select(silenced, old, *value);
+        self.store_state(&mut compiler, &mut next, silenced);
+        let crossed = self.threshold(&mut compiler, resting, silenced, frozen)?;
+        if let Some(field) = self.lag {
+            // A `v` that is held makes its lag up when refractoriness ends.
+            let waits = if self.is_held("v") { resting } else { zero };
+            let left = compiler.tape.op(Op::And, waits, lag);
+            let lag = compiler.tape.select(crossed, next_lag, left);
+            compiler.store(field, lag);
         }
-        for (variable, &[value, carry]) in self.variables.iter().zip(&next) {
+        self.watch_state(&mut compiler, &next, crossed);
+        Ok(compiler.finish())
+    }
+
+    /// Whether a variable stands still while its neuron is refractory.
+    fn is_held(&self, variable: &str) -> bool {
+        self.equations.held.iter().any(|held| held == variable)
+    }
+
+    /// Where a neuron is `resting`, replaces its `next` state by the one in which the held variables stand still.
+    fn hold_while_refractory(
+        &self,
+        compiler: &mut Compiler,
+        next: &mut [[Value; 2]],
+        resting: Value,
+        is_frozen: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        if self.equations.held.is_empty() || self.ready_at.is_none() {
+            return Ok(());
+        }
+        // The other variables see these stand still. Where that makes no difference, the two tapes merge.
+        let held = self.advance(compiler, |name| self.is_held(name) || is_frozen(name))?;
+        for (free, held) in next.iter_mut().flatten().zip(held.into_iter().flatten()) {
+            *free = compiler.tape.select(resting, held, *free);
+        }
+        Ok(())
+    }
+
+    /// Makes `next` the present state, but for the `v` of a silenced neuron: with no spike to reset it, that could run away.
+    fn store_state(&self, compiler: &mut Compiler, next: &mut [[Value; 2]], silenced: Value) {
+        if let Some(v) = self.variables.iter().position(|variable| variable.name == "v") {
+            let old = compiler.load(self.variables[v].field);
+            next[v][0] = compiler.tape.select(silenced, old, next[v][0]);
+        }
+        for (variable, &[value, carry]) in self.variables.iter().zip(&*next) {
             compiler.store_variable(variable, value, carry);
             compiler.bind(&variable.name, value);
         }
+    }
+
+    /// Stores and returns the mask of the neurons that reach threshold and may fire.
+    fn threshold(&self, compiler: &mut Compiler, resting: Value, silenced: Value, frozen: bool) -> Result<Value> {
+        let zero = compiler.tape.constant(0);
         let mut reached = compiler.lower_condition(&self.equations.threshold)?;
         if let Some(field) = self.above {
             let before = compiler.load(field);
@@ -116,27 +153,24 @@ impl NeuronGroup<'_> {
             reached = compiler.tape.select(before, zero, reached);
         }
         let barred = compiler.tape.op(Op::Or, resting, silenced);
-        let beaten =
-            self.k_winners.as_ref().filter(|_| !frozen).map_or(zero, |k_winners| k_winners.barred(&mut compiler));
+        let beaten = match &self.k_winners {
+            Some(k_winners) if !frozen => k_winners.barred(compiler),
+            _ => zero,
+        };
         let barred = compiler.tape.op(Op::Or, barred, beaten);
         let crossed = compiler.tape.select(barred, zero, reached);
         compiler.store(self.competition(frozen).1, crossed);
-        if let Some(field) = self.lag {
-            // A `v` that is held makes its lag up when refractoriness ends.
-            let waits = if self.equations.held.iter().any(|held| held == "v") { resting } else { zero };
-            let left = compiler.tape.op(Op::And, waits, lag);
-            let lag = compiler.tape.select(crossed, next_lag, left);
-            compiler.store(field, lag);
-        }
+        Ok(crossed)
+    }
+
+    /// Watches the model's own variables. A synapse's only decay, and add input that is bounded.
+    fn watch_state(&self, compiler: &mut Compiler, state: &[[Value; 2]], crossed: Value) {
+        let [finite, infinite] = [MAX_MAGNITUDE, f64::INFINITY].map(|limit| compiler.tape.number(limit));
         // A spike's upswing may overflow, since its reset is about to follow.
-        let limits = [MAX_MAGNITUDE, f64::INFINITY].map(|limit| compiler.tape.number(limit));
-        let v_limit =
-            if self.above.is_none() { compiler.tape.select(crossed, limits[1], limits[0]) } else { limits[0] };
-        let limit = |variable: &Variable| if variable.name == "v" { v_limit } else { limits[0] };
-        // A synapse's variables only decay, and add input that is bounded.
-        let own = self.variables.iter().zip(next).take(self.own_variables);
-        self.watch(&mut compiler, own.map(|(variable, [value, _])| (value, limit(variable))), None);
-        Ok(compiler.finish())
+        let v_limit = if self.above.is_none() { compiler.tape.select(crossed, infinite, finite) } else { finite };
+        let limit = |variable: &Variable| if variable.name == "v" { v_limit } else { finite };
+        let own = self.variables.iter().zip(state).take(self.own_variables);
+        self.watch(compiler, own.map(|(variable, [value, _])| (*value, limit(variable))), None);
     }
 
     /// Notes where a value passes its limit or an operation has failed: while integrating, or `among` those that reset.
@@ -199,8 +233,8 @@ impl NeuronGroup<'_> {
             let ready_at = compiler.tape.select(fired, ready_at, old);
             compiler.store(field, ready_at);
         }
-        if let Some((survey, answers)) = compiler.context.survey.clone().zip(self.answers) {
-            survey.note(&mut compiler, answers, fired, self.count);
+        if let Some((survey, answers)) = context.survey.as_ref().zip(self.answers) {
+            survey::note(survey, &mut compiler, answers, fired, self.count);
         }
         let [episode, _] = compiler.episode_key();
         let stamp = stamp(&mut compiler.tape, episode, step);

@@ -1,4 +1,5 @@
-//! Plans a few winners in each episode, of which each bars its own map and its neighbourhood.
+//! Takes a population's `winners`, and gives the fields and the code of k-winners-take-all in an episode. Each winner bars
+//! its own map and its neighbourhood.
 
 use crate::equations::{Arithmetic, Op, Value};
 use crate::error::{Error, Result};

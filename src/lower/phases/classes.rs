@@ -1,4 +1,4 @@
-//! Gives each sample its class, and numbers the classes that have names.
+//! Takes the phases' labels, and gives each sample's class and the names of the classes.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The order of the episodes, and the sample that each plays.
+//! Takes the phases and their numbers of samples, and gives the order of the episodes and the sample that each plays.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Plans the readout, and its part in each phase.
+//! Takes the model's `readout` and the phases, checks its part in each, and gives the planned readout.
 
 use super::spec::PhaseSpec;
 use crate::error::{Error, Result};

@@ -1,6 +1,7 @@
-//! Decides a projection's synapses and their delays.
+//! Takes a projection's `connect` and `delay`, and gives its synapses, stored by source and delay.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -10,7 +11,7 @@ use crate::lower::context::Context;
 use crate::lower::memory::check_branches;
 use crate::lower::{draws, times};
 use crate::model::limits::whole_steps;
-use crate::model::{self, Connect, EdgeList, Value};
+use crate::model::{self, Connect, Data, EdgeList, Value};
 use crate::wiring::{
     Candidates, Convolution, Ends, MAX_SYNAPSES, SortedEdges, Sparse, Wiring, by_source, column_in_order,
     expected_synapses, listed,
@@ -34,6 +35,7 @@ pub struct Connectivity {
     pub is_from_matrix: bool,
 }
 
+/// `spare_memory` is in bytes.
 pub fn wire(
     context: &Context,
     key: &str,
@@ -41,91 +43,143 @@ pub fn wire(
     ends: &Ends,
     spare_memory: f64,
 ) -> Result<Connectivity> {
-    let (connect_key, mut shape) = (format!("{key}.connect"), ends.slices.each_ref().map(Range::len));
-    let list = match &projection.connect {
-        Connect::Edges(data) => {
-            Some(by_source(&connect_key, context.loader.edges(&connect_key, data)?, projection, ends)?)
-        }
+    let delay_key = format!("{key}.delay");
+    let mut edges = match &projection.connect {
+        Connect::Edges(data) => Some(Edges::load(context, key, data, projection, ends)?),
         _ => None,
     };
-    let sorted = list.as_ref().map(|list| SortedEdges::new(&connect_key, list, ends)).transpose()?.unwrap_or_default();
-    let mut rows = Vec::from_iter(sorted.synapses.iter().map(|[_, row]| *row as usize));
-    let column = |name: &str, own: &Option<Value>, column: fn(&EdgeList) -> &Option<Vec<f64>>, rows: &[usize]| match (
-        own,
-        list.as_ref().and_then(|list| Some((list, column(list).as_ref()?))),
-    ) {
-        (Some(_), Some(_)) => Err(Error::at(format!("{key}.{name}"), "the edge list has such a column too")
-            .help("remove the key or the column")),
-        (_, Some((list, numbers))) => column_in_order(&connect_key, list, numbers, rows).map(Some),
-        (Some(Value::Array(_)), None) if !rows.is_sorted() => {
-            Err(Error::at(format!("{key}.{name}"), "the edge list is not sorted, so a list could follow either order")
-                .help("make it a column of the edge list"))
-        }
-        (own, None) => Ok(own.clone()),
+    let delay = match &edges {
+        Some(edges) => edges.value(&delay_key, &projection.delay, &edges.list.delays)?,
+        None => projection.delay.clone(),
     };
-    let delay = column("delay", &projection.delay, |list| &list.delays, &rows)?;
-    let is_whole = shape == ends.sizes && matches!(delay, None | Some(Value::Number(_)));
-    let window = Convolution::new(context.model, &connect_key, projection)?;
-    let mut wiring = match (&projection.connect, &list, window) {
-        (Connect::Pool { .. }, _, Some(pool)) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
-            pool.each_from(source, |_, place| targets.push((place * pool.maps() + source % pool.maps()) as u32));
-        })),
-        (.., Some(_)) if !is_whole => return Err(Error::at(format!("{key}.delay"), "a shared kernel has one delay")),
-        (.., Some(convolution)) => Wiring::Convolution(convolution),
-        (Connect::All, ..) if is_whole => Wiring::All,
-        (Connect::Others, ..) if is_whole => Wiring::Others,
-        (Connect::OneToOne, ..) if is_whole => Wiring::OneToOne,
-        (_, Some(_), _) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
-            targets.extend(sorted.synapses[sorted.of(source)].iter().map(|[target, _]| target));
-        })),
-        (connect, ..) => Wiring::Sparse(generate(context, &connect_key, connect, ends)?),
-    };
-    let listed_shape = match (&wiring, &projection.connect) {
-        (Wiring::Convolution(convolution), _) => {
-            shape = [convolution.rows(), convolution.maps()];
-            vec![convolution.kernel, convolution.kernel, convolution.source[2], convolution.maps()]
-        }
-        (_, Connect::All) => shape.to_vec(),
-        (Wiring::Sparse(sparse), _) => vec![sparse.len()],
-        (_, connect) => vec![expected_synapses(connect, shape.map(|size| size as f64)) as usize],
-    };
+    let has_one_delay = matches!(delay, None | Some(Value::Number(_)));
+    let mut wiring = make_wiring(context, key, projection, ends, edges.as_ref(), has_one_delay)?;
+    let (shape, listed_shape) = shapes(&wiring, &projection.connect, ends);
     let synapses = listed_shape.iter().product();
 
-    let delay_key = format!("{key}.delay");
     let mut steps = match &delay {
         None => vec![ends.default_delay],
-        Some(delay) => delay_steps(context, &delay_key, delay, projection, (shape, synapses))?,
+        Some(delay) => delay_steps(context, &delay_key, delay, projection, shape, synapses)?,
     };
     if steps.len() > 1 && steps.par_iter().any(|steps| *steps > MAX_OWN_DELAY) {
-        return Err(Error::at(
-            delay_key,
-            format!("where delays differ, none may pass {MAX_OWN_DELAY} steps; times are in ms"),
-        ));
+        let message = format!("where delays differ, none may pass {MAX_OWN_DELAY} steps; times are in ms");
+        return Err(Error::at(delay_key, message));
     }
-    // Synapses of one pair go by delay, and their weights with them.
-    if list.is_some() && steps.len() == synapses {
-        for pair in sorted.duplicates() {
-            let mut keyed = Vec::from_iter(pair.clone().map(|at| (steps[at], rows[at])));
-            keyed.sort_unstable();
-            rows[pair].iter_mut().zip(keyed).for_each(|(row, (_, moved))| *row = moved);
-        }
+    if let Some(edges) = &mut edges
+        && steps.len() == synapses
+    {
+        edges.order_duplicates_by_delay(&steps);
     }
     let delays = if steps.len() == 1 { steps.clone() } else { rank(&mut steps).unwrap_or(vec![ends.default_delay]) };
-    if let (Wiring::Sparse(sparse), 2..) = (&mut wiring, delays.len()) {
+    if let Wiring::Sparse(sparse) = &mut wiring
+        && delays.len() > 1
+    {
         check_branches(&delay_key, ends.sizes[0], delays.len(), spare_memory)?;
         sparse.branch_out(delays.len(), &steps);
     }
-    let missing = || Error::at(key, "the key `weight` is missing").help("add it; it has no default");
-    let weight = column("weight", &projection.weight, |list| &list.weights, &rows)?.ok_or_else(missing)?;
-    Ok(Connectivity {
-        wiring,
-        delays,
-        synapses,
-        shape,
-        listed_shape,
-        weight,
-        is_from_matrix: list.is_some_and(|list| list.matrix.is_some()),
+
+    let weight = match &edges {
+        Some(edges) => edges.value(&format!("{key}.weight"), &projection.weight, &edges.list.weights)?,
+        None => projection.weight.clone(),
+    };
+    let weight =
+        weight.ok_or_else(|| Error::at(key, "the key `weight` is missing").help("add it; it has no default"))?;
+    let is_from_matrix = edges.is_some_and(|edges| edges.list.matrix.is_some());
+    Ok(Connectivity { wiring, delays, synapses, shape, listed_shape, weight, is_from_matrix })
+}
+
+/// A projection's edge list, in the order in which its synapses are stored.
+struct Edges {
+    /// That of `connect`.
+    key: String,
+    list: Arc<EdgeList>,
+    sorted: SortedEdges,
+    /// Each synapse's row in the list.
+    rows: Vec<usize>,
+}
+
+impl Edges {
+    fn load(
+        context: &Context,
+        key: &str,
+        data: &Data<EdgeList>,
+        projection: &model::Projection,
+        ends: &Ends,
+    ) -> Result<Self> {
+        let key = format!("{key}.connect");
+        let list = by_source(&key, context.loader.edges(&key, data)?, projection, ends)?;
+        let sorted = SortedEdges::new(&key, &list, ends)?;
+        let rows = sorted.synapses.iter().map(|[_, row]| *row as usize).collect();
+        Ok(Self { key, list, sorted, rows })
+    }
+
+    /// The weights or the delays: the projection's `own` at `key`, or else the list's `column`.
+    fn value(&self, key: &str, own: &Option<Value>, column: &Option<Vec<f64>>) -> Result<Option<Value>> {
+        match (own, column) {
+            (Some(_), Some(_)) => {
+                Err(Error::at(key, "the edge list has such a column too").help("remove the key or the column"))
+            }
+            (None, Some(numbers)) => column_in_order(&self.key, &self.list, numbers, &self.rows).map(Some),
+            (Some(Value::Array(_)), None) if !self.rows.is_sorted() => {
+                Err(Error::at(key, "the edge list is not sorted, so a list could follow either order")
+                    .help("make it a column of the edge list"))
+            }
+            (own, None) => Ok(own.clone()),
+        }
+    }
+
+    /// Synapses of one pair go by delay, and their weights with them.
+    fn order_duplicates_by_delay(&mut self, delays: &[u32]) {
+        for pair in self.sorted.duplicates() {
+            let mut keyed = Vec::from_iter(pair.clone().map(|at| (delays[at], self.rows[at])));
+            keyed.sort_unstable();
+            self.rows[pair].iter_mut().zip(keyed).for_each(|(row, (_, moved))| *row = moved);
+        }
+    }
+}
+
+/// Chooses the storage, and fills it as if all synapses had one delay.
+fn make_wiring(
+    context: &Context,
+    key: &str,
+    projection: &model::Projection,
+    ends: &Ends,
+    edges: Option<&Edges>,
+    has_one_delay: bool,
+) -> Result<Wiring> {
+    if let Some(Edges { sorted, .. }) = edges {
+        return Ok(Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
+            targets.extend(sorted.synapses[sorted.of(source)].iter().map(|[target, _]| target));
+        })));
+    }
+    let connect_key = format!("{key}.connect");
+    // Slices, and delays that differ, need sparse storage.
+    let is_whole = has_one_delay && ends.slices.each_ref().map(Range::len) == ends.sizes;
+    Ok(match (&projection.connect, Convolution::new(context.model, &connect_key, projection)?) {
+        (Connect::Pool { .. }, Some(pool)) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
+            pool.each_from(source, |_, place| targets.push((place * pool.maps() + source % pool.maps()) as u32));
+        })),
+        (_, Some(convolution)) if is_whole => Wiring::Convolution(convolution),
+        (_, Some(_)) => return Err(Error::at(format!("{key}.delay"), "a shared kernel has one delay")),
+        (Connect::All, None) if is_whole => Wiring::All,
+        (Connect::Others, None) if is_whole => Wiring::Others,
+        (Connect::OneToOne, None) if is_whole => Wiring::OneToOne,
+        (connect, None) => Wiring::Sparse(generate(context, &connect_key, connect, ends)?),
     })
+}
+
+/// The `shape` and the `listed_shape` of a [`Connectivity`].
+fn shapes(wiring: &Wiring, connect: &Connect, ends: &Ends) -> ([usize; 2], Vec<usize>) {
+    let shape = ends.slices.each_ref().map(Range::len);
+    match (wiring, connect) {
+        (Wiring::Convolution(convolution), _) => {
+            let (side, channels, maps) = (convolution.kernel, convolution.source[2], convolution.maps());
+            ([convolution.rows(), maps], vec![side, side, channels, maps])
+        }
+        (_, Connect::All) => (shape, shape.to_vec()),
+        (Wiring::Sparse(sparse), _) => (shape, vec![sparse.len()]),
+        _ => (shape, vec![expected_synapses(connect, shape.map(|size| size as f64)) as usize]),
+    }
 }
 
 fn generate(context: &Context, key: &str, connect: &Connect, ends: &Ends) -> Result<Sparse> {
@@ -157,7 +211,8 @@ fn delay_steps(
     key: &str,
     delay: &Value,
     projection: &model::Projection,
-    (shape, synapses): ([usize; 2], usize),
+    shape: [usize; 2],
+    synapses: usize,
 ) -> Result<Vec<u32>> {
     let dt = context.dt;
     let steps = |delay: f64| match whole_steps(delay, dt) {

@@ -1,4 +1,4 @@
-//! Plans the scaling of each neuron's weights to a norm.
+//! Takes a projection's `normalize`, and gives the kernel that scales each neuron's weights to a norm.
 
 use super::connections::Connection;
 use crate::equations::{Arithmetic, Expr, Op, math};

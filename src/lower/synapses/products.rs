@@ -8,6 +8,13 @@ use crate::model::LearningRule;
 /// The spikes that arrive, and the target's own.
 pub const SPIKES: [&str; 2] = ["x", "y"];
 
+/// An end of a synapse. As a number, it is the place in a pair.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Source,
+    Target,
+}
+
 /// `up` or `down`.
 pub struct Product {
     /// That of the source, which also has the parameters, and that of the target.

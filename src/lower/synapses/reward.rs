@@ -41,7 +41,8 @@ pub fn eligibility(
     context: &Context,
     allocator: &mut Allocator,
     owner: &str,
-    (branches, arrived): (GroupId, FieldId),
+    branches: GroupId,
+    arrived: FieldId,
     parameters: &Arc<Parameters>,
 ) -> Result<Eligibility> {
     let dt = context.dt;

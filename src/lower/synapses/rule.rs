@@ -10,11 +10,10 @@ use super::normalization;
 use super::products::{Product, SPIKES, Terms};
 use super::reward::{self, TAU_ELIGIBILITY, TAU_REWARD, VERDICTS};
 use super::weights::WeightLimits;
-use crate::equations::{Arithmetic, Binary, Expr, ONE, Op, word};
+use crate::equations::{Binary, Expr, ONE, word};
 use crate::error::{Error, Result};
 use crate::ir::{GroupKind, Role, Rule, TRIAL, Table};
 use crate::lower::allocator::Allocator;
-use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
 use crate::lower::expressions::expression;
 use crate::lower::parameters::Parameters;
@@ -42,10 +41,9 @@ pub fn plan(
     if definition.must_inhibit {
         check_inhibits(connection, network.responses[&connection.index], &parameters)?;
     }
-    let target = &network.populations[connection.target];
-    let (fired, variables) = (target.fired, &target.variables);
-    let recent = target.carryover.as_ref().map_or(target.count, |carryover| carryover.recent);
-    let variable_names = Vec::from_iter(variables.iter().map(|variable| variable.name.as_str()));
+    let population = &network.populations[connection.target];
+    let recent = population.carryover.as_ref().map_or(population.count, |carryover| carryover.recent);
+    let variable_names = Vec::from_iter(population.variables.iter().map(|variable| variable.name.as_str()));
     let terms = Terms::new(&definition.key, definition.rule, &parameters.names(), &variable_names)?;
 
     let branches = allocator.group(connection.branches(), GroupKind::Arrivals(connection.index));
@@ -66,22 +64,20 @@ pub fn plan(
         ));
     }
     let eligibility = has_eligibility
-        .then(|| reward::eligibility(context, allocator, name, (branches, arrived), &parameters))
+        .then(|| reward::eligibility(context, allocator, name, branches, arrived, &parameters))
         .transpose()?;
 
-    let ends = RuleEnds { owner: name, plasticity, terms: &terms, signal, eligibility: eligibility.as_ref() };
-    let mut compiler = Compiler::new(context, allocator, branches, &parameters);
-    let spikes = compiler.load(arrived);
-    let (source, [has_up, has_down]) = ends.factors(compiler, 0, branches, spikes)?;
-    let targets = allocator.fields[fired].group;
-    let mut compiler = Compiler::new(context, allocator, targets, &parameters);
-    for variable in variables.iter().filter(|variable| parameters.get(&variable.name).is_none()) {
-        let value = compiler.load(variable.field);
-        compiler.bind(&variable.name, value);
-    }
-    let mask = compiler.load(fired);
-    let spike = compiler.tape.with_bits(Op::And, mask, ONE);
-    let (target, _) = ends.factors(compiler, 1, targets, spike)?;
+    let ends = RuleEnds {
+        context,
+        owner: name,
+        parameters: &parameters,
+        plasticity,
+        terms: &terms,
+        signal,
+        eligibility: eligibility.as_ref(),
+    };
+    let (source, [has_up, has_down]) = ends.source(allocator, branches, arrived)?;
+    let target = ends.target(allocator, population)?;
 
     let plan_norm =
         |normalize| normalization::plan(context, allocator, variations, connection, normalize, &bounds, recent);
