@@ -172,6 +172,10 @@ impl Parameters {
         }
     }
 
+    pub fn require_positive(&self, name: &str) -> Result<()> {
+        self.require(name, &Expr::name(name), |x| x > 0.0, |x| format!("must be above 0, but is {x}"))
+    }
+
     pub fn require_not_negative(&self, name: &str) -> Result<()> {
         self.require(name, &Expr::name(name), |x| x >= 0.0, |x| format!("must not be negative, but is {x}"))
     }

@@ -20,7 +20,7 @@ pub struct GivenValues<'a> {
     pub key: String,
     pub values: &'a BTreeMap<String, Value>,
     pub size: usize,
-    pub purpose: Purpose,
+    pub kind: ValueKind,
 }
 
 impl GivenValues<'_> {
@@ -61,7 +61,7 @@ impl GivenValues<'_> {
     ) -> Result<Parameter> {
         let key = format!("{}.{name}", self.key);
         if let Some(value) = self.values.get(name) {
-            return Ok(Parameter::new(&key, per_neuron(context, &key, value, self.size, self.purpose)?));
+            return Ok(Parameter::new(&key, per_neuron(context, &key, value, self.size, self.kind)?));
         } else if context.model.resumes_first_release && !matches!(default, Expr::Name(_)) {
             // When that run began, a formula was worked out once.
             return Ok(Parameter::new(&key, earlier.evaluate(default, None)));
@@ -84,7 +84,7 @@ impl GivenValues<'_> {
 
 /// What values are for, which decides where their random draws come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+pub enum ValueKind {
     /// They shape the network, so a model that loads a run repeats that run's draws.
     Parameter,
     /// Every run draws its own.
@@ -119,10 +119,10 @@ pub fn selected(context: &Context, key: &str, selection: &Selection, size: usize
 }
 
 /// A value for each neuron of each trial.
-pub fn per_neuron(context: &Context, key: &str, value: &Value, size: usize, purpose: Purpose) -> Result<Table<f64>> {
+pub fn per_neuron(context: &Context, key: &str, value: &Value, size: usize, kind: ValueKind) -> Result<Table<f64>> {
     match value {
         Value::Number(number) => Ok(Table::uniform(*number)),
-        Value::Draw(draw) if purpose == Purpose::InitialState => {
+        Value::Draw(draw) if kind == ValueKind::InitialState => {
             draws::table(key, *draw, &context.network_draws().keys(key, draw.shared), size)
         }
         Value::Draw(draw) => draws::table(key, *draw, &context.network_keys(key, draw.shared), size),

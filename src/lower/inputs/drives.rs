@@ -11,7 +11,7 @@ use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
 use crate::lower::parameters::{Parameter, Parameters};
-use crate::lower::values::{Purpose, per_neuron};
+use crate::lower::values::{ValueKind, per_neuron};
 use crate::lower::variations::Variations;
 use crate::model::limits::{MAX_COUNT, in_range, out_of_range};
 use crate::model::slice::split_slice;
@@ -95,7 +95,7 @@ impl Channels<'_> {
     /// The input's one parameter, which sweeps and phases may change.
     fn parameter(&self, variations: &mut Variations, name: &str, value: &Value) -> Result<Arc<Parameters>> {
         let key = format!("inputs.{}.{name}", self.name);
-        let given = per_neuron(self.context, &key, value, self.input.size as usize, Purpose::Parameter)?;
+        let given = per_neuron(self.context, &key, value, self.input.size as usize, ValueKind::Parameter)?;
         let mut parameters = self.context.no_parameters(&key);
         parameters.insert(name, variations.vary(self.name, name, Parameter::new(&key, given))?);
         Ok(parameters.into())

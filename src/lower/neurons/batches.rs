@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::equations::math::{self, ROUNDER};
 use crate::equations::{Arithmetic, Op, TapeBuilder, Value};
-use crate::ir::{BATCH_SHARE, Carryover, FieldId, IN_BATCH, Role, Slot, Variable};
+use crate::ir::{BATCH_SHARE, Carryover, FieldId, IN_BATCH, Kernel, Role, Slot, Variable};
 use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
@@ -65,49 +65,57 @@ pub fn carryover<'a>(
     }
     reset.finish_reset();
 
-    let mut ending = Compiler::new(context, allocator, group, &parameters);
-    let (in_batch, spikes) = (ending.tape.load(Slot::Timed(IN_BATCH)), ending.load(count));
-    add_to(&mut ending, recent, spikes);
-    for Kept { words, sums } in &kept {
-        let (mut change, value) = (ending.tape.constant(0), ending.load(words[0][0]));
-        let size = math::abs(&mut ending.tape, value);
+    let ending = sum_changes(Compiler::new(context, allocator, group, &parameters), &kept, count, recent);
+    let closing = apply_changes(Compiler::new(context, allocator, group, &parameters), &kept, recent);
+    Carryover { ending, closing, recent }
+}
+
+/// At the end of an episode of a batch, adds each variable's change to its sums, and restores the variable.
+fn sum_changes(mut compiler: Compiler, kept: &[Kept], count: FieldId, recent: FieldId) -> Kernel {
+    let (in_batch, spikes) = (compiler.tape.load(Slot::Timed(IN_BATCH)), compiler.load(count));
+    add_to(&mut compiler, recent, spikes);
+    for Kept { words, sums } in kept {
+        let (mut change, value) = (compiler.tape.constant(0), compiler.load(words[0][0]));
+        let size = math::abs(&mut compiler.tape, value);
         for &[field, start] in words {
-            let (now, before) = (ending.load(field), ending.load(start));
+            let (now, before) = (compiler.load(field), compiler.load(start));
             let (difference, restored) =
-                (ending.tape.op(Op::Sub, now, before), ending.tape.select(in_batch, before, now));
-            change = ending.tape.op(Op::Add, change, difference);
-            ending.store(field, restored);
+                (compiler.tape.op(Op::Sub, now, before), compiler.tape.select(in_batch, before, now));
+            change = compiler.tape.op(Op::Add, change, difference);
+            compiler.store(field, restored);
         }
-        let raised = ending.tape.with_number(Op::Max, change, -MAX_CHANGE);
-        let bounded = ending.tape.with_number(Op::Min, raised, MAX_CHANGE);
-        let mut rest = ending.tape.op(Op::And, in_batch, bounded);
+        let raised = compiler.tape.with_number(Op::Max, change, -MAX_CHANGE);
+        let bounded = compiler.tape.with_number(Op::Min, raised, MAX_CHANGE);
+        let mut rest = compiler.tape.op(Op::And, in_batch, bounded);
         for (sum, unit) in sums.iter().zip(units()) {
             let whole;
-            (whole, rest) = take_multiple(&mut ending.tape, rest, unit);
-            add_to(&mut ending, *sum, whole);
-            let is_significant = ending.tape.with_number(Op::Less, size, DIGITS * unit);
-            rest = ending.tape.op(Op::And, is_significant, rest);
+            (whole, rest) = take_multiple(&mut compiler.tape, rest, unit);
+            add_to(&mut compiler, *sum, whole);
+            let is_significant = compiler.tape.with_number(Op::Less, size, DIGITS * unit);
+            rest = compiler.tape.op(Op::And, is_significant, rest);
         }
     }
-    let ending = ending.finish();
+    compiler.finish()
+}
 
-    let mut closing = Compiler::new(context, allocator, group, &parameters);
-    for Kept { words, sums } in &kept {
-        let mut change = closing.tape.constant(0);
+/// When a batch closes, adds its share of the summed changes to each variable.
+fn apply_changes(mut compiler: Compiler, kept: &[Kept], recent: FieldId) -> Kernel {
+    for Kept { words, sums } in kept {
+        let mut change = compiler.tape.constant(0);
         for (sum, unit) in sums.iter().zip(units()) {
-            let sum = closing.load(*sum);
-            let part = signed_multiple(&mut closing.tape, sum, unit);
-            change = closing.tape.op(Op::Add, change, part);
+            let sum = compiler.load(*sum);
+            let part = signed_multiple(&mut compiler.tape, sum, unit);
+            change = compiler.tape.op(Op::Add, change, part);
         }
-        let (share, old) = (closing.tape.load(Slot::Timed(BATCH_SHARE)), closing.load(words[0][0]));
-        let change = closing.tape.op(Op::Mul, change, share);
-        let new = closing.tape.op(Op::Add, old, change);
-        let new = closing.context.fixed_point.map_or(new, |format| format.round(&mut closing.tape, new));
-        closing.store(words[0][0], new);
-        closing.clear(*sums);
+        let (share, old) = (compiler.tape.load(Slot::Timed(BATCH_SHARE)), compiler.load(words[0][0]));
+        let change = compiler.tape.op(Op::Mul, change, share);
+        let new = compiler.tape.op(Op::Add, old, change);
+        let new = compiler.context.fixed_point.map_or(new, |format| format.round(&mut compiler.tape, new));
+        compiler.store(words[0][0], new);
+        compiler.clear(*sums);
     }
-    closing.clear([recent]);
-    Carryover { ending, closing: closing.finish(), recent }
+    compiler.clear([recent]);
+    compiler.finish()
 }
 
 fn units() -> [f64; PARTS.len()] {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::solver::{PopulationSpec, Solver};
+use super::solver::Solver;
+use super::spec::PopulationSpec;
 use super::system::{Equations, initial};
 use super::winners::KWinners;
 use crate::equations::{Expr, Method, TRUE, word};

@@ -8,6 +8,7 @@ pub mod parameter_values;
 pub mod populations;
 pub mod sensitivity;
 pub mod solver;
+pub mod spec;
 pub mod survey;
 pub mod system;
 pub mod tapes;

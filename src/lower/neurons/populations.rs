@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::batches;
 use super::group::{NeuronGroup, PhaseAssignment};
-use super::solver::{PopulationSpec, Solver};
+use super::solver::Solver;
+use super::spec::PopulationSpec;
 use super::system::initial;
 use crate::data::Stimulus;
 use crate::equations::Expr;

@@ -6,6 +6,7 @@ use super::calibration;
 use super::definition::Definition;
 use super::parameter_values::population_parameters;
 use super::sensitivity::{self, Sensitivity};
+use super::spec::PopulationSpec;
 use super::system::Equations;
 use crate::equations::{Method, Step};
 use crate::error::Result;
@@ -16,17 +17,7 @@ use crate::lower::synapses::connections::{Connection, SynapseNumber};
 use crate::lower::synapses::network::TargetResponse;
 use crate::lower::values;
 use crate::lower::variations::Variations;
-use crate::model;
 use crate::model::builtin::LEAKY_INTEGRATORS;
-
-/// A population as the model describes it.
-#[derive(Clone, Copy)]
-pub struct PopulationSpec<'a> {
-    pub index: usize,
-    pub name: &'a str,
-    pub settings: &'a model::Population,
-    pub incoming: &'a [&'a Connection],
-}
 
 /// A population's equations, ready to be written on tapes.
 pub struct Solver {
@@ -53,11 +44,11 @@ pub struct Analysis {
 
 impl Solver {
     pub fn new(context: &Context, variations: &mut Variations, spec: PopulationSpec) -> Result<(Self, Analysis)> {
-        let PopulationSpec { index, name, settings, incoming } = spec;
+        let PopulationSpec { name, settings, incoming, .. } = spec;
         let key = format!("populations.{name}");
         let definition = Definition::of(context.model, &key, settings)?;
         let Definition { model, is_built_in, .. } = definition;
-        let mut parameters = population_parameters(context, variations, index, name, settings, model, incoming)?;
+        let mut parameters = population_parameters(context, variations, spec, model)?;
 
         let preset = settings.preset.as_ref().map(|preset| &model.presets[preset]);
         let is_given = |parameter: &str| {

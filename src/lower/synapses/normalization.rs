@@ -50,7 +50,7 @@ pub fn plan(
     let key = format!("projections.{name}.normalize.to");
     let (mut parameters, to) = (context.no_parameters(&key), Expr::name("norm"));
     parameters.insert("norm", variations.vary(name, "norm", Parameter::new(&key, Table::uniform(normalize.to)))?);
-    parameters.require("norm", &to, |x| x > 0.0, |x| format!("must be above 0, but is {x}"))?;
+    parameters.require_positive("norm")?;
     parameters.require("norm", &to, in_range, out_of_range)?;
     let least = 10.0 * norm_of_ones(normalize.norm, EMPTY);
     let too_small = |x| format!("{x:e} is too small to be measured in f32; give the weights a smaller unit");

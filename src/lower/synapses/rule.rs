@@ -17,7 +17,7 @@ use crate::lower::allocator::Allocator;
 use crate::lower::context::Context;
 use crate::lower::expressions::expression;
 use crate::lower::parameters::Parameters;
-use crate::lower::values::{GivenValues, Purpose};
+use crate::lower::values::{GivenValues, ValueKind};
 use crate::lower::variations::Variations;
 use crate::model::builtin::{COMMON_RULE_PARAMS, INHIBITORY_RULE, RULES};
 use crate::model::{self, Bounds, LearningRule, Model, Plasticity, Reward, Synapse};
@@ -198,7 +198,7 @@ fn parameters(
     }
     let (mut parameters, given) = (
         context.no_parameters(&key),
-        GivenValues { owner: name, key, values: &values, size: 1, purpose: Purpose::Parameter },
+        GivenValues { owner: name, key, values: &values, size: 1, kind: ValueKind::Parameter },
     );
     given.check_names("rule parameter", defaults.iter().map(|(name, _)| *name)).map_err(|error| {
         match plasticity.reward {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::connections::Connection;
 use crate::equations::math::ROUNDER;
-use crate::equations::{Arithmetic, Binary, Expr, Op};
+use crate::equations::{Arithmetic, Binary, Expr, Op, TapeBuilder, Value};
 use crate::error::{Error, Result};
-use crate::ir::{GroupKind, Release, Role, Source};
+use crate::ir::{GroupKind, Release, Role, Slot, Source};
 use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
-use crate::lower::values::{GivenValues, Purpose};
+use crate::lower::parameters::Parameters;
+use crate::lower::values::{GivenValues, ValueKind};
 use crate::lower::variations::Variations;
 use crate::model::ShortTerm;
 
@@ -28,7 +29,7 @@ pub fn release(
     connection: &Connection,
     source: &Source,
 ) -> Result<Option<Release>> {
-    let Some(ShortTerm { u, tau_rec, tau_facil }) = connection.short_term else { return Ok(None) };
+    let Some(settings) = connection.short_term else { return Ok(None) };
     let (name, key) = (&connection.name, format!("projections.{}.short_term", connection.name));
     let (branches, most) = (connection.branches(), source.most_spikes);
     if source.analog || most > MAX_SPIKES {
@@ -37,22 +38,7 @@ pub fn release(
             format!("it needs a source of spikes, with at most {MAX_SPIKES} of a channel in a step"),
         ));
     }
-    let values = [("u", u), ("tau_rec", tau_rec), ("tau_facil", tau_facil)].map(|(name, x)| (name.into(), x.into()));
-    let mut parameters = context.no_parameters(&key);
-    let given = GivenValues { owner: name, key, values: &values.into(), size: 1, purpose: Purpose::Parameter };
-    given.define(
-        context,
-        variations,
-        &mut parameters,
-        ["u", "tau_rec", "tau_facil"].map(|name| (name, "0")).into_iter(),
-    )?;
-    parameters.require(
-        "u",
-        &Expr::name("u"),
-        |u| u > 0.0 && u <= 1.0,
-        |u| format!("must be above 0 and up to 1, but is {u}"),
-    )?;
-    ["tau_rec", "tau_facil"].into_iter().try_for_each(|tau| parameters.require_not_negative(tau))?;
+    let parameters = parameters(context, variations, name, key, settings)?;
 
     let (group, instant) = (allocator.group(branches, GroupKind::Arrivals(connection.index)), context.dt / 1e3);
     let [arrived, amount] =
@@ -81,14 +67,39 @@ pub fn release(
         (raised, used) = (tape.op(Op::Mul, share, facilitates), tape.op(Op::Mul, spent, depresses));
         total = tape.op(Op::Add, total, released);
     }
+    let whole = in_whole_parts(tape, total, spikes);
+    compiler.store(amount, whole);
+    compiler.store_variable(&facilitation, raised, raised_carry);
+    compiler.store_variable(&depletion, used, used_carry);
+    Ok(Some(Release { arrived, kernel: compiler.finish(), amount }))
+}
+
+fn parameters(
+    context: &Context,
+    variations: &mut Variations,
+    owner: &str,
+    key: String,
+    settings: ShortTerm,
+) -> Result<Parameters> {
+    let numbers = [("u", settings.u), ("tau_rec", settings.tau_rec), ("tau_facil", settings.tau_facil)];
+    let values = numbers.map(|(name, x)| (name.into(), x.into())).into();
+    let mut parameters = context.no_parameters(&key);
+    let given = GivenValues { owner, key, values: &values, size: 1, kind: ValueKind::Parameter };
+    given.define(context, variations, &mut parameters, numbers.into_iter().map(|(name, _)| (name, "0")))?;
+    let no_share = |u| format!("must be above 0 and up to 1, but is {u}");
+    parameters.require("u", &Expr::name("u"), |u| u > 0.0 && u <= 1.0, no_share)?;
+    parameters.require_not_negative("tau_rec")?;
+    parameters.require_not_negative("tau_facil")?;
+    Ok(parameters)
+}
+
+/// A release as a whole number of [`PARTS`]: at least 1 where a spike arrived, and else 0.
+fn in_whole_parts(tape: &mut TapeBuilder<Slot>, total: Value, spikes: Value) -> Value {
+    let zero = tape.number(0.0);
     let parts = tape.with_number(Op::Mul, total, PARTS);
     let parts = tape.with_number(Op::Max, parts, 1.0);
     let whole = tape.with_bits(Op::Add, parts, ROUNDER.to_bits());
     let whole = tape.with_bits(Op::Sub, whole, ROUNDER.to_bits());
     let any = tape.op(Op::Less, zero, spikes);
-    let whole = tape.op(Op::And, any, whole);
-    compiler.store(amount, whole);
-    compiler.store_variable(&facilitation, raised, raised_carry);
-    compiler.store_variable(&depletion, used, used_carry);
-    Ok(Some(Release { arrived, kernel: compiler.finish(), amount }))
+    tape.op(Op::And, any, whole)
 }
