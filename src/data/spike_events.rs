@@ -45,19 +45,7 @@ impl SpikeEvents {
 
     pub fn new(key: &str, table: &SpikeTable, model: &Model, input: &Input, steps: u32) -> Result<Self> {
         let (dt, size, crop) = (model.dt, input.size, input.crop);
-        let (episode, times) = (f64::from(steps) * dt, || table.spikes.iter().map(|spike| spike.time));
-        let last = times().fold(0.0, f64::max);
-        if table.unit_is_assumed
-            && (episode / 10.0..=episode).contains(&(1000.0 * last))
-            && times().any(|time| time != last)
-        {
-            let row = times().position(|time| time == last).unwrap_or(0);
-            let message = format!(
-                "the last spike is at {last}, in an episode of {} ms, so the times look like seconds; set `{key}.time_unit` to \"s\" or \"ms\"",
-                episode as f32
-            );
-            return Err(Error::data(table.origin.row(key, row), message));
-        }
+        check_time_unit(key, table, f64::from(steps) * dt)?;
         let mut binned = Vec::with_capacity(table.spikes.len());
         for (row, spike) in table.spikes.iter().enumerate() {
             let fault = |message: String| Err(Error::data(table.origin.row(key, row), message));
@@ -89,25 +77,9 @@ impl SpikeEvents {
                 ));
             }
         }
-        binned.par_sort_unstable_by_key(|&(moment, neuron, _)| u128::from(moment) << 32 | u128::from(neuron));
-        let mut events = Vec::with_capacity(binned.len());
-        for same in binned.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-            let (moment, neuron, _) = same[0];
-            if same.len() > MAX_COUNT as usize {
-                let message =
-                    format!("neuron {neuron} has more than {MAX_COUNT} spikes in one step; use a smaller `dt`");
-                let row = same.iter().map(|spike| spike.2).fold(u32::MAX, u32::min);
-                return Err(Error::data(table.origin.row(key, row as usize), message));
-            }
-            events.push(SpikeEvent {
-                sample: (moment >> 32) as u32,
-                step: moment as u32,
-                neuron,
-                count: same.len() as f32,
-            });
-        }
-        let last_sample = table.spikes.iter().map(|spike| spike.sample).max().unwrap_or(0);
         let cropped = (table.spikes.len() - binned.len()) as u64;
+        let events = count_spikes(key, table, binned)?;
+        let last_sample = table.spikes.iter().map(|spike| spike.sample).max().unwrap_or(0);
         Ok(Self { events, samples: last_sample.saturating_add(1).max(table.samples), cropped })
     }
 
@@ -179,4 +151,44 @@ impl SpikeEvents {
     pub fn most_in_a_step(&self) -> usize {
         self.events.chunk_by(|a, b| (a.sample, a.step) == (b.sample, b.step)).map(<[_]>::len).max().unwrap_or(0)
     }
+}
+
+/// Refuses times with no stated unit that look like seconds. `episode` is in ms.
+fn check_time_unit(key: &str, table: &SpikeTable, episode: f64) -> Result<()> {
+    let times = || table.spikes.iter().map(|spike| spike.time);
+    let last = times().fold(0.0, f64::max);
+    if table.unit_is_assumed
+        && (episode / 10.0..=episode).contains(&(1000.0 * last))
+        && times().any(|time| time != last)
+    {
+        let row = times().position(|time| time == last).unwrap_or(0);
+        let message = format!(
+            "the last spike is at {last}, in an episode of {} ms, so the times look like seconds; set `{key}.time_unit` to \"s\" or \"ms\"",
+            episode as f32
+        );
+        return Err(Error::data(table.origin.row(key, row), message));
+    }
+    Ok(())
+}
+
+/// Sorts spikes, and counts those of one neuron in one step. Each has its sample and step in one number, its neuron,
+/// and its row in the `table`.
+fn count_spikes(key: &str, table: &SpikeTable, mut binned: Vec<(u64, u32, u32)>) -> Result<Vec<SpikeEvent>> {
+    binned.par_sort_unstable_by_key(|&(moment, neuron, _)| u128::from(moment) << 32 | u128::from(neuron));
+    let mut events = Vec::with_capacity(binned.len());
+    for same in binned.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+        let (moment, neuron, _) = same[0];
+        if same.len() > MAX_COUNT as usize {
+            let message = format!("neuron {neuron} has more than {MAX_COUNT} spikes in one step; use a smaller `dt`");
+            let row = same.iter().map(|spike| spike.2).fold(u32::MAX, u32::min);
+            return Err(Error::data(table.origin.row(key, row as usize), message));
+        }
+        events.push(SpikeEvent {
+            sample: (moment >> 32) as u32,
+            step: moment as u32,
+            neuron,
+            count: same.len() as f32,
+        });
+    }
+    Ok(events)
 }

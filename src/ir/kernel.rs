@@ -8,7 +8,7 @@ pub type Tape = crate::equations::Tape<Slot>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Slot {
     Field(FieldId),
-    /// A word that changes between episodes: an index into [`Episode::timed`].
+    /// A word that changes between episodes: an index into [`Episode::timed`](super::Episode::timed).
     Timed(usize),
     /// The element's word in the image that this input shows.
     Pixel(usize),

@@ -22,7 +22,7 @@ pub struct Population {
     pub mute: Table<bool>,
     /// For each variable, `dt` as a share of its time constant.
     pub step_shares: Vec<Table<f64>>,
-    /// A bit for each episode of the [`Survey`] in which the neuron fired.
+    /// A bit for each episode of the [`Survey`](super::Survey) in which the neuron fired.
     pub answers: Option<[FieldId; 2]>,
     /// With the variables' initial values, before any phase changes them.
     pub parameters: Vec<(String, Table<f64>)>,

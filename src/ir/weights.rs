@@ -13,7 +13,7 @@ pub const PRECISION: f64 = 0.001;
 pub enum InitialWeights {
     /// The same in every trial, as stored.
     Given(Vec<f32>),
-    /// The first result is the weight in row [`Slot::Source`] and column [`Slot::Index`].
+    /// The first result is the weight in row [`Slot::Source`](super::Slot::Source) and column [`Slot::Index`](super::Slot::Index).
     Drawn(Kernel),
 }
 

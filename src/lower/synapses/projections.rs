@@ -37,8 +37,8 @@ fn lower_one(
     let source = &network.sources[connection.source];
     let release = short_term::release(context, allocator, variations, &connection, source)?;
     let loaded = loaded_weights(context, &connection)?;
-    let sizing = Weights::new(context, settings, &connection, limits.as_ref());
-    let (weights, quantum) = sizing.plan(allocator, loaded.as_deref(), response)?;
+    let weights = Weights::new(context, settings, &connection, limits.as_ref());
+    let (weights, quantum) = weights.plan(allocator, loaded.as_deref(), response)?;
     let shared = is_shared(context, settings, &connection, loaded.is_some())?;
     let excites = connection.excites(context, response);
     let mut projection = Projection {
