@@ -18,6 +18,7 @@ mod files;
 mod fixed_point;
 mod folders;
 mod foreign_files;
+mod imports;
 mod inputs;
 mod misread_data;
 mod mutation;
