@@ -26,6 +26,7 @@ mod neurons;
 mod papers;
 mod phases;
 mod random_model;
+mod random_runs;
 mod recording;
 mod report;
 mod reuse;

@@ -3,9 +3,11 @@
 mod dice;
 mod inputs;
 mod neurons;
+mod shrink;
 mod synapses;
 
-pub use dice::Dice;
+pub use dice::{Choices, Dice};
+pub use shrink::shrink;
 use spikelet::model::*;
 
 use self::inputs::{has_samples, input, is_analog};
@@ -24,15 +26,20 @@ pub fn random_model(dice: &mut Dice, small: bool) -> Model {
     let is_fixed = dice.chance(0.15);
     model.fixed_point = is_fixed.then(|| FixedPoint::from(dice.pick(&["Q8.8", "Q6.10"])).compare(false));
     model = model.neuron_model("own", toml::from_str(OWN_MODEL).unwrap());
+    dice.begin("counts");
     for index in 0..1 + dice.below(3) {
+        dice.begin(&format!("in{index}"));
         let size = dice.pick(&sizes);
         let input = input(dice, size, dt, steps);
         let per_trial = has_samples(&input) && dice.chance(0.25);
         let input = if per_trial { input.per_trial(true).crop(true).cycle(true) } else { input };
         model = model.input(&format!("in{index}"), input);
     }
+    dice.begin("counts");
     for index in 0..1 + dice.below(3) {
-        let (name, size) = (format!("pop{index}"), dice.pick(&sizes));
+        let name = format!("pop{index}");
+        dice.begin(&name);
+        let size = dice.pick(&sizes);
         // The sweeps and phases below name the parameters of a leaky integrator in `pop0`.
         let is_non_linear = index > 0 && !is_fixed && dice.chance(0.5);
         let mut cells = if is_non_linear { non_linear(dice, size, dt) } else { population(dice, size, dt) };
@@ -61,34 +68,59 @@ pub fn random_model(dice: &mut Dice, small: bool) -> Model {
             model = model.record_state(entry(dice, &format!("{name}.v")).every(dice.pick(&[1, 1, 2, 7])));
         }
     }
+    dice.begin("counts");
     for index in 0..2 + dice.below(4) {
-        let (name, projection) = (format!("proj{index}"), projection(dice, &model, index < 2));
+        let name = format!("proj{index}");
+        dice.begin(&name);
+        let projection = projection(dice, &model, index < 2);
         let entry = if dice.chance(0.1) { Entry::from(&name).every(17) } else { Entry::from(&name) };
         model = model.projection(&name, projection).record_weights(entry);
     }
+    dice.begin("additions");
     let level = Wave::Sine { frequency: 100.0 / dt, mean: 0.2, phase: 0.0 };
     model = model.input(
         "reward",
         dice.pick(&[Input::poisson(1, 200.0 / dt), Input::wave(1, level), Input::feed(1, Feed::Values)]),
     );
+    if dice.chance(0.15) {
+        model = add_pooling(dice, model, small);
+    }
+    dice.begin("additions");
     let is_sliceable = dice.chance(0.25);
     if is_sliceable {
         make_sliceable(&mut model);
     } else if dice.chance(0.33) {
         model = add_maps(dice, model, small);
     }
+    dice.begin("windows");
     if dice.chance(0.4) {
         make_windows(dice, &mut model);
     }
+    dice.begin("phases");
     let has_batch = !is_sliceable && dice.chance(0.4);
     vary(dice, model.rule("own", toml::from_str(OWN_RULE).unwrap()), has_batch)
 }
 
+/// Adds the pooling of an input, for the schedules that cannot run the convolution before that of [`add_maps`].
+fn add_pooling(dice: &mut Dice, model: Model, small: bool) -> Model {
+    dice.begin("pooling");
+    let [height, width, channels] = if small { [1, 2, 1] } else { [3, 2, 3] };
+    let (size, steps) = (height * width * channels, (model.duration / model.dt).round() as u32);
+    let picture = input(dice, 4 * size, model.dt, steps).shape([2 * height, 2 * width, channels]);
+    let pooling = Projection::new("picture", "coarse", 0.6).connect(Connect::Pool { size: 2, stride: 2 });
+    model
+        .input("picture", picture)
+        .population("coarse", Population::new("if", size).shape([height, width, channels]))
+        .projection("pooling", pooling)
+}
+
 /// Adds a convolution and its pooling.
 fn add_maps(dice: &mut Dice, mut model: Model, small: bool) -> Model {
+    dice.begin("maps");
     let [side, channels, maps] =
         if small { [2, 1, 2] } else { [dice.pick(&[4, 7]), dice.pick(&[1, 2]), dice.pick(&[3, 16, 17])] };
-    let (kernel, stride, padding) = if small { (2, 1, 1) } else { (3, dice.pick(&[1, 2]), dice.pick(&[0, 1, 2])) };
+    let (kernel, stride, padding) =
+        if small { (2, 1, dice.pick(&[0, 1])) } else { (3, dice.pick(&[1, 2]), dice.pick(&[0, 1, 2])) };
     let [height, width] = [side, side + 1].map(|length| (length + 2 * padding - kernel) / stride + 1);
     let steps = (model.duration / model.dt).round() as u32;
     let image = input(dice, side * (side + 1) * channels, model.dt, steps).shape([side, side + 1, channels]);
