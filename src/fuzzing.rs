@@ -8,12 +8,13 @@ use crate::store::checkpoint::is_checkpoint;
 /// What a file may make us allocate.
 const MEMORY: u64 = 1 << 26;
 
-pub fn equation(bytes: &[u8]) {
+/// Gives a model with this equation, if it can be planned.
+pub fn equation(bytes: &[u8]) -> Option<Model> {
     let text = String::from_utf8_lossy(bytes);
     drop((crate::equations::parse_equation(&text), crate::equations::parse_assignment(&text)));
     let quoted = toml::Value::from(format!("dv/dt = {text}"));
     let cell = "populations.a = { size = 1, model = 'm' }\n[models.m]\nparams.a = 2\nstate = { v = 0, w = 1 }";
-    model_file(format!("dt = 1\nduration = 2\n{cell}\nthreshold = 'v > 1'\nequations = [{quoted}]").as_bytes());
+    model_file(format!("dt = 1\nduration = 2\n{cell}\nthreshold = 'v > 1'\nequations = [{quoted}]").as_bytes())
 }
 
 /// Tables, NPY, NPZ, IDX and events, each as everything that a file can be.
@@ -30,12 +31,12 @@ pub fn data_file(bytes: &[u8]) {
     }
 }
 
-/// Up to the plan. Its data files are looked for in a folder that does not exist.
-pub fn model_file(bytes: &[u8]) {
+/// Gives the model, if it can be planned. Its data files are looked for in a folder that does not exist.
+pub fn model_file(bytes: &[u8]) -> Option<Model> {
     let text = String::from_utf8_lossy(bytes).replace("\"/", "\"").replace("'/", "'");
-    if let Ok(model) = Model::parse(&text, "no folder/model.toml", &[] as &[&str]) {
-        drop(crate::lower::plan(&model, None, &Files::new(&model, MEMORY), MEMORY));
-    }
+    let model = Model::parse(&text, "no folder/model.toml", &[] as &[&str]).ok()?;
+    drop(crate::lower::plan(&model, None, &Files::new(&model, MEMORY), MEMORY).ok()?);
+    Some(model)
 }
 
 /// With a hash that fits, so that the decoder sees it.

@@ -1,9 +1,12 @@
-//! Damaged files cause no panic and no hang. The parsers have 64 MB to work in.
+//! Damaged files cause no panic and no hang, and a damaged model that is accepted runs as on the reference engine.
+//! The parsers have 64 MB to work in.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use npyz::Order;
-use spikelet::fuzzing;
+use spikelet::{Engine, Error, Model, Simulation, fuzzing};
 
 use crate::foreign_files::{npz, sparse};
 use crate::random_model::Dice;
@@ -44,7 +47,7 @@ fn files_in(folder: &str, ending: &str) -> Vec<Vec<u8>> {
 }
 
 /// Tries what the fuzzer has found, and then mutations of the `seeds`. `SPIKELET_CORPUS` gets the seeds, for the fuzzer.
-fn mutate(name: &str, parser: fn(&[u8]), seeds: Vec<Vec<u8>>, rounds: usize) {
+fn mutate(name: &str, mut parser: impl FnMut(&[u8]), seeds: Vec<Vec<u8>>, rounds: usize) {
     for (folder, index) in std::env::var("SPIKELET_CORPUS")
         .iter()
         .flat_map(|all| (0..seeds.len()).map(move |index| (format!("{all}/{name}"), index)))
@@ -61,8 +64,65 @@ fn mutate(name: &str, parser: fn(&[u8]), seeds: Vec<Vec<u8>>, rounds: usize) {
             let piece = if dice.chance(0.2) { vec![dice.below(256) as u8] } else { dice.pick(&PIECES).into() };
             bytes.splice(at..end, piece);
         }
-        assert!(std::panic::catch_unwind(|| parser(&bytes)).is_ok(), "{}", bytes.escape_ascii());
+        assert_no_panic(&mut parser, &bytes);
     }
+}
+
+fn assert_no_panic(parser: &mut impl FnMut(&[u8]), bytes: &[u8]) {
+    assert!(catch_unwind(AssertUnwindSafe(|| parser(bytes))).is_ok(), "{}", bytes.escape_ascii());
+}
+
+/// Most mutations break the syntax. One of a digit rarely does, so it gets as far as the engines.
+fn with_a_digit_changed(mut bytes: Vec<u8>, dice: &mut Dice) -> Vec<u8> {
+    let digits = Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at].is_ascii_digit()));
+    let at = dice.pick(&digits);
+    bytes.splice(at..=at, dice.pick(&["0", "1", "2", "7", "99", "-1", "0.001", "1e9", "1e-9"]).bytes());
+    bytes
+}
+
+/// The bits of the potentials and weights after a model's first steps.
+fn first_steps(model: &Model, engine: Engine) -> spikelet::Result<Vec<u32>> {
+    let mut simulation = Simulation::new(model, &engine.into())?;
+    simulation.advance(simulation.remaining_steps().min(20))?;
+    let mut numbers = Vec::new();
+    for name in model.populations.keys() {
+        // A model of the user's own need not have a `v`.
+        numbers.extend(simulation.state(&format!("{name}.v")).unwrap_or_default());
+    }
+    for name in model.projections.keys() {
+        numbers.extend(simulation.weights(name)?);
+    }
+    Ok(numbers.into_iter().map(f32::to_bits).collect())
+}
+
+/// Larger models are only planned, since the reference engine is slow.
+const MOST_NEURONS: usize = 500;
+
+/// Runs the mutations that `plan` accepts, and returns how many different ones ran without an error.
+fn mutate_and_run(name: &str, plan: fn(&[u8]) -> Option<Model>, seeds: Vec<Vec<u8>>, rounds: usize) -> usize {
+    let (mut ran, mut seen) = (0, BTreeSet::new());
+    let mut run = |bytes: &[u8]| {
+        let Some(model) = plan(bytes) else { return };
+        let neurons: usize = model.populations.values().map(|population| population.size as usize).sum();
+        // Many mutations change only a comment.
+        if neurons * model.total_trials() > MOST_NEURONS || !seen.insert(toml::to_string(&model).unwrap()) {
+            return;
+        }
+        match (first_steps(&model, Engine::Reference), first_steps(&model, Engine::Cpu)) {
+            (Ok(expected), Ok(found)) => {
+                assert!(expected == found, "the engines differ");
+                ran += 1;
+            }
+            (Err(Error::Diverged(expected)), Err(Error::Diverged(found))) => assert_eq!(expected, found),
+            (expected, found) => panic!("{:?} against {:?}", expected.err(), found.err()),
+        }
+    };
+    let mut dice = Dice::new(1);
+    for _ in 0..rounds / 4 {
+        assert_no_panic(&mut run, &with_a_digit_changed(dice.pick(&seeds), &mut dice));
+    }
+    mutate(name, run, seeds, rounds);
+    ran
 }
 
 #[test]
@@ -73,7 +133,8 @@ fn mutated_equations() {
         "v += 0.5 * (w > 1 and v <= a)",
         "1e-3 / (1 + sqrt(v))",
     ];
-    mutate("equation", fuzzing::equation, seeds.map(Vec::from).into(), 5000);
+    let ran = mutate_and_run("equation", fuzzing::equation, seeds.map(Vec::from).into(), 5000);
+    assert!(ran >= 30, "only {ran} ran");
 }
 
 #[test]
@@ -85,7 +146,8 @@ fn mutated_model_files() {
     let mut seeds =
         Vec::from_iter(small.chain(cases.map(|case| fs::read(case.unwrap().path().join("model.toml")).unwrap())));
     seeds.sort();
-    mutate("model_file", fuzzing::model_file, seeds, 5000);
+    let ran = mutate_and_run("model_file", fuzzing::model_file, seeds, 5000);
+    assert!(ran >= 50, "only {ran} ran");
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 #![cfg(feature = "report")]
 
-use spikelet::{Engine, OutputFolder, Results};
+use std::collections::BTreeMap;
+
+use spikelet::{Engine, Error, OutputFolder, Results};
 
 use crate::random_model::{Dice, random_model};
 use crate::support::{Project, parse, start};
@@ -23,20 +25,27 @@ fn ten_million_spikes_make_a_small_page_that_says_it_is_thinned() {
 
 #[test]
 fn every_kind_of_recording_is_drawn() {
+    let kinds = [(".spikes", "Spikes of "), (".weights", "Final weights of "), (".v", "v of ")];
+    let mut pages_with = BTreeMap::from(kinds.map(|(ending, _)| (ending, 0)));
     for seed in 0..60 {
-        let Ok(results) = start(&random_model(&mut Dice::new(seed), seed % 2 == 0), Engine::Cpu).run() else {
-            continue;
+        let results = match start(&random_model(&mut Dice::new(seed), seed % 2 == 0), Engine::Cpu).run() {
+            Err(Error::Diverged(_)) => continue,
+            results => results.unwrap_or_else(|error| panic!("seed {seed}: {error}")),
         };
         let page = results.report().unwrap();
-        for (ending, title) in [(".spikes", "Spikes of "), (".weights", "Final weights of "), (".v", "v of ")] {
+        for (ending, title) in kinds {
             let mut owners = results.names().filter_map(|name| name.strip_suffix(ending));
             let is_empty = |owner: &str| results.summary.network.projections.get(owner).is_some_and(|p| p.weights == 0);
             assert!(
                 owners.all(|owner| is_empty(owner) || page.contains(&format!("{title}{owner}"))),
                 "seed {seed}: {ending}"
             );
+            let is_recorded = results.names().any(|name| name.ends_with(ending));
+            pages_with.entry(ending).and_modify(|pages| *pages += usize::from(is_recorded));
         }
     }
+    // A few of these networks blow up, which must not hollow the test out.
+    assert!(pages_with[".weights"] >= 50 && pages_with.values().all(|pages| *pages >= 20), "{pages_with:?}");
 }
 
 #[test]
