@@ -45,6 +45,8 @@ mod report;
 mod run;
 mod simulation;
 mod store;
+#[cfg(test)]
+mod test_support;
 mod verify;
 mod wiring;
 

@@ -150,6 +150,7 @@ fn memory_follows_the_synapses_and_grows_neither_with_steps_nor_with_networks() 
     assert!(tenths[9] - tenths[4] < 1 << 20, "{tenths:?}");
 
     let gpu = (!spikelet::adapters().is_empty()).then_some(Engine::Gpu);
+    assert!(gpu.is_some() || std::env::var_os("SPIKELET_REQUIRE_GPU").is_none(), "there is no adapter");
     for engine in [Engine::Reference, Engine::Cpu].into_iter().chain(gpu) {
         let after_one_more = || (run_in_quarters(engine, 1)[3], LIVE_BYTES.load(Relaxed));
         let [_, (alive, freed), .., (_, last)] = [(); 8].map(|()| after_one_more());

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 
 use super::{Device, Dispatch, adapters};
 use crate::model::{Array, Data};
+use crate::test_support::{has_gpu, skip};
 use crate::{Error, Model, Schedule, Simulation};
 
 #[derive(Debug, Default)]
@@ -40,8 +41,8 @@ fn traffic(model: &Model) -> Traffic {
 
 #[test]
 fn runs_make_no_buffer_and_read_back_next_to_nothing() {
-    if adapters().is_empty() {
-        return eprintln!("skipped, because no adapter was found");
+    if !has_gpu() {
+        return;
     }
     let mut mnist = shipped("workloads/mnist.toml", &["episodes=96", "duration=10"]);
     let images = Array::from_bytes(&[96, 784], (0..96 * 784).map(|pixel| (pixel % 251) as u8).collect());
@@ -60,8 +61,10 @@ fn runs_make_no_buffer_and_read_back_next_to_nothing() {
 
 #[test]
 fn loops_that_the_driver_cuts_short_are_noticed() {
-    if !adapters().first().is_some_and(|adapter| adapter.name.contains("llvmpipe")) {
-        return eprintln!("skipped, because only llvmpipe cuts loops");
+    if !has_gpu() {
+        return;
+    } else if !adapters()[0].name.contains("llvmpipe") {
+        return skip("only llvmpipe cuts loops");
     }
     // Under another name, its launches are not kept within its budget.
     let mut device = Device::open(None).unwrap().with_fault("", "");
@@ -84,7 +87,10 @@ record.rates = ['a']";
 #[test]
 #[ignore = "long"]
 fn no_submission_of_a_sudden_burst_passes_the_bound_on_events() {
-    let Ok(device) = Device::open(None) else { return eprintln!("skipped, because no adapter was found") };
+    if !has_gpu() {
+        return;
+    }
+    let device = Device::open(None).unwrap();
     let model = Model::parse(BURST, "burst.toml", &[] as &[&str]).unwrap();
     for schedule in [Schedule::Plain, Schedule::Workgroup] {
         let simulation = Simulation::new(&model, &schedule.into()).unwrap();

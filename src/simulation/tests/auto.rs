@@ -246,8 +246,8 @@ impl Launcher for PatientLauncher {
 
 #[test]
 fn a_run_moves_onto_a_real_adapter_in_the_middle_of_an_episode() {
-    if crate::adapters().is_empty() {
-        return eprintln!("skipped, because no adapter was found");
+    if !crate::test_support::has_gpu() {
+        return;
     }
     let (mut simulation, _) = start_on("", |_, _| 60.0, &[]);
     let launcher = PatientLauncher(BackgroundLauncher::new(

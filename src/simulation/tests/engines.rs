@@ -3,13 +3,14 @@
 use fearless_simd::Level;
 
 use crate::engine::Schedule;
-use crate::engine::gpu::{Device, adapters};
+use crate::engine::gpu::Device;
 use crate::error::Error;
 use crate::io::OutputFolder;
 use crate::model::{Input, Model, Neurons, Norm, Normalize, Population, Projection, Value, Wave};
 use crate::run::{BuiltModel, Engine, Options, start_cpu, start_reference};
 use crate::simulation::facade::Simulation;
 use crate::store::observe;
+use crate::test_support::has_gpu;
 use crate::verify::self_test::small_network;
 
 #[test]
@@ -47,7 +48,7 @@ fn the_same_input_gives_the_same_answer_across_step_two_to_the_32() {
         .input("x", Input::wave(1, pulses))
         .population("out", Population::new("lif", 1).param("t_ref", 0.9))
         .projection("p", Projection::new("x", "out", 30.0).delay(0.4));
-    let gpu = (!adapters().is_empty()).then_some(Engine::Gpu);
+    let gpu = has_gpu().then_some(Engine::Gpu);
     for engine in [Engine::Reference, Engine::Cpu].into_iter().chain(gpu) {
         let [first, last] = [0, late].map(|episode| {
             let mut simulation = Simulation::new(&model, &engine.into()).unwrap();
@@ -67,8 +68,8 @@ fn the_same_input_gives_the_same_answer_across_step_two_to_the_32() {
 #[test]
 fn a_lost_device_is_an_error_and_under_auto_the_cpu_goes_on() {
     const CHILD: &str = "SPIKELET_LOSES_ITS_DEVICE";
-    if adapters().is_empty() {
-        return eprintln!("skipped, because no adapter was found");
+    if !has_gpu() {
+        return;
     } else if std::env::var_os(CHILD).is_none() {
         let mut child = std::process::Command::new(std::env::current_exe().unwrap());
         let output = child.arg("a_lost_device_is_an_error").env(CHILD, "1").output().unwrap();

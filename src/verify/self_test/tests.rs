@@ -8,10 +8,10 @@ use super::networks::{NETWORKS, run_to_end, small_network};
 use super::verdict::{passes, verdict_key};
 use crate::engine::Schedule::{Plain, Window, Workgroup};
 use crate::engine::gpu::Device;
-use crate::error::Error;
 use crate::model::{Input, Model, Population, Projection};
 use crate::run::auto::GpuRequest;
 use crate::run::{BuiltModel, Options, cache, start_cpu, start_gpu, start_reference};
+use crate::test_support::{has_gpu, skip};
 use crate::verify::compare::check;
 use crate::verify::outcome::Outcome;
 
@@ -22,14 +22,7 @@ fn device_with_product(faulty: &str) -> Option<Arc<Device>> {
 }
 
 fn device_with(sound: &str, faulty: &str) -> Option<Arc<Device>> {
-    match Device::open(None) {
-        Err(Error::NoAdapter(reason)) if std::env::var_os("SPIKELET_REQUIRE_GPU").is_none() => {
-            use std::io::Write;
-            std::io::stderr().write_all(format!("SKIPPED a test of faulty devices: {reason}\n").as_bytes()).unwrap();
-            None
-        }
-        device => Some(device.unwrap().with_fault(sound, faulty)),
-    }
+    has_gpu().then(|| Device::open(None).unwrap().with_fault(sound, faulty))
 }
 
 fn outcome_on(device: &Arc<Device>, model: &Model) -> Outcome {
@@ -87,7 +80,7 @@ fn every_network_fires() {
 fn on_mesa_with(sound: &str, faulty: &str) -> Option<Arc<Device>> {
     let device = device_with(sound, faulty).filter(|device| device.adapter.name.contains("llvmpipe"));
     if device.is_none() {
-        eprintln!("skipped, because the adapter is not llvmpipe");
+        skip("the adapter is not llvmpipe");
     }
     device
 }
