@@ -1,6 +1,7 @@
 //! The intermediate representation: the types of a plan, and queries on them. Lowering makes one, and engines run it.
 
 mod access;
+mod convolution;
 mod fields;
 mod fixed_point;
 mod ids;
@@ -15,11 +16,14 @@ mod projection;
 mod readout;
 mod recording;
 mod source;
+mod sparse;
 mod synapse_program;
 mod table;
 mod weights;
+mod wiring;
 
 pub use access::{Access, Resource};
+pub use convolution::Convolution;
 pub use fields::{Field, Group, GroupKind, Role, Variable};
 pub use fixed_point::{DeadBand, Format, TimeConstant, WIDE, decay_factor, signed_less};
 pub use ids::{FieldId, GroupId, TRIAL};
@@ -37,11 +41,9 @@ pub use projection::{Echo, Eligibility, Factors, NORM_BLOCK, Normalization, Proj
 pub use readout::{Classes, Readout};
 pub use recording::{Form, Recording};
 pub use source::{Drive, Poisson, Source, Threshold};
+pub(crate) use sparse::with_targets;
+pub use sparse::{Sparse, Target, Targets, gather, group_by_key};
 pub use synapse_program::{OnSpikes, OuterProduct, Selection, SynapseSlot, Unchanged, Walk};
 pub use table::Table;
 pub use weights::{InitialWeights, PRECISION, Quantum, sum_to_f32};
-
-// What engines need from below, so that they import nothing else.
-pub use crate::model::{Norm, WinnerTakeAll};
-pub(crate) use crate::wiring::with_targets;
-pub use crate::wiring::{Convolution, Sparse, Target, Targets, Wiring};
+pub use wiring::Wiring;

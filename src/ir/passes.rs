@@ -4,7 +4,6 @@ use super::ids::FieldId;
 use super::kernel::Kernel;
 use super::population::Announcement;
 use super::synapse_program::Walk;
-use crate::model::Norm;
 
 /// The passes of every phase. Phases in which the same things learn share theirs.
 #[derive(Default)]
@@ -12,6 +11,8 @@ pub struct Passes {
     pub modes: Vec<EpisodePasses>,
     /// Each phase's place among them.
     pub mode_of_phase: Vec<usize>,
+    /// What the host does to its copy of some projections' weights, before users see them.
+    pub on_reading: Vec<Walk>,
 }
 
 pub struct EpisodePasses {
@@ -101,7 +102,8 @@ pub struct Contest {
 #[derive(Clone, Copy)]
 pub struct Scaling {
     pub projection: usize,
-    pub norm: Norm,
+    /// Whether it sums the squares of the weights, and not their magnitudes.
+    pub squares: bool,
     pub sum: FieldId,
     pub factor: FieldId,
     pub bounds: [FieldId; 2],

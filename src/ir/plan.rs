@@ -15,9 +15,9 @@ use super::readout::Readout;
 use super::recording::Recording;
 use super::source::{Drive, Source};
 use super::table::Table;
+use super::wiring::Wiring;
 use crate::data::{Legend, Stimulus};
 use crate::model::{Dropped, Symptom};
-use crate::wiring::Wiring;
 
 pub struct Plan {
     pub dt: f64,

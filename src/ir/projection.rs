@@ -1,12 +1,14 @@
 //! A planned projection: its synapses, and what happens at them.
 
+use super::convolution::Convolution;
 use super::ids::{FieldId, GroupId};
 use super::kernel::Kernel;
+use super::sparse::Sparse;
 use super::table::Table;
 use super::weights::{InitialWeights, Quantum};
+use super::wiring::Wiring;
 use crate::equations::word;
 use crate::model::Norm;
-use crate::wiring::{Convolution, Sparse, Wiring};
 
 pub struct Projection {
     pub name: String,

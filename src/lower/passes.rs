@@ -3,8 +3,8 @@
 use super::synapses::programs::Learning;
 use crate::ir::{
     Action, Contest, DelayLine, EpisodePasses, Firing, Kernel, Mode, Pass, Passes, Plan, Purpose, Scaling,
-    WinnerTakeAll,
 };
+use crate::model::{Norm, WinnerTakeAll};
 
 pub fn order(plan: &Plan) -> Passes {
     let (mut modes, mut passes) = (Vec::<&Mode>::new(), Passes::default());
@@ -16,7 +16,8 @@ pub fn order(plan: &Plan) -> Passes {
         }
         passes.mode_of_phase.push(place);
     }
-    passes
+    let reading = |(index, _, rule)| Learning::new(index, rule, modes[0]).on_reading();
+    Passes { on_reading: plan.rules().filter_map(reading).collect(), ..passes }
 }
 
 fn episode(plan: &Plan, mode: &Mode) -> EpisodePasses {
@@ -115,8 +116,8 @@ impl List<'_> {
                 self.push(Purpose::Close, Action::Walk(walk));
             }
             if let Some(how) = &rule.normalization {
-                let (norm, sum, factor, only_where) = (how.norm, how.sum, how.factor, how.only_where);
-                let scaling = Scaling { projection, norm, sum, factor, bounds: [rule.low, rule.high], only_where };
+                let (squares, sum, factor, only_where) = (how.norm == Norm::L2, how.sum, how.factor, how.only_where);
+                let scaling = Scaling { projection, squares, sum, factor, bounds: [rule.low, rule.high], only_where };
                 self.push(Purpose::Close, Action::Normalise { scaling, factor: how.kernel.clone() });
             }
         }

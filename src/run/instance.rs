@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use super::options::Backend;
 use crate::engine::{self, Engine, Item, Observations, Span};
-use crate::equations::mul;
 use crate::error::Result;
-use crate::ir::{Eligibility, FieldId, Plan, Rule};
+use crate::ir::{FieldId, Plan, Rule, SynapseSlot, Walk};
 
 /// An engine that holds the state of a plan's network.
 pub struct Instance {
@@ -55,33 +54,36 @@ impl Instance {
         let (plan, item) = (self.plan.clone(), Item::Weights(index));
         let projection = &plan.projections[index];
         let mut stored = self.read_floats(item)?;
-        if let Some(rule) = &projection.rule
-            && let Some(eligibility) = &rule.eligibility
-        {
-            self.add_pending_reward(index, rule, eligibility, &mut stored)?;
+        if let Some(walk) = plan.passes.on_reading.iter().find(|walk| walk.projection == index) {
+            self.bring_up_to_date(walk, &mut stored)?;
         }
         let listed = projection.to_listed(stored);
         let is_shared = item.trials(&plan).len() < plan.trials;
         Ok(if is_shared { listed.repeat(plan.trials) } else { listed })
     }
 
-    /// Engines apply reward to a row of weights only when they next visit it, so stored weights lag behind.
-    fn add_pending_reward(
-        &mut self,
-        index: usize,
-        rule: &Rule,
-        eligibility: &Eligibility,
-        stored: &mut [f32],
-    ) -> Result<()> {
-        let owed = self.read_floats(Item::Field(eligibility.owed))?;
-        let [low, high] = self.weight_bounds(rule)?;
-        let traces = self.read_floats(Item::Changes { projection: index, high: false })?;
-        let projection = &self.plan.projections[index];
-        for trial in 0..self.plan.trials {
+    /// Runs a walk on a copy of the `stored` weights, and leaves the engine's state as it is.
+    fn bring_up_to_date(&mut self, walk: &Walk, stored: &mut [f32]) -> Result<()> {
+        let (plan, mut operands) = (self.plan.clone(), Vec::new());
+        let projection = &plan.projections[walk.projection];
+        for slot in walk.tape.loads().filter(|slot| *slot != SynapseSlot::Weight) {
+            let item = match slot {
+                SynapseSlot::Variable(word) => Item::Changes { projection: walk.projection, high: word == 1 },
+                SynapseSlot::Source(field) | SynapseSlot::Trial(field) => Item::Field(field),
+                _ => unreachable!("reading a weight takes nothing of its target or of the episode"),
+            };
+            operands.push((slot, item.words(&plan), self.engine.read(item, 0..plan.trials)?));
+        }
+        let (mut words, (_, result)) = (Vec::new(), walk.tape.stores[0]);
+        for (trial, weights) in stored.chunks_mut(projection.stored_weights().max(1)).enumerate() {
             for (branch, place) in projection.in_order() {
-                let at = trial * projection.stored_weights() + place;
-                let change = mul(traces[at], owed[trial * projection.branches() + branch]);
-                stored[at] = (stored[at] + change).clamp(low[trial], high[trial]);
+                walk.tape.evaluate(&mut words, |slot| match operands.iter().find(|(known, ..)| *known == slot) {
+                    Some((SynapseSlot::Variable(_), size, operand)) => operand[trial * size + place],
+                    Some((SynapseSlot::Source(_), size, operand)) => operand[trial * size + branch],
+                    Some((.., of_trials)) => of_trials[trial],
+                    None => weights[place].to_bits(),
+                });
+                weights[place] = f32::from_bits(words[result.0]);
             }
         }
         Ok(())

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::ends::Ends;
 use super::matrix::check_orientation;
-use super::sparse::group_by_key;
 use crate::error::{Error, Result};
+use crate::ir::group_by_key;
 use crate::model::{self, Array, EdgeList, Value};
 
 /// Turns the rows and columns of a sparse matrix into sources and targets.

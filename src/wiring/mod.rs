@@ -5,14 +5,9 @@ mod edge_list;
 mod ends;
 mod matrix;
 mod random;
-mod sparse;
-mod storage;
 
-pub use convolution::Convolution;
+pub use convolution::convolution;
 pub use edge_list::{SortedEdges, by_source, column_in_order};
 pub use ends::{Ends, MAX_SYNAPSES, expected_synapses};
 pub use matrix::listed;
 pub use random::Candidates;
-pub(crate) use sparse::with_targets;
-pub use sparse::{Sparse, Target, Targets};
-pub use storage::Wiring;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::sparse::{Sparse, gather, group_by_key};
 use crate::equations::{Key, Stream};
+use crate::ir::{Sparse, gather, group_by_key};
 use crate::model::Density;
 
 /// The pairs that may be drawn.

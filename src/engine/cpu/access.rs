@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use super::pack::Pack;
 use super::shared::Shared;
-use super::sparse::Strengths;
+use super::sparse::SparseWeights;
 use super::spikes::Spikes;
 use super::store::Store;
 use super::vector::{self, Vector, WIDTH};
@@ -45,9 +45,9 @@ impl Pack {
                     .for_each(|(word, cell)| *word = (cell.load(Relaxed) >> (32 * u32::from(high))) as u32);
             }
             return;
-        } else if let Some(strengths) = self.strengths(common, item) {
+        } else if let Some(sparse_weights) = self.sparse_weights(common, item) {
             for (trial, words) in trials.zip(words.chunks_mut(size)) {
-                places.clone().zip(words).for_each(|(place, word)| *word = strengths.get(place, trial - first));
+                places.clone().zip(words).for_each(|(place, word)| *word = sparse_weights.get(place, trial - first));
             }
             return;
         }
@@ -89,11 +89,11 @@ impl Pack {
                     .for_each(|(cell, word)| *cell = *cell & !(0xffff_ffff << shift) | i64::from(*word) << shift);
             }
             return;
-        } else if let Some(strengths) = self.strengths(common, item) {
-            strengths.make_room(item.words(&shared.plan));
+        } else if let Some(sparse_weights) = self.sparse_weights(common, item) {
+            sparse_weights.make_room(item.words(&shared.plan));
             return trials
                 .zip(words.chunks(size))
-                .for_each(|(trial, words)| strengths.write(lanes(trial), places.start, words));
+                .for_each(|(trial, words)| sparse_weights.write(lanes(trial), places.start, words));
         }
         self.visit((shared, common), item, places, |part| {
             for (trial, words) in trials.clone().zip(words.chunks(size)) {
@@ -109,7 +109,7 @@ impl Pack {
         });
     }
 
-    fn strengths<'a>(&'a mut self, common: &'a mut Store, item: Item) -> Option<&'a mut Strengths> {
+    fn sparse_weights<'a>(&'a mut self, common: &'a mut Store, item: Item) -> Option<&'a mut SparseWeights> {
         let Item::Weights(projection) = item else { return None };
         self.weights.sparse[projection].as_mut().or(common.sparse[projection].as_mut())
     }

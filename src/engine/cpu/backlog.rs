@@ -26,7 +26,7 @@ enum Entry {
     Dense(Range<usize>),
 }
 
-pub struct Backlog {
+pub struct DeferredPotentiation {
     entries: Vec<Entry>,
     capacity: usize,
     targets: Vec<u32>,
@@ -42,7 +42,7 @@ pub struct Backlog {
     is_soft: bool,
 }
 
-impl Backlog {
+impl DeferredPotentiation {
     /// The steps that wait, for rows of so many vectors. They take no more memory than the weights.
     pub fn capacity(width: usize) -> usize {
         MAX_ENTRIES.min(width * WIDTH)

@@ -2,7 +2,7 @@
 
 use fearless_simd::{Simd, dispatch};
 
-use super::backlog::Backlog;
+use super::backlog::DeferredPotentiation;
 use super::matrix::Matrix;
 use super::outer_product::{Factors, clamp};
 use super::program::Program;
@@ -10,16 +10,16 @@ use super::shared::Shared;
 use super::spikes::Spikes;
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
-use crate::ir::{NORM_BLOCK, Norm, Projection, Scaling};
+use crate::ir::{NORM_BLOCK, Projection, Scaling};
 
 /// A slice's weights of one projection.
-pub struct Synapses {
+pub struct DenseWeights {
     pub matrix: Matrix,
     /// Present where lanes hold neurons, since a column is then spread over the whole matrix.
-    pub backlog: Option<Backlog>,
+    pub backlog: Option<DeferredPotentiation>,
 }
 
-impl Synapses {
+impl DenseWeights {
     /// Applies all the potentiation that is still owed.
     pub fn settle(&mut self, shared: &Shared) {
         if let Some(backlog) = &mut self.backlog {
@@ -65,7 +65,7 @@ impl Synapses {
     }
 
     pub fn normalise(&mut self, shared: &Shared, scaling: &Scaling, program: &Program, arena: &mut [Vector]) {
-        let (layout, norm) = (&shared.layout, scaling.norm);
+        let (layout, squares) = (&shared.layout, scaling.squares);
         let is_chosen = |&column: &usize| {
             scaling.only_where.is_none_or(|field| vector::any_set(&arena[layout.range(field)][column].0))
         };
@@ -73,7 +73,7 @@ impl Synapses {
         self.settle(shared);
         let matrix = &mut self.matrix;
         let sums = &mut arena[layout.range(scaling.sum)];
-        dispatch!(shared.level, simd => measure(simd, matrix, norm, &columns, sums));
+        dispatch!(shared.level, simd => measure(simd, matrix, squares, &columns, sums));
         program.run(shared.level, arena);
         let [factors, low, high] =
             [scaling.factor, scaling.bounds[0], scaling.bounds[1]].map(|field| &arena[layout.range(field)]);
@@ -82,16 +82,16 @@ impl Synapses {
 }
 
 #[inline(always)]
-fn measure<S: Simd>(_: S, matrix: &Matrix, norm: Norm, columns: &[usize], sums: &mut [Vector]) {
+fn measure<S: Simd>(_: S, matrix: &Matrix, squares: bool, columns: &[usize], sums: &mut [Vector]) {
     sums.fill(Vector::ZERO);
     for first in (0..matrix.rows).step_by(NORM_BLOCK) {
         for &column in columns {
             let mut block = [0f32; WIDTH];
             for row in first..matrix.rows.min(first + NORM_BLOCK) {
                 let weights = matrix.tile::<1>(row, column)[0];
-                let terms = match norm {
-                    Norm::L1 => Vector::from_fn(|lane| weights.real(lane).abs().to_bits()),
-                    Norm::L2 => Vector::from_fn(|lane| mul(weights.real(lane), weights.real(lane)).to_bits()),
+                let terms = match squares {
+                    false => Vector::from_fn(|lane| weights.real(lane).abs().to_bits()),
+                    true => Vector::from_fn(|lane| mul(weights.real(lane), weights.real(lane)).to_bits()),
                 };
                 for (lane, sum) in block.iter_mut().enumerate() {
                     *sum += terms.real(lane);

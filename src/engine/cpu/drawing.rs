@@ -1,30 +1,35 @@
 //! Takes the tapes that draw weights, and fills a slice's part of a store.
 
-use super::dense::Synapses;
+use super::dense::DenseWeights;
 use super::shared::Shared;
 use super::slice::Slice;
-use super::sparse::Strengths;
+use super::sparse::SparseWeights;
 use super::vector;
 use crate::ir::InitialWeights;
 
 impl Slice {
-    pub fn draw_weights(&mut self, shared: &Shared, matrices: &mut [Option<Synapses>], sparse: &[Option<Strengths>]) {
+    pub fn draw_weights(
+        &mut self,
+        shared: &Shared,
+        matrices: &mut [Option<DenseWeights>],
+        sparse: &[Option<SparseWeights>],
+    ) {
         for (index, projection) in shared.plan.projections.iter().enumerate() {
             let (InitialWeights::Drawn(kernel), Some(program)) = (&projection.weights, &shared.draws[index]) else {
                 continue;
             };
-            let strengths = sparse[index].as_ref().filter(|strengths| !strengths.is_uniform());
+            let sparse_weights = sparse[index].as_ref().filter(|sparse_weights| !sparse_weights.is_uniform());
             let shape = shared.layout.shapes[kernel.group];
             let targets = shape.elements(self.number);
-            for row in 0..if matrices[index].is_some() || strengths.is_some() { projection.rows() } else { 0 } {
+            for row in 0..if matrices[index].is_some() || sparse_weights.is_some() { projection.rows() } else { 0 } {
                 shared.layout.source.fill(&mut self.arena, row as u32);
                 program.run(shared.level, &mut self.arena);
                 let drawn = &self.arena[shared.layout.results[kernel.group][0].range()];
                 if let Some(synapses) = &mut matrices[index] {
                     synapses.matrix.row_mut(row).copy_from_slice(drawn);
-                } else if let Some(strengths) = strengths {
+                } else if let Some(sparse_weights) = sparse_weights {
                     let words = &vector::words(drawn)[..targets.len() * shape.lanes];
-                    strengths.copy_from(row * projection.targets + targets.start, words, shape.lanes);
+                    sparse_weights.copy_from(row * projection.targets + targets.start, words, shape.lanes);
                 }
             }
         }

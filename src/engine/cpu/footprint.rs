@@ -1,6 +1,6 @@
 //! The memory that the engine takes, in bytes, worked out before any of it is allocated.
 
-use super::backlog::Backlog;
+use super::backlog::DeferredPotentiation;
 use super::pack::{PARTS_PER_THREAD, Pack};
 use super::shared::Shared;
 use super::slice::{Inbox, Slice};
@@ -46,6 +46,6 @@ fn ring_bytes(shared: &Shared, source: &Source) -> f64 {
 }
 
 fn backlog_bytes(shared: &Shared, projection: &Projection) -> usize {
-    let capacity = Backlog::capacity(shared.layout.shapes[projection.column_group].vectors);
+    let capacity = DeferredPotentiation::capacity(shared.layout.shapes[projection.column_group].vectors);
     4 * projection.rows() * capacity.min(steps_in(&shared.plan.phases) as usize)
 }

@@ -6,7 +6,7 @@ use super::outer_product::Factors;
 use super::program::Program;
 use super::shared::Shared;
 use super::slice::{Slice, arrivals};
-use super::sparse::Part;
+use super::sparse::SparseView;
 use super::store::Weights;
 use super::vector;
 use super::walks::Walker;
@@ -27,8 +27,8 @@ impl Slice {
         if arrived.is_empty() && fired.is_empty() {
             return;
         }
-        if let Some(strengths) = weights.sparse(index) {
-            let part = Part::new(shared, index, strengths, self.number);
+        if let Some(sparse_weights) = weights.sparse(index) {
+            let part = SparseView::new(shared, index, sparse_weights, self.number);
             if spikes.acts_on_arrival {
                 debug_assert!(weights.is_exclusive() && !projection.shared);
                 // SAFETY: weights that learn at once are one pack's, where each slice has those onto its targets.
@@ -59,7 +59,8 @@ impl Slice {
         if is_idle {
             return;
         }
-        let part = weights.sparse(index).map(|strengths| Part::new(shared, index, strengths, self.number));
+        let part =
+            weights.sparse(index).map(|sparse_weights| SparseView::new(shared, index, sparse_weights, self.number));
         let (variables, weights) = (weights.variables(index), weights.held(index));
         let walker = Walker {
             batch: Batch { shared, walk, arena: &self.arena, weights, variables, memory: &mut self.batch },
@@ -85,9 +86,9 @@ impl Slice {
 
     pub fn normalise(&mut self, shared: &Shared, scaling: &Scaling, factor: &Program, weights: &mut Weights) {
         let (index, layout) = (scaling.projection, &shared.layout);
-        if let Some(strengths) = weights.sparse(index) {
-            let part = Part::new(shared, index, strengths, self.number);
-            part.measure(scaling.norm, &mut self.arena[layout.range(scaling.sum)]);
+        if let Some(sparse_weights) = weights.sparse(index) {
+            let part = SparseView::new(shared, index, sparse_weights, self.number);
+            part.measure(scaling.squares, &mut self.arena[layout.range(scaling.sum)]);
             factor.run(shared.level, &mut self.arena);
             let field = |field| &self.arena[layout.range(field)];
             part.rescale(field(scaling.factor), scaling.bounds.map(field));

@@ -14,18 +14,18 @@ use super::spikes::Spikes;
 use super::sums::{Sum, Summation, rounded, rounded_one, sum_exactly};
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
-use crate::ir::{NORM_BLOCK, Norm, Projection, Sparse, Target, with_targets};
+use crate::ir::{NORM_BLOCK, Projection, Sparse, Target, with_targets};
 
 /// A projection's weights in the order of its wiring, each with a word for every lane.
 /// Slices change different synapses side by side, which is all that the atomics are for.
-pub struct Strengths {
+pub struct SparseWeights {
     /// Empty while every synapse has the weight `uniform`.
     words: Vec<AtomicU32>,
     uniform: u32,
     lanes: usize,
 }
 
-impl Strengths {
+impl SparseWeights {
     pub fn uniform(weight: u32) -> Self {
         Self { words: Vec::new(), uniform: weight, lanes: 1 }
     }
@@ -90,31 +90,31 @@ fn first_at<T: Target>(list: &[T], branch: Range<usize>, target: usize) -> usize
 }
 
 /// One slice's view of a sparse projection.
-pub struct Part<'a> {
+pub struct SparseView<'a> {
     shared: &'a Shared,
     projection: &'a Projection,
     sparse: &'a Sparse,
     starts: &'a [u32],
-    weights: &'a Strengths,
+    weights: &'a SparseWeights,
     slice: usize,
     pub targets: Range<usize>,
 }
 
 /// The spikes that reach a part, with its list of targets.
-struct Arrivals<'a, T>(&'a Part<'a>, &'a [T], &'a Spikes);
+struct Arrivals<'a, T>(&'a SparseView<'a>, &'a [T], &'a Spikes);
 
 impl<T: Target> Summation for Arrivals<'_, T> {
     #[inline(always)]
     fn add_up<S: Simd, N: Sum>(&self, simd: S, scales: &[Vector], sums: &mut [N]) {
-        // SAFETY: only `Part::deliver` has arrivals summed, and its caller vouches for the same.
+        // SAFETY: only `SparseView::deliver` has arrivals summed, and its caller vouches for the same.
         unsafe { self.0.add_up(simd, self.1, self.2, vector::reals(scales), sums) };
     }
 }
 
-impl<'a> Part<'a> {
-    pub fn new(shared: &'a Shared, index: usize, weights: &'a Strengths, slice: usize) -> Self {
+impl<'a> SparseView<'a> {
+    pub fn new(shared: &'a Shared, index: usize, weights: &'a SparseWeights, slice: usize) -> Self {
         let projection = &shared.plan.projections[index];
-        let sparse = projection.sparse().expect("only sparse projections have strengths");
+        let sparse = projection.sparse().expect("only sparse projections have such weights");
         let targets = shared.layout.shapes[shared.plan.fields[projection.received].group].elements(slice);
         Self { shared, projection, sparse, starts: &shared.slice_starts[index], weights, slice, targets }
     }
@@ -344,11 +344,11 @@ impl<'a> Part<'a> {
         (0..self.targets.len() * lanes).map(move |at| (at, at % lanes, columns.of(self.targets.start + at / lanes)))
     }
 
-    pub fn measure(&self, norm: Norm, sums: &mut [Vector]) {
+    pub fn measure(&self, squares: bool, sums: &mut [Vector]) {
         for (at, lane, column) in self.columns() {
-            let term = |[_, place]: &[u32; 2]| match (norm, self.weights.real(*place as usize, lane)) {
-                (Norm::L1, weight) => weight.abs(),
-                (Norm::L2, weight) => mul(weight, weight),
+            let term = |[_, place]: &[u32; 2]| match (squares, self.weights.real(*place as usize, lane)) {
+                (false, weight) => weight.abs(),
+                (true, weight) => mul(weight, weight),
             };
             let blocks = column.chunks(NORM_BLOCK).map(|block| block.iter().fold(0.0, |sum, entry| sum + term(entry)));
             vector::reals_mut(sums)[at] = blocks.fold(0.0, |sum, block| sum + block);

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::backlog::Backlog;
-use super::dense::Synapses;
+use super::backlog::DeferredPotentiation;
+use super::dense::DenseWeights;
 use super::matrix::Matrix;
 use super::shared::Shared;
-use super::sparse::Strengths;
+use super::sparse::SparseWeights;
 use super::vector::Vector;
 use crate::ir::{Pass, Projection};
 
@@ -20,9 +20,9 @@ type Variables = Vec<AtomicI64>;
 #[derive(Default)]
 pub struct Store {
     /// For each slice and projection.
-    pub matrices: Vec<Vec<Option<Synapses>>>,
+    pub matrices: Vec<Vec<Option<DenseWeights>>>,
     /// For each projection.
-    pub sparse: Vec<Option<Strengths>>,
+    pub sparse: Vec<Option<SparseWeights>>,
     /// For each projection.
     pub variables: Vec<Variables>,
 }
@@ -30,16 +30,16 @@ pub struct Store {
 /// The weights that a slice works with.
 pub struct Weights<'a> {
     own: Matrices<'a>,
-    common: &'a [Option<Synapses>],
+    common: &'a [Option<DenseWeights>],
     /// Its pack's, and the common ones.
-    sparse: [&'a [Option<Strengths>]; 2],
+    sparse: [&'a [Option<SparseWeights>]; 2],
     variables: &'a [Variables],
 }
 
 /// Episodes that run side by side share weights, which none of them variables.
 enum Matrices<'a> {
-    Own(&'a mut [Option<Synapses>]),
-    Shared(&'a [Option<Synapses>]),
+    Own(&'a mut [Option<DenseWeights>]),
+    Shared(&'a [Option<DenseWeights>]),
 }
 
 /// The weights of one plastic projection, by place and lane.
@@ -92,22 +92,28 @@ impl Store {
         let backlogs = Self::backlogs(shared);
         let matrix = |index: usize, projection: &Projection, slice| {
             let matrix = Matrix::new(projection, layout.shapes[projection.column_group], slice);
-            Synapses { backlog: backlogs.get(&index).map(|is_soft| Backlog::new(&matrix, *is_soft)), matrix }
+            DenseWeights {
+                backlog: backlogs.get(&index).map(|is_soft| DeferredPotentiation::new(&matrix, *is_soft)),
+                matrix,
+            }
         };
         let matrices = |slice| {
             let dense = held().map(|projection| projection.filter(|projection| projection.sparse().is_none()));
             dense.enumerate().map(|(index, projection)| Some(matrix(index, projection?, slice))).collect()
         };
-        let strengths = |projection: &Projection| {
+        let sparse_weights = |projection: &Projection| {
             let (synapses, lanes) = (projection.sparse()?.len(), if is_common { 1 } else { layout.lanes });
-            Some(uniform_weight(projection).map_or_else(|| Strengths::zeros(synapses, lanes), Strengths::uniform))
+            Some(
+                uniform_weight(projection)
+                    .map_or_else(|| SparseWeights::zeros(synapses, lanes), SparseWeights::uniform),
+            )
         };
         Self {
             matrices: (0..layout.slices).into_par_iter().map(matrices).collect(),
             variables: held()
                 .map(|held| bytemuck::zeroed_vec(held.map_or(0, Projection::stored_changes) * layout.lanes))
                 .collect(),
-            sparse: held().map(|projection| strengths(projection?)).collect(),
+            sparse: held().map(|projection| sparse_weights(projection?)).collect(),
         }
     }
 
@@ -163,7 +169,7 @@ impl<'a> Weights<'a> {
 
     pub fn held(&mut self, projection: usize) -> Held<'_> {
         match self.sparse(projection) {
-            Some(strengths) => Held::Sparse(strengths.words()),
+            Some(sparse_weights) => Held::Sparse(sparse_weights.words()),
             None if matches!(self.own, Matrices::Shared(_)) => Held::Shared(self.matrix(projection)),
             None => Held::Own(&mut self.changing(projection).expect("plastic weights are a pack's own").matrix),
         }
@@ -175,12 +181,12 @@ impl<'a> Weights<'a> {
         matches!(self.own, Matrices::Own(_))
     }
 
-    pub fn sparse(&self, projection: usize) -> Option<&'a Strengths> {
+    pub fn sparse(&self, projection: usize) -> Option<&'a SparseWeights> {
         self.sparse[0][projection].as_ref().or(self.sparse[1][projection].as_ref())
     }
 
     /// `None` unless the projection has a matrix that may change.
-    pub fn changing(&mut self, projection: usize) -> Option<&mut Synapses> {
+    pub fn changing(&mut self, projection: usize) -> Option<&mut DenseWeights> {
         if let Matrices::Own(own) = &mut self.own { own[projection].as_mut() } else { None }
     }
 

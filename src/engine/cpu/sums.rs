@@ -17,7 +17,7 @@ pub trait Summation {
     fn add_up<S: Simd, N: Sum>(&self, simd: S, scales: &[Vector], sums: &mut [N]);
 }
 
-/// The nearest integers, ties to even, where those fit. A weight with an eligibility may be beyond its bounds while
+/// The nearest integers, ties to even, where those fit. A weight may be beyond its bounds while
 /// nothing arrives at it, and then gives some integer that is multiplied by no spikes.
 #[inline(always)]
 pub fn rounded<S: Simd>(simd: S, weights: &Vector, scales: f32x16<S>) -> i32x16<S> {

@@ -4,7 +4,7 @@ use super::convolution::Kernel;
 use super::delivery::{deliver, deliver_dense};
 use super::shared::Shared;
 use super::slice::{Slice, arrivals};
-use super::sparse::Part;
+use super::sparse::SparseView;
 use super::spikes::Spikes;
 use super::store::Weights;
 use super::vector::{self, Vector, WIDTH};
@@ -107,8 +107,8 @@ fn sum_arrivals(
     let projection = &shared.plan.projections[index];
     let fits_one_word = fits_one_word(shared, projection, arrived, arena);
     let [received, scales] = received_and_scales(shared, projection, arena);
-    if let Some(strengths) = weights.sparse(index) {
-        let part = Part::new(shared, index, strengths, slice);
+    if let Some(sparse_weights) = weights.sparse(index) {
+        let part = SparseView::new(shared, index, sparse_weights, slice);
         // SAFETY: a slice writes only the weights onto its own targets. Weights that all trials share never
         // learn, and those that episodes share wait for their batch, as `run_side_by_side` checks.
         unsafe { part.deliver(arrived, fits_one_word, scales, received) };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::batch::{Batch, Visit};
-use super::sparse::Part;
+use super::sparse::SparseView;
 use super::spikes::Spikes;
 use super::vector;
 use crate::ir::{FieldId, OnSpikes, Projection, Unchanged, Wiring};
@@ -14,7 +14,7 @@ pub struct Walker<'a> {
     pub batch: Batch<'a>,
     pub projection: &'a Projection,
     /// Present if the wiring is sparse.
-    pub part: Option<Part<'a>>,
+    pub part: Option<SparseView<'a>>,
     /// The slice's columns.
     pub columns: Range<usize>,
 }

@@ -8,7 +8,7 @@ use super::teams::Team;
 use super::wgsl::{self, Region};
 use crate::engine::Schedule;
 use crate::ir::{
-    Access, FieldId, Kernel, NORM_BLOCK, Norm, OnSpikes, Pass, Projection, Resource, Scaling, Selection, Walk, Wiring,
+    Access, FieldId, Kernel, NORM_BLOCK, OnSpikes, Pass, Projection, Resource, Scaling, Selection, Walk, Wiring,
 };
 
 /// For each branch, the place and the target of each of its synapses.
@@ -254,7 +254,7 @@ impl Library<'_> {
     }
 
     pub fn normalisation(&mut self, pass: &Pass, scaling: &Scaling, factor: &Kernel) -> Job {
-        let (tape, squares) = (self.function(&self.tape(factor)), scaling.norm == Norm::L2);
+        let (tape, squares) = (self.function(&self.tape(factor)), scaling.squares);
         let [sum, factor, low, high] =
             [scaling.sum, scaling.factor, scaling.bounds[0], scaling.bounds[1]].map(|field| self.layout.fields[field]);
         let tasks = self.for_columns(scaling.projection, scaling.only_where, |shard| {

@@ -2,7 +2,7 @@
 
 use super::trial::Now;
 use crate::equations::{Op, mul};
-use crate::ir::{FieldId, Kernel, NORM_BLOCK, Norm, Scaling, Selection, SynapseSlot, Walk, sum_to_f32};
+use crate::ir::{FieldId, Kernel, NORM_BLOCK, Scaling, Selection, SynapseSlot, Walk, sum_to_f32};
 
 /// Where a synapse stands.
 #[derive(Clone, Copy)]
@@ -112,7 +112,7 @@ impl Now<'_> {
             if projection.is_lateral() {
                 weights.insert(column, 0.0);
             }
-            let term = |w: f32| if scaling.norm == Norm::L1 { w.abs() } else { mul(w, w) };
+            let term = |w: f32| if scaling.squares { mul(w, w) } else { w.abs() };
             let blocks = weights.chunks(NORM_BLOCK).map(|block| block.iter().fold(0.0, |sum, w| sum + term(*w)));
             self.trial.fields[scaling.sum][column] = blocks.fold(0f32, |sum, block| sum + block).to_bits();
         }

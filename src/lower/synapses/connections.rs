@@ -9,7 +9,7 @@ use super::network::TargetResponse;
 use super::pulses::Pulses;
 use crate::equations::{Expr, Method};
 use crate::error::{Error, Result};
-use crate::ir::{FieldId, GroupId, GroupKind, Role, Source, Table, TimeConstant};
+use crate::ir::{FieldId, GroupId, GroupKind, Role, Source, Table, TimeConstant, Wiring};
 use crate::lower::allocator::Allocator;
 use crate::lower::context::Context;
 use crate::lower::draws;
@@ -18,7 +18,7 @@ use crate::lower::variations::Variations;
 use crate::model::limits::positive;
 use crate::model::slice::{slice_range, split_slice};
 use crate::model::{self, Connect, ShortTerm, Synapse, Value};
-use crate::wiring::{Ends, Wiring};
+use crate::wiring::Ends;
 
 /// A projection before its target is planned.
 pub struct Connection {

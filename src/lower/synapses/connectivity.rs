@@ -7,14 +7,14 @@ use rayon::prelude::*;
 
 use crate::equations::Direct;
 use crate::error::{Error, Result};
+use crate::ir::{Sparse, Wiring};
 use crate::lower::context::Context;
 use crate::lower::memory::check_branches;
 use crate::lower::{draws, times};
 use crate::model::limits::whole_steps;
 use crate::model::{self, Connect, Data, EdgeList, Value};
 use crate::wiring::{
-    Candidates, Convolution, Ends, MAX_SYNAPSES, SortedEdges, Sparse, Wiring, by_source, column_in_order,
-    expected_synapses, listed,
+    Candidates, Ends, MAX_SYNAPSES, SortedEdges, by_source, column_in_order, convolution, expected_synapses, listed,
 };
 
 /// Delays are ranked through a table of this length at most.
@@ -155,7 +155,7 @@ fn make_wiring(
     let connect_key = format!("{key}.connect");
     // Slices, and delays that differ, need sparse storage.
     let is_whole = has_one_delay && ends.slices.each_ref().map(Range::len) == ends.sizes;
-    Ok(match (&projection.connect, Convolution::new(context.model, &connect_key, projection)?) {
+    Ok(match (&projection.connect, convolution(context.model, &connect_key, projection)?) {
         (Connect::Pool { .. }, Some(pool)) => Wiring::Sparse(Sparse::from_rows(ends.sizes, |source, targets| {
             pool.each_from(source, |_, place| targets.push((place * pool.maps() + source % pool.maps()) as u32));
         })),

@@ -3,7 +3,7 @@
 use super::connections::Connection;
 use crate::equations::{Arithmetic, Expr, Op, math};
 use crate::error::{Error, Result};
-use crate::ir::{FieldId, Normalization, Role, Table};
+use crate::ir::{FieldId, Normalization, Role, Table, Wiring};
 use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
@@ -11,7 +11,6 @@ use crate::lower::parameters::{Parameter, Parameters};
 use crate::lower::variations::Variations;
 use crate::model::limits::{in_range, out_of_range};
 use crate::model::{self, Connect, Neurons, Norm, Normalize};
-use crate::wiring::Wiring;
 
 /// Weights whose sum is below this have no direction to scale along.
 const EMPTY: f64 = 1e-28;

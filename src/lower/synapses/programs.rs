@@ -43,13 +43,18 @@ impl<'a> Learning<'a> {
     /// Before delivery, the branches that are due pay out what their eligibility has earned.
     pub fn before_delivery(&self, eligibility: &Eligibility) -> Walk {
         let mut tape = TapeBuilder::default();
-        let [trace, owed, decay] =
-            [Variable(0), Source(eligibility.old_owed), Source(eligibility.old_decay)].map(|slot| tape.load(slot));
-        let earned = tape.op(Op::Mul, trace, owed);
-        self.add_to_weight(&mut tape, earned);
+        self.pay(&mut tape, eligibility.old_owed);
+        let [trace, decay] = [Variable(0), Source(eligibility.old_decay)].map(|slot| tape.load(slot));
         let decayed = tape.op(Op::Mul, trace, decay);
         tape.store(Variable(0), decayed);
         self.walk(Selection::Rows(eligibility.due), tape)
+    }
+
+    /// Turns a stored weight into the one that users see, if it lags behind.
+    pub fn on_reading(&self) -> Option<Walk> {
+        let (mut tape, eligibility) = (TapeBuilder::default(), self.rule.eligibility.as_ref()?);
+        self.pay(&mut tape, eligibility.owed);
+        Some(self.walk(Selection::All(Unchanged { columns: None, with_no_sum: false }), tape))
     }
 
     pub fn on_spikes(&self) -> Walk {
@@ -132,6 +137,13 @@ impl<'a> Learning<'a> {
             (up, down) = (tape.op(Op::Mul, up, room_above), tape.op(Op::Mul, down, room_below));
         }
         tape.op(Op::Sub, up, down)
+    }
+
+    /// Adds the eligibility times the reward that its branch is `owed`.
+    fn pay(&self, tape: &mut TapeBuilder<SynapseSlot>, owed: FieldId) {
+        let [trace, owed] = [Variable(0), Source(owed)].map(|slot| tape.load(slot));
+        let earned = tape.op(Op::Mul, trace, owed);
+        self.add_to_weight(tape, earned);
     }
 
     /// Keeps the weight within its bounds.

@@ -12,7 +12,7 @@ use super::reward::{self, TAU_ELIGIBILITY, TAU_REWARD, VERDICTS};
 use super::weights::WeightLimits;
 use crate::equations::{Binary, Expr, ONE, word};
 use crate::error::{Error, Result};
-use crate::ir::{GroupKind, Role, Rule, TRIAL, Table};
+use crate::ir::{GroupKind, Role, Rule, TRIAL, Table, Wiring};
 use crate::lower::allocator::Allocator;
 use crate::lower::context::Context;
 use crate::lower::expressions::expression;
@@ -21,7 +21,6 @@ use crate::lower::values::{GivenValues, ValueKind};
 use crate::lower::variations::Variations;
 use crate::model::builtin::{COMMON_RULE_PARAMS, INHIBITORY_RULE, RULES};
 use crate::model::{self, Bounds, LearningRule, Model, Plasticity, Reward, Synapse};
-use crate::wiring::Wiring;
 
 pub fn plan(
     context: &Context,

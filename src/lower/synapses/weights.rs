@@ -7,14 +7,14 @@ use super::connectivity::not_for_synapses;
 use super::network::TargetResponse;
 use crate::equations::{self, Arithmetic, Op, flush};
 use crate::error::{Error, Result};
-use crate::ir::{InitialWeights, PRECISION, Quantum, Slot, TRIAL, Table};
+use crate::ir::{InitialWeights, PRECISION, Quantum, Slot, TRIAL, Table, Wiring};
 use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
 use crate::lower::draws;
 use crate::model::limits::{in_range, out_of_range};
 use crate::model::{self, Array, Data, Divisor, Draw, Value};
-use crate::wiring::{Wiring, listed};
+use crate::wiring::listed;
 
 /// The largest share of a draw that a rule's bounds may clamp.
 const MOST_CLAMPED: f64 = 0.1;

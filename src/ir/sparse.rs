@@ -59,8 +59,8 @@ impl Target for u32 {
 macro_rules! with_targets {
     ($targets:expr, $list:ident => $body:expr) => {
         match $targets {
-            $crate::wiring::Targets::Narrow($list) => $body,
-            $crate::wiring::Targets::Wide($list) => $body,
+            $crate::ir::Targets::Narrow($list) => $body,
+            $crate::ir::Targets::Wide($list) => $body,
         }
     };
 }
