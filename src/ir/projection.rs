@@ -79,7 +79,9 @@ pub struct Rule {
     pub eligibility: Option<Eligibility>,
     /// A power of two, if the changes are ever summed.
     pub change_scale: Option<FieldId>,
-    /// Whether they are summed outside mini-batches too.
+    /// How strongly a synapse's changes so far in an episode shrink its next one.
+    pub saturation: Option<FieldId>,
+    /// Whether changes are summed outside mini-batches too.
     pub is_always_summed: bool,
     /// A trial's reward when an episode closes. The host writes it.
     pub verdict: FieldId,
@@ -117,9 +119,9 @@ pub struct Eligibility {
 }
 
 impl Rule {
-    /// Whether each synapse has two more words, for a sum or for its eligibility.
+    /// Whether each synapse has two more words, for a sum, its eligibility or its saturation.
     fn keeps_changes(&self) -> bool {
-        self.eligibility.is_some() || self.change_scale.is_some()
+        self.eligibility.is_some() || self.change_scale.is_some() || self.saturation.is_some()
     }
 }
 

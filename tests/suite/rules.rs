@@ -35,6 +35,19 @@ fn nearest_pairing_and_soft_bounds_follow_their_formulas() {
 }
 
 #[test]
+fn saturation_shrinks_each_change_by_the_earlier_ones_of_its_episode() {
+    let rule = Plasticity::stdp().param("a_plus", 0.1).param("a_minus", 0.05).param("saturation", 20.0);
+    let changes = [0.1 * faded(3.0), 0.1 * faded(8.0), -0.05 * (faded(7.0) + faded(2.0))];
+    let (total, _) = changes.into_iter().fold((0.0, 0.0), |(total, so_far): (f64, f64), change| {
+        let change = change / (1.0 + 20.0 * so_far);
+        (total + change, so_far + change.abs())
+    });
+    let model = pair(&[1.0, 11.0], &[4.0, 9.0], 0.5, rule);
+    assert_close(learned(&model), 0.5 + total, 1e-6);
+    assert_close(learned(&model.episodes(3)), 0.5 + 3.0 * total, 1e-6);
+}
+
+#[test]
 fn an_own_rule_reads_the_targets_variables_and_may_use_either_spike() {
     let rule =
         "params = { gain = 0.5 }\nsource_traces = { pre = 'gain*40' }\nup = 'gain*x*v/10'\ndown = '-y*(pre - 1)/8'";

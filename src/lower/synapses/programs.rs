@@ -1,6 +1,6 @@
 //! Takes a planned rule, and gives the walks that change its synapses. This is all the arithmetic on weights.
 
-use crate::equations::{Arithmetic, Node, Op, TapeBuilder, Value};
+use crate::equations::{Arithmetic, Node, Op, TapeBuilder, Value, math};
 use crate::ir::SynapseSlot::{AddToSum, Source, Sum, Target, Timed, Trial, Variable, Weight};
 use crate::ir::{
     BATCH_SHARE, Eligibility, Factors, FieldId, Mode, OnSpikes, OuterProduct, Rule, Selection, Slot, SynapseSlot,
@@ -9,6 +9,8 @@ use crate::ir::{
 
 /// The largest number that may join a sum.
 const LARGEST_SUMMAND: f64 = (1 << 30) as f64;
+/// Its inverse is still accurate.
+const HIGHEST_LOAD: f64 = 1e18;
 /// The bits of a power of two and those of its inverse add up to this.
 const INVERSE_POWER: u32 = 0x7f00_0000;
 
@@ -17,6 +19,8 @@ const INVERSE_POWER: u32 = 0x7f00_0000;
 enum Update<'a> {
     /// It is added to the weight.
     Direct,
+    /// It is first divided by one more than the synapse's load, which then grows by this much of its size.
+    Saturating(FieldId),
     /// It is multiplied by this scale and summed, until the episode or its batch closes.
     Summed(FieldId),
     /// It joins the synapse's eligibility, which a reward turns into weight.
@@ -35,7 +39,7 @@ impl<'a> Learning<'a> {
         let update = match (&rule.eligibility, rule.change_scale) {
             (Some(eligibility), _) => Update::Eligible(eligibility),
             (None, Some(scale)) if rule.is_always_summed || mode.is_batched => Update::Summed(scale),
-            (None, _) => Update::Direct,
+            (None, _) => rule.saturation.map_or(Update::Direct, Update::Saturating),
         };
         Self { projection, rule, update }
     }
@@ -62,6 +66,17 @@ impl<'a> Learning<'a> {
         let change = self.change(&mut tape);
         match self.update {
             Update::Direct => self.add_to_weight(&mut tape, change),
+            Update::Saturating(strength) => {
+                let [load, strength] = [Variable(0), Trial(strength)].map(|slot| tape.load(slot));
+                let divisor = tape.with_number(Op::Add, load, 1.0);
+                let change = math::divide(&mut tape, change, divisor);
+                self.add_to_weight(&mut tape, change);
+                let size = math::abs(&mut tape, change);
+                let growth = tape.op(Op::Mul, strength, size);
+                let load = tape.op(Op::Add, load, growth);
+                let load = tape.with_number(Op::Min, load, HIGHEST_LOAD);
+                tape.store(Variable(0), load);
+            }
             Update::Summed(scale) => {
                 let scale = tape.load(Trial(scale));
                 let scaled = tape.op(Op::Mul, change, scale);
@@ -91,12 +106,13 @@ impl<'a> Learning<'a> {
         self.walk(Selection::Spikes(spikes), tape)
     }
 
-    /// Applies the changes that have waited, if any do.
+    /// Applies the changes that have waited, and clears the synapse's variables.
     pub fn on_closing(&self) -> Option<Walk> {
         let mut tape = TapeBuilder::default();
         let (reward, zero) = (tape.load(Trial(self.rule.verdict)), tape.constant(0));
         let change = match self.update {
             Update::Direct => return None,
+            Update::Saturating(_) => zero,
             Update::Summed(scale) => {
                 let [sum, scale, share] = [Sum, Trial(scale), Timed(BATCH_SHARE)].map(|slot| tape.load(slot));
                 let inverse_power = tape.constant(INVERSE_POWER);

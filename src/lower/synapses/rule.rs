@@ -22,6 +22,8 @@ use crate::lower::variations::Variations;
 use crate::model::builtin::{COMMON_RULE_PARAMS, INHIBITORY_RULE, RULES};
 use crate::model::{self, Bounds, LearningRule, Model, Plasticity, Reward, Synapse};
 
+const SATURATION: &str = "saturation";
+
 pub fn plan(
     context: &Context,
     allocator: &mut Allocator,
@@ -89,6 +91,8 @@ pub fn plan(
     let scale = |[low, high]: [f32; 2]| word(libm::scalbn(1.0, 29 - libm::ilogb(f64::from(high - low).max(1e-20))));
     let change_scale = (is_always_summed || is_ever_batched).then(|| setting("change_scale", bounds.map(scale)));
     let verdict = setting("verdict", Table::uniform(if has_eligibility { 0 } else { ONE }));
+    let saturation = saturation(&parameters, definition.rule, has_eligibility || change_scale.is_some())?;
+    let saturation = saturation.map(|strength| setting(SATURATION, strength));
     let acts_on_arrival = (has_up && !terms.up.needs[1]) || (has_down && !terms.down.needs[1]);
     let is_crossed = (has_up && !terms.up.needs[1]) || (has_down && terms.down.needs[1]);
 
@@ -108,6 +112,7 @@ pub fn plan(
         signal: signal.map(|signal| signal.source),
         eligibility,
         change_scale,
+        saturation,
         is_always_summed,
         verdict,
         verdicts,
@@ -176,6 +181,7 @@ fn parameters(
     let mut defaults = COMMON_RULE_PARAMS.to_vec();
     defaults.extend(matches!(plasticity.reward, Some(Reward::Signal(_))).then_some((TAU_REWARD, "0")));
     defaults.extend(has_eligibility.then_some((TAU_ELIGIBILITY, "1")));
+    defaults.extend((is_given(SATURATION) && !has_parameter(rule, SATURATION)).then_some((SATURATION, "0")));
     let mut values: BTreeMap<_, _> =
         plasticity.params.iter().map(|(name, value)| (name.clone(), (*value).into())).collect();
     if let Some(Reward::Answer { correct, wrong }) = plasticity.reward {
@@ -210,6 +216,23 @@ fn parameters(
     given.define(context, variations, &mut parameters, defaults.into_iter())?;
     parameters.get(TAU_REWARD).map_or(Ok(()), |_| parameters.require_not_negative(TAU_REWARD))?;
     Ok(parameters)
+}
+
+fn has_parameter(rule: &LearningRule, name: &str) -> bool {
+    rule.params.contains_key(name) || rule.required.iter().any(|required| required == name)
+}
+
+/// Its word in each trial, unless the rule has none or uses that name for a parameter of its own.
+fn saturation(parameters: &Parameters, rule: &LearningRule, changes_wait: bool) -> Result<Option<Table<u32>>> {
+    let Some(given) = parameters.get(SATURATION).filter(|_| !has_parameter(rule, SATURATION)) else { return Ok(None) };
+    if changes_wait {
+        let message = "it cannot join an eligibility, a reward from the answer, a shared kernel or a `batch`";
+        return Err(Error::at(&given.key, message));
+    } else if let Some(key) = &given.changed_at {
+        return Err(Error::at(key, "a phase cannot change `saturation`"));
+    }
+    parameters.require_not_negative(SATURATION)?;
+    Ok(Some(parameters.evaluate(&Expr::name(SATURATION), 0).map(word)))
 }
 
 /// The inhibitory rule strengthens the synapses of a neuron that fires too much, which must then fire less.
