@@ -98,7 +98,11 @@ pub fn random_model(dice: &mut Dice, small: bool) -> Model {
     }
     dice.begin("phases");
     let has_batch = !is_sliceable && dice.chance(0.4);
-    vary(dice, model.rule("own", toml::from_str(OWN_RULE).unwrap()), has_batch)
+    let mut model = vary(dice, model.rule("own", toml::from_str(OWN_RULE).unwrap()), has_batch);
+    if !has_batch {
+        saturate(dice, &mut model);
+    }
+    model
 }
 
 /// Adds the pooling of an input, for the schedules that cannot run the convolution before that of [`add_maps`].
@@ -166,18 +170,27 @@ fn make_sliceable(model: &mut Model) {
 
 /// Takes away what the `window` schedule refuses.
 fn make_windows(dice: &mut Dice, model: &mut Model) {
-    unreward(model, |rule| {
-        matches!(rule.reward, Some(Reward::Signal(_))) || rule.params.contains_key("tau_eligibility")
-    });
+    unreward(model, |rule| rule.params.contains_key("tau_eligibility"));
     for population in model.populations.values_mut() {
         (population.winner_take_all, population.winners) = (WinnerTakeAll::Off, None);
     }
     for projection in model.projections.values_mut() {
-        projection.short_term = None;
         if projection.from.starts_with("pop") || projection.from == "maps" {
             let shortest = model.dt * dice.pick(&[2.0, 3.0, 5.0]);
             let is_drawn = matches!(projection.delay, Some(Value::Draw(_)));
             projection.delay = Some(if is_drawn { Value::uniform(shortest, 2.0 * shortest) } else { shortest.into() });
+        }
+    }
+}
+
+/// Gives `saturation` to some of the rules whose changes act at once.
+fn saturate(dice: &mut Dice, model: &mut Model) {
+    dice.begin("saturation");
+    let unshared = model.projections.values_mut().filter(|p| !matches!(p.connect, Connect::Convolution { .. }));
+    for rule in unshared.flat_map(|projection| &mut projection.plasticity) {
+        let waits = matches!(rule.reward, Some(Reward::Answer { .. })) || rule.params.contains_key("tau_eligibility");
+        if !waits && dice.chance(0.15) {
+            rule.params.insert("saturation".into(), dice.pick(&[3.0, 200.0]));
         }
     }
 }

@@ -60,6 +60,7 @@ const FEATURES: &[(&str, Place)] = &[
     ("rule: own", ARule(|rule| rule.rule == "own")),
     ("rule: nearest pairs", ARule(|rule| rule.pairing == Pairing::Nearest)),
     ("rule: soft bounds", ARule(|rule| rule.bounds == Bounds::Soft)),
+    ("rule: saturation", ARule(|rule| rule.params.contains_key("saturation"))),
     ("rule: on dense wiring", AProjection(|p| learns(p) && matches!(p.connect, Connect::All) && !has_own_delays(p))),
     ("rule: on sparse wiring", AProjection(|p| learns(p) && density(p).is_some())),
     ("rule: on a shared kernel", AProjection(|p| learns(p) && is_convolution(p))),
@@ -83,9 +84,7 @@ const FEATURES: &[(&str, Place)] = &[
 /// The features that a schedule never accepts. The tests fail if it does accept one, so the list cannot grow stale.
 pub fn refused_by(schedule: Schedule) -> Features {
     let refused: &[&str] = match schedule {
-        Schedule::Window => {
-            &["winner-take-all", "winners in maps", "short-term plasticity", "reward signal", "eligibility"]
-        }
+        Schedule::Window => &["winner-take-all", "winners in maps", "eligibility"],
         Schedule::Slices => &["winner-take-all", "winners in maps", "wiring: convolution", "rule: on a shared kernel"],
         Schedule::Thread => &["over 256 neurons", "over 256 channels"],
         _ => &[],
