@@ -134,7 +134,8 @@ impl Checkpoint {
         let state = driver_state(saved)?;
         recorder.restore(&run.driver.instance, &saved.value("marks")?)?;
         state.write_to(&mut run.driver)?;
-        // These may be too large to hold twice, so they are not restored from a copy.
+        // These may be too large to hold twice, so the new run's own go first.
+        (run.observer.decoder, run.observer.statistics) = Default::default();
         run.observer.decoder = saved.value("judge")?;
         run.observer.statistics = saved.value("statistics")?;
         run.driver.phase_times = saved.value("phase_times")?;

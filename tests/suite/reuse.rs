@@ -128,7 +128,9 @@ fn a_loaded_run_brings_what_its_phases_and_its_sweep_made_of_the_parameters() {
     assert_eq!(last_count(&["load=second"], "any"), spikes(4.0));
     assert_eq!(last_count(&[load, "phases=[{name='fit'}]"], "any"), spikes(2.0), "as that phase began");
     // The first release saved the model, and no record of what became of the parameters.
-    for run in ["set", "swept"] {
+    for (run, changes) in [("set", &[phases][..]), ("swept", &["sweep.p.bias=[1.1, 2]", schedule])] {
+        let source = Model::load_with(project.path("model.toml"), changes).unwrap().source().unwrap();
+        std::fs::write(project.path(run).join("model.toml"), source).unwrap();
         let path = project.path(run).join("summary.json");
         let mut summary: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
         summary.as_object_mut().unwrap().remove("varied").unwrap();
