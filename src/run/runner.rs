@@ -24,6 +24,10 @@ use crate::ir::steps_in;
 const REPORT_INTERVAL: Duration = Duration::from_millis(150);
 /// The operations in the first span of a phase.
 const FIRST_WORK: usize = 1 << 28;
+/// The reference engine takes about this many times as long for that work.
+const REFERENCE_SLOWDOWN: usize = 256;
+/// A step on a GPU takes microseconds, however little work it has.
+const FIRST_GPU_STEPS: usize = 1 << 12;
 
 /// A driver with its observer.
 pub struct Run<O: Observer> {
@@ -132,7 +136,13 @@ impl<O: Observer> Run<O> {
     /// The most steps in the first span of a phase.
     fn first_budget(&self, phase: usize) -> u64 {
         let plan = &self.driver.instance.plan;
-        let usual = (FIRST_WORK / (plan.work_per_step() * plan.trials)).max(1) as u64;
+        let steps = FIRST_WORK / (plan.work_per_step() * plan.trials);
+        let usual = match self.driver.instance.backend.engine {
+            Engine::Reference => steps / REFERENCE_SLOWDOWN,
+            Engine::Gpu => steps.min(FIRST_GPU_STEPS),
+            _ => steps,
+        };
+        let usual = usual.max(1) as u64;
         self.auto.as_ref().map_or(usual, |auto| auto.first_span(phase, usual))
     }
 

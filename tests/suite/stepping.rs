@@ -1,7 +1,9 @@
 //! A program in the loop.
 
+use std::ops::ControlFlow;
+
 use spikelet::model::*;
-use spikelet::{Engine, Position};
+use spikelet::{Engine, Position, Progress};
 
 use crate::support::{engines, parse, start};
 
@@ -104,5 +106,18 @@ fn a_run_that_failed_part_way_goes_on_only_from_a_snapshot() {
         }
         simulation.restore(&snapshot).and_then(|()| simulation.step()).unwrap();
         assert_eq!(simulation.position().step, 3);
+    }
+}
+
+#[test]
+fn a_slow_engine_can_be_stopped_early_in_a_long_run_of_a_tiny_model() {
+    let model = parse("dt = 1\nduration = 1e7\npopulations.cell = { size = 2, params.bias = 2 }");
+    for engine in engines().into_iter().filter(|engine| *engine != Engine::Cpu) {
+        let stop_at_once = |progress: Progress| match progress.done {
+            0 => ControlFlow::Continue(()),
+            done => ControlFlow::Break(done),
+        };
+        let done = start(&model, engine).advance_to_end(stop_at_once).unwrap().break_value().unwrap();
+        assert!(done < 100_000, "{engine} took {done} steps before its first report");
     }
 }
