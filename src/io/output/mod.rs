@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::ledger::{Ledger, MARKER};
-use self::names::{CHECKPOINT, MODEL, REPORT, SUMMARY};
+use self::names::{CHECKPOINT, MODEL, SUMMARY};
 use crate::error::{Error, Result, gigabytes};
 
 /// It follows a file's name until the file is whole.
@@ -138,7 +138,7 @@ impl OutputFolder {
     /// Where the report on the run in `folder` goes, unless a page of the user's is there.
     #[cfg(feature = "cli")]
     pub(crate) fn report_path(folder: &Path) -> Result<PathBuf> {
-        let path = folder.join(REPORT);
+        let path = folder.join(names::REPORT);
         if path.exists() && !finished::is_report(&path) { Err(in_the_way(&path)) } else { Ok(path) }
     }
 
