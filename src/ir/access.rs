@@ -47,7 +47,7 @@ impl Plan {
             Action::Tape(kernel) | Action::Fire { reset: kernel, .. } => kernel.group,
             Action::Normalise { factor, .. } => factor.group,
             Action::CountArrivals { counts, .. } => self.fields[*counts].group,
-            Action::Deliver { projection, .. } => targets(*projection),
+            Action::Deliver(projection) => targets(*projection),
             Action::DelayLine(line) => self.fields[line.output].group,
             Action::Walk(walk) => match walk.over {
                 Selection::Spikes(_) => targets(walk.projection),
@@ -99,7 +99,7 @@ impl Plan {
             Action::Walk(Walk { projection, over: Selection::All(_), .. }) => {
                 self.projections[*projection].stored_weights()
             }
-            Action::Deliver { projection, .. } | Action::Walk(Walk { projection, .. }) => connections(*projection),
+            Action::Deliver(projection) | Action::Walk(Walk { projection, .. }) => connections(*projection),
             Action::Normalise { scaling, .. } => 2 * self.projections[scaling.projection].stored_weights(),
             _ => 0,
         }
@@ -143,11 +143,11 @@ impl Accesses<'_> {
                 self.arrivals(*projection);
                 self.write([*counts]);
             }
-            Action::Deliver { projection: index, amounts } => {
+            Action::Deliver(index) => {
                 let projection = &self.plan.projections[*index];
                 self.arrivals(*index);
                 self.synapses(Resource::Weights, *index, false);
-                self.read(amounts.iter().copied().chain([projection.quantum.scale]));
+                self.read(projection.amounts.into_iter().chain([projection.quantum.scale]));
                 self.write([projection.received]);
             }
             Action::DelayLine(line) => {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::fields::GroupKind;
+use super::passes::Action;
 use super::phase::Phase;
 use super::plan::Plan;
 use super::probes::ProbeKind;
@@ -165,8 +166,8 @@ impl Plan {
             let stored = 4.0 * self.trials as f64 * projection.stored_weights() as f64;
             let is_reordered = projection.is_lateral() || projection.delays.len() > 1;
             let reordering = if is_reordered { stored + 8.0 * projection.synapses() as f64 } else { 0.0 };
-            let has_eligibility = projection.rule.as_ref().is_some_and(|rule| rule.eligibility.is_some());
-            reordering.max(if has_eligibility { stored } else { 0.0 }) - listing_bytes(projection)
+            let has_pending = projection.rule.as_ref().is_some_and(|rule| rule.pending.is_some());
+            reordering.max(if has_pending { stored } else { 0.0 }) - listing_bytes(projection)
         };
         let scratch = self.recorded_weights.iter().map(|&index| scratch(&self.projections[index])).fold(0.0, f64::max);
         4.0 * words as f64 * self.trials as f64 + self.final_weight_bytes() + scratch
@@ -182,8 +183,13 @@ impl Plan {
                 _ => of_groups[field.group] += 4.0 * group.size as f64,
             }
         }
+        let delay_lines = self.passes.in_steps().filter_map(|pass| match &pass.action {
+            Action::DelayLine(line) => Some((line.input, line.ring.len())),
+            _ => None,
+        });
+        let pulse_steps = HashMap::<_, _>::from_iter(delay_lines);
         for (projection, bytes) in self.projections.iter().zip(&mut of_projections) {
-            let pulses = 4.0 * (projection.echo.as_ref().map_or(0, |echo| echo.ring.len()) * projection.targets) as f64;
+            let pulses = 4.0 * (pulse_steps.get(&projection.received).unwrap_or(&0) * projection.targets) as f64;
             of_groups[self.fields[projection.received].group] -= pulses;
             *bytes += pulses + 8.0 * projection.stored_changes() as f64;
         }

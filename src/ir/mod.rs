@@ -29,7 +29,7 @@ pub use fixed_point::{DeadBand, Format, TimeConstant, WIDE, decay_factor, signed
 pub use ids::{FieldId, GroupId, TRIAL};
 pub use kernel::{Kernel, Slot, Tape};
 pub use memory::{BYTES_OF_STATISTICS, MemoryPart, memory_refusal, memory_shortage};
-pub use passes::{Action, Contest, DelayLine, EpisodePasses, Firing, Pass, Passes, Purpose, Scaling};
+pub use passes::{Action, Contest, DelayLine, EpisodeParts, EpisodePasses, Firing, Pass, Passes, Purpose, Scaling};
 pub use phase::{
     BATCH_SHARE, EPISODE_KEY, Episode, IN_BATCH, Mode, Moment, Phase, Samples, Survey, TimedWord, recorded_episodes,
     steps_in,
@@ -37,7 +37,7 @@ pub use phase::{
 pub use plan::Plan;
 pub use population::{Announcement, Carryover, Dynamics, Population};
 pub use probes::{Chosen, Probe, ProbeKind};
-pub use projection::{Echo, Eligibility, Factors, NORM_BLOCK, Normalization, Projection, Release, Rule, Verdicts};
+pub use projection::{NORM_BLOCK, Projection, Rule, Verdicts};
 pub use readout::{Classes, Readout};
 pub use recording::{Form, Recording};
 pub use source::{Drive, Poisson, Source, Threshold};

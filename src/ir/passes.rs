@@ -15,13 +15,16 @@ pub struct Passes {
     pub on_reading: Vec<Walk>,
 }
 
-pub struct EpisodePasses {
-    pub begin: Vec<Pass>,
-    pub step: Vec<Pass>,
-    pub end: Vec<Pass>,
+/// Something for each part of an episode.
+pub struct EpisodeParts<T> {
+    pub begin: T,
+    pub step: T,
+    pub end: T,
     /// After the episode, or after its batch.
-    pub close: Vec<Pass>,
+    pub close: T,
 }
+
+pub type EpisodePasses = EpisodeParts<Vec<Pass>>;
 
 pub struct Pass {
     pub purpose: Purpose,
@@ -51,12 +54,8 @@ pub enum Action {
         projection: usize,
         counts: FieldId,
     },
-    /// Sums the weights of what arrives, into the projection's `received`. Each branch where a spike arrives delivers
-    /// its whole number in `amounts`, if there is such a field.
-    Deliver {
-        projection: usize,
-        amounts: Option<FieldId>,
-    },
+    /// Sums the weights of what arrives at this projection, into its `received`.
+    Deliver(usize),
     DelayLine(DelayLine),
     /// The neurons that have crossed their threshold run the `reset`, and those that fire send a spike.
     Fire {
@@ -130,6 +129,21 @@ impl Purpose {
 impl Pass {
     pub fn walk(&self) -> Option<&Walk> {
         if let Action::Walk(walk) = &self.action { Some(walk) } else { None }
+    }
+}
+
+impl<T> EpisodeParts<T> {
+    pub fn as_ref(&self) -> EpisodeParts<&T> {
+        EpisodeParts { begin: &self.begin, step: &self.step, end: &self.end, close: &self.close }
+    }
+
+    pub fn map<U>(self, mut convert: impl FnMut(T) -> U) -> EpisodeParts<U> {
+        EpisodeParts {
+            begin: convert(self.begin),
+            step: convert(self.step),
+            end: convert(self.end),
+            close: convert(self.close),
+        }
     }
 }
 

@@ -150,7 +150,7 @@ impl Plan {
     /// Whether a source is an input with a tape, each of whose channels drives only its own neurons, and at once.
     pub fn is_private(&self, source: usize) -> bool {
         let is_straight = |p: &Projection| {
-            matches!(p.wiring, Wiring::OneToOne) && p.delays == [0] && p.rule.is_none() && p.release.is_none()
+            matches!(p.wiring, Wiring::OneToOne) && p.delays == [0] && p.rule.is_none() && p.amounts.is_none()
         };
         self.inputs.get(source).is_some_and(|drive| drive.kernel().is_some())
             && self.projections.iter().all(|projection| projection.source != source || is_straight(projection))

@@ -2,13 +2,11 @@
 
 use super::convolution::Convolution;
 use super::ids::{FieldId, GroupId};
-use super::kernel::Kernel;
 use super::sparse::Sparse;
 use super::table::Table;
 use super::weights::{InitialWeights, Quantum};
 use super::wiring::Wiring;
 use crate::equations::word;
-use crate::model::Norm;
 
 pub struct Projection {
     pub name: String,
@@ -35,61 +33,31 @@ pub struct Projection {
     pub quantum: Quantum,
     /// What arrives at each target in this step. The engine fills it.
     pub received: FieldId,
-    pub release: Option<Release>,
-    pub echo: Option<Echo>,
+    /// The whole number that each branch delivers in place of the spikes that arrive at it.
+    pub amounts: Option<FieldId>,
     pub rule: Option<Rule>,
 }
 
-/// Turns the spikes that arrive at each branch into the whole number that is delivered in their place.
-pub struct Release {
-    /// The engine fills it.
-    pub arrived: FieldId,
-    pub kernel: Kernel,
-    /// Above zero exactly where a spike arrived.
-    pub amount: FieldId,
-}
-
-/// Hands each target what it received some steps ago.
-#[derive(Clone)]
-pub struct Echo {
-    /// Consecutive fields, one for each step of the wait. Step k swaps with field k modulo their number.
-    pub ring: Vec<FieldId>,
-    /// The engine fills it. Until the ring has gone round once, it holds what an earlier episode left.
-    pub heard: FieldId,
-}
-
-/// Where either end spikes, the change is `up[source] * up[target] - down[source] * down[target]`. With soft bounds, the
-/// products are first multiplied by `high - w` and by `w - low`.
+/// What a run needs to know of a projection's learning. The arithmetic is in the passes.
 pub struct Rule {
     pub name: String,
     pub parameters: Vec<String>,
-    /// Each branch's spike count on arrival. The engine fills it.
-    pub arrived: FieldId,
-    pub source: Factors,
-    pub target: Factors,
-    /// False if only the target's spike changes anything.
-    pub acts_on_arrival: bool,
-    /// True unless `up` needs the target's spike, and `down` an arrival.
-    pub is_crossed: bool,
-    pub is_soft: bool,
+    /// The bounds of the weights.
     pub low: FieldId,
     pub high: FieldId,
-    /// The source whose [`Slot::Sent`](super::Slot::Sent) the branches' tape reads.
+    /// Whether each synapse has two further words.
+    pub has_variables: bool,
+    /// What each branch has yet to add to its stored weights. Weights that users set take its place.
+    pub pending: Option<FieldId>,
+    /// For the sources and for the targets, the steps since a factor had no value. Absent if it always has one.
+    pub watches: [Option<FieldId>; 2],
+    /// The source that sends its reward.
     pub signal: Option<usize>,
-    pub eligibility: Option<Eligibility>,
-    /// A power of two, if the changes are ever summed.
-    pub change_scale: Option<FieldId>,
-    /// How strongly a synapse's changes so far in an episode shrink its next one.
-    pub saturation: Option<FieldId>,
-    /// Whether changes are summed outside mini-batches too.
-    pub is_always_summed: bool,
     /// A trial's reward when an episode closes. The host writes it.
     pub verdict: FieldId,
     /// Present if the readout decides it.
     pub verdicts: Option<Verdicts>,
-    /// No column has a change to apply where this field is zero.
-    pub changed_where: Option<FieldId>,
-    pub normalization: Option<Normalization>,
+    pub is_normalised: bool,
 }
 
 /// Normalisation adds up this many consecutive sources at a time, then adds up those sums.
@@ -105,45 +73,6 @@ impl Verdicts {
         let reward = |(trial, is_correct): (usize, &bool)| if *is_correct { &correct } else { &wrong }.get(trial, 0);
         was_correct.iter().enumerate().map(reward).map(word).collect()
     }
-}
-
-/// Before delivery, `kernel` runs. Where `due` is then true, `w = clamp(w + E * old_owed)` and `E *= old_decay`.
-/// Each field has an element for each branch.
-pub struct Eligibility {
-    pub kernel: Kernel,
-    pub due: FieldId,
-    pub decay: FieldId,
-    pub owed: FieldId,
-    pub old_decay: FieldId,
-    pub old_owed: FieldId,
-}
-
-impl Rule {
-    /// Whether each synapse has two more words, for a sum, its eligibility or its saturation.
-    fn keeps_changes(&self) -> bool {
-        self.eligibility.is_some() || self.change_scale.is_some() || self.saturation.is_some()
-    }
-}
-
-pub struct Factors {
-    /// Decays the traces, writes `up` and `down`, and marks the traces.
-    pub kernel: Kernel,
-    pub up: FieldId,
-    pub down: FieldId,
-    /// The steps since a factor had no value, counting that one. Absent if it always has one.
-    pub watch: Option<FieldId>,
-}
-
-/// On closing, `w = clamp(w * factor[column], low, high)`.
-pub struct Normalization {
-    pub norm: Norm,
-    /// The sum of the magnitudes or squares of each target's weights. The engine fills it.
-    pub sum: FieldId,
-    /// Turns `sum` into `factor`.
-    pub kernel: Kernel,
-    pub factor: FieldId,
-    /// The factor is 1 for each target whose value in this field is zero.
-    pub only_where: Option<FieldId>,
 }
 
 impl Projection {
@@ -178,9 +107,9 @@ impl Projection {
         }
     }
 
-    /// The synapses that have a sum of changes or an eligibility: all or none.
+    /// The synapses that have two further words: all or none.
     pub fn stored_changes(&self) -> usize {
-        if self.rule.as_ref().is_some_and(Rule::keeps_changes) { self.stored_weights() } else { 0 }
+        if self.rule.as_ref().is_some_and(|rule| rule.has_variables) { self.stored_weights() } else { 0 }
     }
 
     pub fn convolution(&self) -> Option<&Convolution> {

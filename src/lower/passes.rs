@@ -1,27 +1,31 @@
 //! Takes the planned inputs, populations and projections, and gives the order of an episode as lists of passes.
 
-use super::synapses::programs::Learning;
-use crate::ir::{
-    Action, Contest, DelayLine, EpisodePasses, Firing, Kernel, Mode, Pass, Passes, Plan, Purpose, Scaling,
-};
+use super::synapses::programs::{Learning, RuleProgram};
+use super::synapses::projections::SynapseParts;
+use crate::ir::{Action, Contest, EpisodePasses, Firing, Kernel, Mode, Pass, Passes, Plan, Purpose, Scaling};
 use crate::model::{Norm, WinnerTakeAll};
 
-pub fn order(plan: &Plan) -> Passes {
+/// `synapses` has the parts of each projection.
+pub fn order(plan: &Plan, synapses: &[SynapseParts]) -> Passes {
     let (mut modes, mut passes) = (Vec::<&Mode>::new(), Passes::default());
     for mode in plan.phases.iter().map(|phase| &phase.mode) {
         let place = modes.iter().position(|known| *known == mode).unwrap_or(modes.len());
         if place == modes.len() {
             modes.push(mode);
-            passes.modes.push(episode(plan, mode));
+            passes.modes.push(episode(plan, synapses, mode));
         }
         passes.mode_of_phase.push(place);
     }
-    let reading = |(index, _, rule)| Learning::new(index, rule, modes[0]).on_reading();
-    Passes { on_reading: plan.rules().filter_map(reading).collect(), ..passes }
+    let reading = |(index, rule)| Learning::new(index, rule, modes[0]).on_reading();
+    Passes { on_reading: rules(synapses).filter_map(reading).collect(), ..passes }
 }
 
-fn episode(plan: &Plan, mode: &Mode) -> EpisodePasses {
-    let list = || List { plan, mode, passes: Vec::new() };
+fn rules(synapses: &[SynapseParts]) -> impl Iterator<Item = (usize, &RuleProgram)> {
+    synapses.iter().enumerate().filter_map(|(index, parts)| Some((index, parts.rule.as_ref()?)))
+}
+
+fn episode(plan: &Plan, synapses: &[SynapseParts], mode: &Mode) -> EpisodePasses {
+    let list = || List { plan, synapses, mode, passes: Vec::new() };
     let [mut begin, mut step, mut end, mut close] = [(); 4].map(|()| list());
     plan.resets.iter().for_each(|reset| begin.tape(Purpose::Begin, reset));
 
@@ -43,11 +47,17 @@ fn episode(plan: &Plan, mode: &Mode) -> EpisodePasses {
 
 struct List<'a> {
     plan: &'a Plan,
+    synapses: &'a [SynapseParts],
     mode: &'a Mode,
     passes: Vec<Pass>,
 }
 
-impl List<'_> {
+impl<'a> List<'a> {
+    fn learning_rules(&self) -> impl Iterator<Item = (usize, &'a RuleProgram)> + use<'a> {
+        let mode = self.mode;
+        rules(self.synapses).filter(|(index, _)| mode.learns[*index])
+    }
+
     fn push(&mut self, purpose: Purpose, action: Action) {
         self.passes.push(Pass { purpose, action });
     }
@@ -58,8 +68,8 @@ impl List<'_> {
 
     /// All that happens between a spike's arrival and the target's equations.
     fn transmit(&mut self, index: usize) {
-        let projection = &self.plan.projections[index];
-        if let Some(rule) = projection.rule.as_ref().filter(|_| self.mode.learns[index])
+        let parts = &self.synapses[index];
+        if let Some(rule) = parts.rule.as_ref().filter(|_| self.mode.learns[index])
             && let Some(eligibility) = &rule.eligibility
         {
             self.push(Purpose::Deliver, Action::CountArrivals { projection: index, counts: rule.arrived });
@@ -67,15 +77,13 @@ impl List<'_> {
             let walk = Learning::new(index, rule, self.mode).before_delivery(eligibility);
             self.push(Purpose::Deliver, Action::Walk(walk));
         }
-        if let Some(release) = &projection.release {
+        if let Some(release) = &parts.release {
             self.push(Purpose::Deliver, Action::CountArrivals { projection: index, counts: release.arrived });
             self.tape(Purpose::Deliver, &release.kernel);
         }
-        let amounts = projection.release.as_ref().map(|release| release.amount);
-        self.push(Purpose::Deliver, Action::Deliver { projection: index, amounts });
-        if let Some(echo) = &projection.echo {
-            let line = DelayLine { input: projection.received, ring: echo.ring.clone(), output: echo.heard };
-            self.push(Purpose::Deliver, Action::DelayLine(line));
+        self.push(Purpose::Deliver, Action::Deliver(index));
+        if let Some(line) = &parts.pulse_endings {
+            self.push(Purpose::Deliver, Action::DelayLine(line.clone()));
         }
     }
 
@@ -92,7 +100,7 @@ impl List<'_> {
     }
 
     fn learn(&mut self) {
-        for (index, _, rule) in self.plan.learning(self.mode) {
+        for (index, rule) in self.learning_rules() {
             // The sources come last, so that an engine can update each row as soon as it has that row's factors.
             self.tape(Purpose::Traces, &rule.target.kernel);
             if rule.eligibility.is_none() {
@@ -111,7 +119,7 @@ impl List<'_> {
     }
 
     fn apply_waiting_changes(&mut self) {
-        for (projection, _, rule) in self.plan.learning(self.mode) {
+        for (projection, rule) in self.learning_rules() {
             if let Some(walk) = Learning::new(projection, rule, self.mode).on_closing() {
                 self.push(Purpose::Close, Action::Walk(walk));
             }

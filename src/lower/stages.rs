@@ -67,7 +67,8 @@ pub fn plan(model: &Model, part: Option<Range<usize>>, loader: &dyn Loader, free
     let mut time_constants = Vec::from_iter(connections.iter().filter_map(|each| each.time_constant.clone()));
     let neurons = populations::lower(&context, &mut allocator, &mut variations, &sources, &connections)?;
     let network = Network { sources: &sources, populations: &neurons.populations, responses: &neurons.responses };
-    let projections = projections::lower(&context, &mut allocator, &mut variations, &network, connections)?;
+    let (projections, synapse_parts) =
+        projections::lower(&context, &mut allocator, &mut variations, &network, connections)?;
     variations.check_targets()?;
 
     // What is recorded, and the checks that need the whole network.
@@ -122,7 +123,7 @@ pub fn plan(model: &Model, part: Option<Range<usize>>, loader: &dyn Loader, free
         free_memory: free_memory as f64,
         spare_memory,
     };
-    Ok(Plan { passes: passes::order(&plan), ..plan })
+    Ok(Plan { passes: passes::order(&plan, &synapse_parts), ..plan })
 }
 
 fn chosen_trials(model: &Model, part: Option<Range<usize>>) -> Result<Range<usize>> {

@@ -102,8 +102,8 @@ pub fn set_weights(run: &mut Run<impl Observer>, name: &str, weights: &[f32]) ->
         run.driver.instance.write(Item::Field(field), &words)?;
     }
     // The new weights take the place of what reward has earned so far.
-    if let Some(eligibility) = projection.rule.as_ref().and_then(|rule| rule.eligibility.as_ref()) {
-        run.steer(Item::Field(eligibility.owed), &vec![0.0; plan.trials * projection.branches()])?;
+    if let Some(pending) = projection.rule.as_ref().and_then(|rule| rule.pending) {
+        run.steer(Item::Field(pending), &vec![0.0; plan.trials * projection.branches()])?;
     }
     run.steer(Item::Weights(index), &stored)
 }

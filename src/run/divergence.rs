@@ -24,7 +24,7 @@ fn watches(plan: &Plan) -> impl Iterator<Item = (Watched, FieldId)> {
     let populations =
         plan.populations.iter().enumerate().map(|(index, population)| (Watched::Population(index), population.watch));
     let rules = plan.rules().flat_map(|(index, _, rule)| {
-        [(Watched::RuleSource(index), rule.source.watch), (Watched::RuleTarget(index), rule.target.watch)]
+        [(Watched::RuleSource(index), rule.watches[0]), (Watched::RuleTarget(index), rule.watches[1])]
     });
     populations.chain(rules).filter_map(|(watched, field)| Some((watched, field?)))
 }

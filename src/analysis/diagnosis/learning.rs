@@ -61,7 +61,7 @@ pub fn check_weights<'a>(
             let learned = Learned { plan: &plan, name: &projection.name, rule, bounds, first, last: &last };
             learned.check_movement(activity(projection.target), evidence);
             // Normalisation drives most weights towards zero by design.
-            if rule.normalization.is_none() {
+            if !rule.is_normalised {
                 learned.check_bounds(evidence);
             }
         }

@@ -1,6 +1,6 @@
 //! Potentiation that waits until its row is next read.
 //!
-//! A target's spike changes a whole column, which touches a cache line in every row. The backlog keeps the step's
+//! A target's spike changes a whole column, which touches a cache line in every row. This keeps the step's
 //! factors instead, and replays them on a row, in order, just before that row is needed anyway.
 
 use std::ops::Range;

@@ -2,7 +2,7 @@
 
 use fearless_simd::{Simd, dispatch};
 
-use super::backlog::DeferredPotentiation;
+use super::deferred::DeferredPotentiation;
 use super::matrix::Matrix;
 use super::outer_product::{Factors, clamp};
 use super::program::Program;
@@ -16,21 +16,21 @@ use crate::ir::{NORM_BLOCK, Projection, Scaling};
 pub struct DenseWeights {
     pub matrix: Matrix,
     /// Present where lanes hold neurons, since a column is then spread over the whole matrix.
-    pub backlog: Option<DeferredPotentiation>,
+    pub deferred: Option<DeferredPotentiation>,
 }
 
 impl DenseWeights {
     /// Applies all the potentiation that is still owed.
     pub fn settle(&mut self, shared: &Shared) {
-        if let Some(backlog) = &mut self.backlog {
-            backlog.settle(shared.level, &mut self.matrix);
+        if let Some(deferred) = &mut self.deferred {
+            deferred.settle(shared.level, &mut self.matrix);
         }
     }
 
     /// Applies what is owed to some rows.
     pub fn replay(&mut self, shared: &Shared, rows: &[u32]) {
-        if let Some(backlog) = &mut self.backlog {
-            backlog.replay(shared.level, &mut self.matrix, rows.iter().map(|row| *row as usize));
+        if let Some(deferred) = &mut self.deferred {
+            deferred.replay(shared.level, &mut self.matrix, rows.iter().map(|row| *row as usize));
         }
     }
 
@@ -50,10 +50,10 @@ impl DenseWeights {
             dispatch!(shared.level, simd => factors.one_to_one(simd, matrix, arrived, fired));
         } else if fired.is_empty() {
             dispatch!(shared.level, simd => factors.rows::<_, false>(simd, matrix, depressed_rows));
-        } else if let Some(backlog) = &mut self.backlog {
+        } else if let Some(deferred) = &mut self.deferred {
             dispatch!(shared.level, simd => factors.rows::<_, true>(simd, matrix, depressed_rows));
             let bounds = factors.bounds.map(|bound| bound[0].0[0]);
-            backlog.push(shared.level, matrix, [factors.source[0], factors.target[0]], bounds, fired, depressed);
+            deferred.push(shared.level, matrix, [factors.source[0], factors.target[0]], bounds, fired, depressed);
         } else {
             let lanes = factors.source_lanes;
             let acts = |&row: &usize| {

@@ -63,9 +63,7 @@ impl Slice {
                         let (arrived, words, lanes) = self.arrival_counts(shared, projection, counts, step);
                         arrived.erase(words, lanes);
                     }
-                    Operation::Deliver { projection, amounts } => {
-                        self.deliver(shared, projection, amounts, step, weights);
-                    }
+                    Operation::Deliver(projection) => self.deliver(shared, projection, step, weights),
                     Operation::DelayLine(ref line) => self.delay(shared, line, step),
                     Operation::Fire(ref firing, ref reset) => self.fire(shared, firing, reset, step),
                     Operation::OuterProduct { projection, ref spikes, ref product } => {

@@ -1,6 +1,6 @@
 //! The memory that the engine takes, in bytes, worked out before any of it is allocated.
 
-use super::backlog::DeferredPotentiation;
+use super::deferred::DeferredPotentiation;
 use super::pack::{PARTS_PER_THREAD, Pack};
 use super::shared::Shared;
 use super::slice::{Inbox, Slice};
@@ -18,9 +18,9 @@ pub fn bytes(shared: &Shared, threads: usize) -> f64 {
     // Episodes that run side by side do so on copies of one pack's slices.
     let copies = if packs < threads { (plan.independent_episodes() - 1).min(threads * PARTS_PER_THREAD) } else { 0 };
     let slices = ((packs + copies) * layout.slices) as f64 * slice_bytes(shared);
-    let backlogs: usize =
-        Store::backlogs(shared).keys().map(|&index| backlog_bytes(shared, &plan.projections[index])).sum();
-    let own = size_of::<Pack>() + Store::bytes(shared, false) + layout.slices * backlogs;
+    let deferred: usize =
+        Store::deferring(shared).keys().map(|&index| deferred_bytes(shared, &plan.projections[index])).sum();
+    let own = size_of::<Pack>() + Store::bytes(shared, false) + layout.slices * deferred;
     let common = Store::bytes(shared, true) + 4 * shared.slice_starts.iter().map(Vec::len).sum::<usize>();
     slices + packs as f64 * own as f64 + common as f64
 }
@@ -45,7 +45,7 @@ fn ring_bytes(shared: &Shared, source: &Source) -> f64 {
     (slots * size_of::<Spikes>()) as f64 + slots.min(longest_episode) as f64 * list
 }
 
-fn backlog_bytes(shared: &Shared, projection: &Projection) -> usize {
+fn deferred_bytes(shared: &Shared, projection: &Projection) -> usize {
     let capacity = DeferredPotentiation::capacity(shared.layout.shapes[projection.column_group].vectors);
     4 * projection.rows() * capacity.min(steps_in(&shared.plan.phases) as usize)
 }

@@ -203,7 +203,7 @@ fn suits_packing(plan: &Plan) -> bool {
 /// Whether the loop for a pass can keep to the synapses onto a slice's targets.
 fn has_sliced_storage(plan: &Plan, pass: &Pass) -> bool {
     match &pass.action {
-        Action::Deliver { projection, .. } => plan.projections[*projection].convolution().is_none(),
+        Action::Deliver(projection) => plan.projections[*projection].convolution().is_none(),
         Action::Walk(walk) => walk.outer_product().is_some() || plan.projections[walk.projection].sparse().is_some(),
         _ => true,
     }

@@ -1,9 +1,9 @@
 //! The CPU engine. Trials form packs, packs form slices, and threads take either.
 
 mod access;
-mod backlog;
 mod batch;
 mod convolution;
+mod deferred;
 mod delivery;
 mod dense;
 mod drawing;
@@ -28,7 +28,7 @@ mod spikes;
 mod stopwatch;
 mod store;
 mod sums;
-mod team;
+mod threads;
 mod transmission;
 mod vector;
 mod walks;
@@ -147,7 +147,7 @@ impl Engine for Cpu {
         };
         if shared.layout.slices > 1 {
             let members = self.packs.iter_mut().flat_map(|pack| pack.members(shared, common, span)).collect();
-            team::run(shared, span, members, is_parallel.then_some(&*self.pool));
+            threads::run(shared, span, members, is_parallel.then_some(&*self.pool));
         } else if is_parallel {
             self.pool.install(|| self.packs.par_iter_mut().for_each(run));
         } else {

@@ -5,19 +5,14 @@ use std::collections::HashSet;
 use super::layout::{BLOCK, Buffer, Layout};
 use super::program::{Program, Workspace};
 use crate::ir::{
-    Action, DelayLine, EpisodePasses, FieldId, Firing, Kernel, OnSpikes, OuterProduct, Pass, Plan, Purpose, Scaling,
-    Selection, Slot, SynapseSlot, Walk,
+    Action, DelayLine, EpisodeParts, EpisodePasses, FieldId, Firing, Kernel, OnSpikes, OuterProduct, Pass, Plan,
+    Purpose, Scaling, Selection, Slot, SynapseSlot, Walk,
 };
 
 /// Operations in a row that have one purpose.
 pub type Run = (Purpose, Vec<Operation>);
 
-pub struct EpisodeOperations {
-    pub begin: Vec<Run>,
-    pub step: Vec<Run>,
-    pub end: Vec<Run>,
-    pub close: Vec<Run>,
-}
+pub type EpisodeOperations = EpisodeParts<Vec<Run>>;
 
 pub enum Operation {
     Input(usize, Option<Program>),
@@ -35,10 +30,7 @@ pub enum Operation {
         projection: usize,
         counts: FieldId,
     },
-    Deliver {
-        projection: usize,
-        amounts: Option<FieldId>,
-    },
+    Deliver(usize),
     DelayLine(DelayLine),
     Fire(Firing, Program),
     OuterProduct {
@@ -71,13 +63,7 @@ pub struct Compiler<'a> {
 
 impl Compiler<'_> {
     pub fn episode(&mut self, passes: &EpisodePasses) -> EpisodeOperations {
-        let [begin, step, end, close] = [&passes.begin, &passes.step, &passes.end, &passes.close];
-        EpisodeOperations {
-            begin: self.list(begin),
-            step: self.list(step),
-            end: self.list(end),
-            close: self.list(close),
-        }
+        passes.as_ref().map(|passes| self.list(passes))
     }
 
     pub fn tape(&mut self, kernel: &Kernel) -> Program {
@@ -94,7 +80,7 @@ impl Compiler<'_> {
                         Slot::Sent(source) => Some(Operation::Broadcast(source)),
                         _ => None,
                     })),
-                    &Action::CountArrivals { projection, .. } | &Action::Deliver { projection, .. }
+                    &Action::CountArrivals { projection, .. } | &Action::Deliver(projection)
                         if self.plan.projections[projection].delays.len() > 1 && listed.insert(projection) =>
                     {
                         operations.push(Operation::ListBranches(projection));
@@ -119,7 +105,7 @@ impl Compiler<'_> {
             Action::Input(input) => Operation::Input(input, self.plan.inputs[input].kernel().map(|k| self.tape(k))),
             Action::Tape(ref kernel) => Operation::Tape(self.tape(kernel)),
             Action::CountArrivals { projection, counts } => Operation::CountArrivals { projection, counts },
-            Action::Deliver { projection, amounts } => Operation::Deliver { projection, amounts },
+            Action::Deliver(projection) => Operation::Deliver(projection),
             Action::DelayLine(ref line) => Operation::DelayLine(line.clone()),
             Action::Fire { firing, ref reset } => Operation::Fire(firing, self.tape(reset)),
             Action::Walk(ref walk) => match (walk.over, walk.outer_product()) {

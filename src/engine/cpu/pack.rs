@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::shared::Shared;
 use super::slice::Slice;
 use super::store::{Store, Weights};
-use super::{team, vector};
+use super::{threads, vector};
 use crate::engine::{Observations, Span};
 use crate::ir::{Role, Walk};
 
@@ -67,7 +67,7 @@ impl Pack {
             for (slice, tally) in (0..slices.len()).flat_map(|slice| tallies.iter().map(move |tally| (slice, tally))) {
                 slices[slice].arena[tally.clone()].fill(vector::Vector::ZERO);
             }
-            team::run(shared, part, slices.iter_mut().zip(self.weights.shared(common)).collect(), None);
+            threads::run(shared, part, slices.iter_mut().zip(self.weights.shared(common)).collect(), None);
             slices
         };
         let copies: Vec<Vec<Slice>> = parts.par_iter().map(run_copy).collect();

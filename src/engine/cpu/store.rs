@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::backlog::DeferredPotentiation;
+use super::deferred::DeferredPotentiation;
 use super::dense::DenseWeights;
 use super::matrix::Matrix;
 use super::shared::Shared;
@@ -89,11 +89,11 @@ impl Store {
     pub fn new(shared: &Shared, is_common: bool) -> Self {
         let (plan, layout) = (&shared.plan, &shared.layout);
         let held = || plan.projections.iter().map(|projection| (projection.shared == is_common).then_some(projection));
-        let backlogs = Self::backlogs(shared);
+        let deferring = Self::deferring(shared);
         let matrix = |index: usize, projection: &Projection, slice| {
             let matrix = Matrix::new(projection, layout.shapes[projection.column_group], slice);
             DenseWeights {
-                backlog: backlogs.get(&index).map(|is_soft| DeferredPotentiation::new(&matrix, *is_soft)),
+                deferred: deferring.get(&index).map(|is_soft| DeferredPotentiation::new(&matrix, *is_soft)),
                 matrix,
             }
         };
@@ -118,7 +118,7 @@ impl Store {
     }
 
     /// The matrices whose potentiation waits, each with whether its bounds are soft.
-    pub fn backlogs(shared: &Shared) -> HashMap<usize, bool> {
+    pub fn deferring(shared: &Shared) -> HashMap<usize, bool> {
         let walks = shared.plan.passes.in_steps().filter_map(Pass::walk);
         let of_matrices =
             walks.filter(|walk| shared.layout.lanes == 1 && shared.plan.projections[walk.projection].is_dense());

@@ -34,21 +34,14 @@ impl Slice {
         (arrived, vector::words_mut(&mut self.arena[shared.layout.range(counts)]), shared.lanes_of(counts))
     }
 
-    pub fn deliver(
-        &mut self,
-        shared: &Shared,
-        index: usize,
-        amounts: Option<FieldId>,
-        step: u32,
-        weights: &mut Weights,
-    ) {
+    pub fn deliver(&mut self, shared: &Shared, index: usize, step: u32, weights: &mut Weights) {
         let (layout, projection) = (&shared.layout, &shared.plan.projections[index]);
         if layout.is_dense[projection.source] {
             return self.deliver_whole_input(shared, index, weights);
         }
         let inbox = &mut self.inboxes[index];
         let mut arrived = arrivals(projection, &self.sent, &inbox.branches, step);
-        if let Some(amounts) = amounts {
+        if let Some(amounts) = projection.amounts {
             self.chosen.lanes = shared.lanes_of(amounts);
             self.chosen.pick(&arrived.rows, vector::words(&self.arena[layout.range(amounts)]));
             arrived = &self.chosen;

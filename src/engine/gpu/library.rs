@@ -1,7 +1,7 @@
 //! Takes a plan and its layout, and gives the WGSL that every schedule shares: the kernels of `shaders/`, constants that
 //! describe the plan to them, and the plan's tapes as functions.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::dispatch::Dispatch;
 use super::jobs::{Job, Sharing, Task};
@@ -13,8 +13,7 @@ use super::tape;
 use super::wgsl::{self, Region};
 use crate::engine::Schedule;
 use crate::ir::{
-    Action, EpisodePasses, FieldId, GroupId, Kernel, NORM_BLOCK, Pass, Plan, Slot, SynapseSlot, TRIAL, Targets, Walk,
-    Wiring,
+    EpisodePasses, GroupId, Kernel, NORM_BLOCK, Pass, Plan, Slot, SynapseSlot, TRIAL, Targets, Walk, Wiring,
 };
 
 macro_rules! shader {
@@ -124,19 +123,14 @@ impl<'a> Library<'a> {
         for (index, source) in self.layout.sources.iter().enumerate() {
             self.constant(format!("source_{index}"), source);
         }
-        let amounts = self.passes.step.iter().filter_map(|pass| match pass.action {
-            Action::Deliver { projection, amounts } => Some((projection, amounts?)),
-            _ => None,
-        });
-        let amounts = HashMap::<_, _>::from_iter(amounts);
         for index in 0..self.plan.projections.len() {
             for (name, shard) in self.shards(index) {
-                self.constant(name, self.synapses(index, shard, amounts.get(&index).copied()));
+                self.constant(name, self.synapses(index, shard));
             }
         }
     }
 
-    fn synapses(&self, index: usize, shard: &Shard, amounts: Option<FieldId>) -> wgsl::Synapses {
+    fn synapses(&self, index: usize, shard: &Shard) -> wgsl::Synapses {
         let (projection, layout, team) = (&self.plan.projections[index], self.layout, self.layout.teams[index]);
         let convolution = projection.convolution().map(|convolution| wgsl::Convolution {
             height: convolution.source[0],
@@ -176,7 +170,7 @@ impl<'a> Library<'a> {
             is_common: projection.shared,
             csr: csr.unwrap_or_default(),
             shares: team.shares,
-            amounts: amounts.map_or(Region::default(), |field| layout.fields[field]),
+            amounts: projection.amounts.map_or(Region::default(), |field| layout.fields[field]),
             scale: layout.fields[projection.quantum.scale],
             sums: layout.sums[index],
             received: layout.fields[projection.received],

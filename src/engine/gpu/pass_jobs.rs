@@ -5,30 +5,22 @@ use super::library::Library;
 use super::wgsl::{self, Region};
 use crate::engine::Schedule;
 use crate::ir::{
-    Access, Action, Contest, DelayLine, Drive, Firing, InitialWeights, Kernel, Pass, ProbeKind, Purpose, Resource,
-    Role, TRIAL, Threshold,
+    Access, Action, Contest, DelayLine, Drive, EpisodeParts, Firing, InitialWeights, Kernel, Pass, ProbeKind, Purpose,
+    Resource, Role, TRIAL, Threshold,
 };
 
-pub struct EpisodeJobs {
-    pub begin: Vec<Job>,
-    pub step: Vec<Job>,
-    pub end: Vec<Job>,
-    pub close: Vec<Job>,
-}
-
 impl Library<'_> {
-    pub fn episode_jobs(&mut self) -> EpisodeJobs {
-        let passes = self.passes;
-        let [mut begin, mut step, end, close] = [&passes.begin, &passes.step, &passes.end, &passes.close]
-            .map(|passes| Vec::from_iter(passes.iter().flat_map(|pass| self.jobs(pass))));
+    pub fn episode_jobs(&mut self) -> EpisodeParts<Vec<Job>> {
+        let passes = self.passes.as_ref();
+        let mut jobs = passes.map(|passes| Vec::from_iter(passes.iter().flat_map(|pass| self.jobs(pass))));
         // All of them, since a restored episode goes on at any step.
         let slots = self.layout.sources.iter().map(|source| source.lengths.size).fold(1, usize::max);
         let emptying = self.task(slots, Sharing::Other, &self.empty_lists("element"));
-        begin.push(Job { purpose: Purpose::Begin, accesses: Vec::new(), tasks: vec![emptying] });
+        jobs.begin.push(Job { purpose: Purpose::Begin, accesses: Vec::new(), tasks: vec![emptying] });
         let upkeep = format!("count_step(); {}", self.empty_lists(&format!("step_number + {}u", self.layout.window)));
         let upkeep = self.task_for(TRIAL, &upkeep);
-        step.push(Job { purpose: Purpose::Record, accesses: Vec::new(), tasks: vec![upkeep] });
-        EpisodeJobs { begin, step, end, close }
+        jobs.step.push(Job { purpose: Purpose::Record, accesses: Vec::new(), tasks: vec![upkeep] });
+        jobs
     }
 
     fn empty_lists(&self, step: &str) -> String {
@@ -49,7 +41,7 @@ impl Library<'_> {
             Action::DelayLine(line) => self.task_for(group, &self.delay_line(line)),
             Action::Record(probe) => self.task_for(group, &self.record(*probe)),
             Action::Fire { firing, reset } => return self.firing(pass, firing, reset),
-            Action::Deliver { projection, .. } => return self.delivery(pass, *projection),
+            Action::Deliver(projection) => return self.delivery(pass, *projection),
             Action::Walk(walk) => return vec![self.walk(pass, walk)],
             Action::Normalise { scaling, factor } => return vec![self.normalisation(pass, scaling, factor)],
         };

@@ -4,11 +4,10 @@ use super::dispatch::When;
 use super::jobs::{Job, Order, Stage, Task, into_stages};
 use super::layout::Layout;
 use super::library::Library;
-use super::pass_jobs::EpisodeJobs;
 use super::slices::SLICE_TEAM;
 use super::window;
 use crate::engine::Schedule;
-use crate::ir::{EpisodePasses, FieldId, Plan, Role};
+use crate::ir::{EpisodeParts, EpisodePasses, FieldId, Plan, Role};
 
 const SMALL_WORKGROUP: usize = 64;
 const LARGE_WORKGROUP: usize = 256;
@@ -32,20 +31,7 @@ pub struct Shader {
     pub loops: [usize; 2],
 }
 
-struct Stages {
-    begin: Vec<Stage>,
-    step: Vec<Stage>,
-    end: Vec<Stage>,
-    close: Vec<Stage>,
-}
-
-impl Stages {
-    fn new(jobs: EpisodeJobs, order: Order) -> Self {
-        let [begin, step, end, close] =
-            [jobs.begin, jobs.step, jobs.end, jobs.close].map(|jobs| into_stages(jobs, order));
-        Self { begin, step, end, close }
-    }
-}
+type Stages = EpisodeParts<Vec<Stage>>;
 
 impl Shader {
     pub fn setup(plan: &Plan, layout: &Layout) -> Self {
@@ -58,13 +44,13 @@ impl Shader {
         let mut library = Library::new(plan, layout, passes, layout.schedule == Schedule::Thread);
         let (mut jobs, step_by_step) = (library.episode_jobs(), Order::Parallel { steps: 1 });
         match layout.schedule {
-            Schedule::Thread => one_thread(library, &Stages::new(jobs, Order::Sequential)),
-            Schedule::Workgroup => one_workgroup(library, &Stages::new(jobs, step_by_step)),
+            Schedule::Thread => one_thread(library, &jobs.map(|jobs| into_stages(jobs, Order::Sequential))),
+            Schedule::Workgroup => one_workgroup(library, &jobs.map(|jobs| into_stages(jobs, step_by_step))),
             Schedule::Window => {
                 let step = std::mem::take(&mut jobs.step);
-                windows(library, step, Stages::new(jobs, step_by_step))
+                windows(library, step, jobs.map(|jobs| into_stages(jobs, step_by_step)))
             }
-            _ => each_stage(library, Stages::new(jobs, step_by_step)),
+            _ => each_stage(library, jobs.map(|jobs| into_stages(jobs, step_by_step))),
         }
     }
 }

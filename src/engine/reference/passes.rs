@@ -23,7 +23,7 @@ impl Now<'_> {
                 Action::CountArrivals { projection, counts } => {
                     self.trial.fields[*counts] = bytemuck::cast_vec(self.arrivals(*projection));
                 }
-                Action::Deliver { projection, amounts } => self.deliver(*projection, *amounts),
+                Action::Deliver(projection) => self.deliver(*projection),
                 Action::DelayLine(line) => {
                     let (fields, slot) = (&mut self.trial.fields, line.ring[self.step as usize % line.ring.len()]);
                     (fields[line.output], fields[slot]) = (fields[slot].clone(), fields[line.input].clone());

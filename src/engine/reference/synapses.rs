@@ -2,7 +2,7 @@
 
 use super::trial::Now;
 use crate::equations::{Op, mul};
-use crate::ir::{FieldId, Kernel, NORM_BLOCK, Scaling, Selection, SynapseSlot, Walk, sum_to_f32};
+use crate::ir::{Kernel, NORM_BLOCK, Scaling, Selection, SynapseSlot, Walk, sum_to_f32};
 
 /// Where a synapse stands.
 #[derive(Clone, Copy)]
@@ -32,9 +32,9 @@ impl Now<'_> {
         synapses
     }
 
-    pub fn deliver(&mut self, index: usize, amounts: Option<FieldId>) {
+    pub fn deliver(&mut self, index: usize) {
         let projection = &self.plan.projections[index];
-        let arriving = match amounts {
+        let arriving = match projection.amounts {
             Some(field) => bytemuck::cast_slice(&self.trial.fields[field]).to_vec(),
             None => self.arrivals(index),
         };

@@ -146,7 +146,7 @@ pub fn lower(
         let target_group = sources[model.inputs.len() + target].group;
         let received = allocator.field(format!("{name}.received"), target_group, Role::Scratch);
         let pulses = match synapse {
-            Synapse::Pulse { width } => Some(Pulses::new(context, allocator, name, target_group, width)?),
+            Synapse::Pulse { width } => Some(Pulses::new(context, allocator, name, received, width)?),
             _ => None,
         };
         let column_group = match connectivity.wiring {

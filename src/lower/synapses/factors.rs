@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::products::{End, Product, SPIKES, Terms};
-use super::reward::{self, Signal};
+use super::reward::{self, Eligibility, Signal};
 use crate::equations::{Arithmetic, Expr, ONE, Op, TRUE, Value};
 use crate::error::Result;
-use crate::ir::{Eligibility, Factors, FieldId, GroupId, Population, Role};
+use crate::ir::{FieldId, GroupId, Kernel, Population, Role};
 use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
@@ -14,6 +14,16 @@ use crate::lower::parameters::Parameters;
 use crate::lower::times;
 use crate::model::limits::{MAX_COUNT, MAX_STEPS};
 use crate::model::{Bounds, Pairing, Plasticity, SameStep};
+
+/// The factors of one end of the synapses.
+pub struct Factors {
+    /// Decays the traces, writes `up` and `down`, and marks the traces.
+    pub kernel: Kernel,
+    pub up: FieldId,
+    pub down: FieldId,
+    /// The steps since a factor had no value, counting that one. Absent if it always has one.
+    pub watch: Option<FieldId>,
+}
 
 /// What the tapes of both ends are made from.
 pub struct RuleEnds<'a> {

@@ -3,7 +3,7 @@
 use super::connections::Connection;
 use crate::equations::{Arithmetic, Expr, Op, math};
 use crate::error::{Error, Result};
-use crate::ir::{FieldId, Normalization, Role, Table, Wiring};
+use crate::ir::{FieldId, Kernel, Role, Table, Wiring};
 use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
@@ -11,6 +11,18 @@ use crate::lower::parameters::{Parameter, Parameters};
 use crate::lower::variations::Variations;
 use crate::model::limits::{in_range, out_of_range};
 use crate::model::{self, Connect, Neurons, Norm, Normalize};
+
+/// On closing, `w = clamp(w * factor[column], low, high)`.
+pub struct Normalization {
+    pub norm: Norm,
+    /// The sum of the magnitudes or squares of each target's weights. The engine fills it.
+    pub sum: FieldId,
+    /// Turns `sum` into `factor`.
+    pub kernel: Kernel,
+    pub factor: FieldId,
+    /// The factor is 1 for each target whose value in this field is zero.
+    pub only_where: Option<FieldId>,
+}
 
 /// Weights whose sum is below this have no direction to scale along.
 const EMPTY: f64 = 1e-28;

@@ -1,11 +1,11 @@
 //! Takes a planned rule, and gives the walks that change its synapses. This is all the arithmetic on weights.
 
+use super::factors::Factors;
+use super::normalization::Normalization;
+use super::reward::Eligibility;
 use crate::equations::{Arithmetic, Node, Op, TapeBuilder, Value, math};
 use crate::ir::SynapseSlot::{AddToSum, Source, Sum, Target, Timed, Trial, Variable, Weight};
-use crate::ir::{
-    BATCH_SHARE, Eligibility, Factors, FieldId, Mode, OnSpikes, OuterProduct, Rule, Selection, Slot, SynapseSlot,
-    Unchanged, Walk,
-};
+use crate::ir::{BATCH_SHARE, FieldId, Mode, OnSpikes, OuterProduct, Selection, Slot, SynapseSlot, Unchanged, Walk};
 
 /// The largest number that may join a sum.
 const LARGEST_SUMMAND: f64 = (1 << 30) as f64;
@@ -13,6 +13,34 @@ const LARGEST_SUMMAND: f64 = (1 << 30) as f64;
 const HIGHEST_LOAD: f64 = 1e18;
 /// The bits of a power of two and those of its inverse add up to this.
 const INVERSE_POWER: u32 = 0x7f00_0000;
+
+/// Where either end spikes, the change is `up[source] * up[target] - down[source] * down[target]`. With soft bounds, the
+/// products are first multiplied by `high - w` and by `w - low`.
+pub struct RuleProgram {
+    /// Each branch's spike count on arrival.
+    pub arrived: FieldId,
+    pub source: Factors,
+    pub target: Factors,
+    /// False if only the target's spike changes anything.
+    pub acts_on_arrival: bool,
+    /// True unless `up` needs the target's spike, and `down` an arrival.
+    pub is_crossed: bool,
+    pub is_soft: bool,
+    pub low: FieldId,
+    pub high: FieldId,
+    pub eligibility: Option<Eligibility>,
+    /// A power of two, if the changes are ever summed.
+    pub change_scale: Option<FieldId>,
+    /// How strongly a synapse's changes so far in an episode shrink its next one.
+    pub saturation: Option<FieldId>,
+    /// Whether changes are summed outside mini-batches too.
+    pub is_always_summed: bool,
+    /// A trial's reward when an episode closes.
+    pub verdict: FieldId,
+    /// No column has a change to apply where this field is zero.
+    pub changed_where: Option<FieldId>,
+    pub normalization: Option<Normalization>,
+}
 
 /// What becomes of the change that a spike makes.
 #[derive(Clone, Copy)]
@@ -30,12 +58,12 @@ enum Update<'a> {
 /// A rule as it acts in one mode.
 pub struct Learning<'a> {
     projection: usize,
-    rule: &'a Rule,
+    rule: &'a RuleProgram,
     update: Update<'a>,
 }
 
 impl<'a> Learning<'a> {
-    pub fn new(projection: usize, rule: &'a Rule, mode: &Mode) -> Self {
+    pub fn new(projection: usize, rule: &'a RuleProgram, mode: &Mode) -> Self {
         let update = match (&rule.eligibility, rule.change_scale) {
             (Some(eligibility), _) => Update::Eligible(eligibility),
             (None, Some(scale)) if rule.is_always_summed || mode.is_batched => Update::Summed(scale),
@@ -141,7 +169,7 @@ impl<'a> Learning<'a> {
 
     /// Potentiation less depression.
     fn change(&self, tape: &mut TapeBuilder<SynapseSlot>) -> Value {
-        let Rule { source, target, .. } = self.rule;
+        let RuleProgram { source, target, .. } = self.rule;
         let [mut up, mut down] = [(source.up, target.up), (source.down, target.down)].map(|(of_source, of_target)| {
             let of_source = if is_zero(source, of_source) { tape.constant(0) } else { tape.load(Source(of_source)) };
             let of_target = tape.load(Target(of_target));

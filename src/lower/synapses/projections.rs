@@ -2,14 +2,23 @@
 
 use super::connections::Connection;
 use super::network::Network;
+use super::programs::RuleProgram;
+use super::short_term::Release;
 use super::weights::Weights;
 use super::{rule, short_term};
 use crate::error::{Error, Result};
-use crate::ir::{InitialWeights, Projection};
+use crate::ir::{DelayLine, InitialWeights, Projection};
 use crate::lower::allocator::Allocator;
 use crate::lower::context::Context;
 use crate::lower::variations::Variations;
 use crate::model::{self, Value};
+
+/// The parts from which a projection's passes are made.
+pub struct SynapseParts {
+    pub release: Option<Release>,
+    pub pulse_endings: Option<DelayLine>,
+    pub rule: Option<RuleProgram>,
+}
 
 pub fn lower(
     context: &Context,
@@ -17,7 +26,7 @@ pub fn lower(
     variations: &mut Variations,
     network: &Network,
     connections: Vec<Connection>,
-) -> Result<Vec<Projection>> {
+) -> Result<(Vec<Projection>, Vec<SynapseParts>)> {
     let with_settings = context.model.projections.values().zip(connections);
     with_settings
         .map(|(settings, connection)| lower_one(context, allocator, variations, network, settings, connection))
@@ -31,16 +40,17 @@ fn lower_one(
     network: &Network,
     settings: &model::Projection,
     connection: Connection,
-) -> Result<Projection> {
+) -> Result<(Projection, SynapseParts)> {
     let response = network.responses[&connection.index];
-    let (rule, limits) = rule::plan(context, allocator, variations, network, settings, &connection)?.unzip();
+    let planned_rule = rule::plan(context, allocator, variations, network, settings, &connection)?;
     let source = &network.sources[connection.source];
     let release = short_term::release(context, allocator, variations, &connection, source)?;
     let loaded = loaded_weights(context, &connection)?;
-    let weights = Weights::new(context, settings, &connection, limits.as_ref());
+    let weights = Weights::new(context, settings, &connection, planned_rule.as_ref().map(|planned| &planned.limits));
     let (weights, quantum) = weights.plan(allocator, loaded.as_deref(), response)?;
     let shared = is_shared(context, settings, &connection, loaded.is_some())?;
     let excites = connection.excites(context, response);
+    let (rule, program) = planned_rule.map(|planned| (planned.rule, planned.program)).unzip();
     let mut projection = Projection {
         name: connection.name,
         source: connection.source,
@@ -57,8 +67,7 @@ fn lower_one(
         excites,
         quantum,
         received: connection.received,
-        release,
-        echo: connection.pulses.map(|pulses| pulses.echo),
+        amounts: release.as_ref().map(|release| release.amount),
         rule,
     };
     projection.weights = match weights {
@@ -68,7 +77,8 @@ fn lower_one(
     if loaded.is_some() && projection.shape.len() == 1 {
         check_loaded_edges(context, &projection)?;
     }
-    Ok(projection)
+    let pulse_endings = connection.pulses.map(|pulses| pulses.endings);
+    Ok((projection, SynapseParts { release, pulse_endings, rule: program }))
 }
 
 /// Those of an earlier run, in the order of users, if the model loads them.

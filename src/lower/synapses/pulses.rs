@@ -2,7 +2,7 @@
 
 use crate::equations::{Arithmetic, Op, TapeBuilder, Value};
 use crate::error::{Error, Result};
-use crate::ir::{Echo, FieldId, GroupId, Role, Slot};
+use crate::ir::{DelayLine, FieldId, Role, Slot};
 use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
@@ -12,7 +12,8 @@ const MAX_PULSE_STEPS: u32 = 1024;
 
 /// The sum of the square pulses that are under way at each target.
 pub struct Pulses {
-    pub echo: Echo,
+    /// Hands each target what it received a pulse ago. Until its ring has gone round, that is an earlier episode's.
+    pub endings: DelayLine,
     /// The sum, and what rounding has taken from it.
     level: [FieldId; 2],
     /// The step in which the last pulse is over.
@@ -20,17 +21,24 @@ pub struct Pulses {
 }
 
 impl Pulses {
-    pub fn new(context: &Context, allocator: &mut Allocator, name: &str, group: GroupId, width: f64) -> Result<Self> {
+    pub fn new(
+        context: &Context,
+        allocator: &mut Allocator,
+        name: &str,
+        received: FieldId,
+        width: f64,
+    ) -> Result<Self> {
         let (key, dt) = (format!("projections.{name}.synapse.width"), context.dt);
         let steps = whole_steps(positive(&key, width)?, dt);
         if !(1..=MAX_PULSE_STEPS).contains(&steps) {
             return Err(Error::at(key, format!("{width} ms is not from 1 to {MAX_PULSE_STEPS} steps of {dt} ms")));
         }
         context.model.question(|| check_pulse_width(&key, width, dt))?;
+        let group = allocator.fields[received].group;
         let mut field = |what: &str, role| allocator.field(format!("{name}.pulse.{what}"), group, role);
         let ring: Vec<FieldId> = (0..steps).map(|slot| field(&slot.to_string(), Role::Internal)).collect();
         Ok(Self {
-            echo: Echo { ring, heard: field("ending", Role::Scratch) },
+            endings: DelayLine { input: received, ring, output: field("ending", Role::Scratch) },
             level: ["level", "carry"].map(|what| field(what, Role::Internal)),
             until: field("until", Role::Internal),
         })
@@ -43,12 +51,12 @@ impl Pulses {
     /// Adds the pulses that start and takes away those that end. Returns the level.
     pub fn update(&self, compiler: &mut Compiler, starting: Value, unit: Value) -> Value {
         let [mut level, mut carry, until] = self.state().map(|field| compiler.load(field));
-        let heard = compiler.load(self.echo.heard);
-        let heard = compiler.tape.op(Op::Mul, heard, unit);
-        let (heard, tape, width) = (compiler.exempt(heard), &mut compiler.tape, self.echo.ring.len() as u32);
+        let ended = compiler.load(self.endings.output);
+        let ended = compiler.tape.op(Op::Mul, ended, unit);
+        let (ended, tape, width) = (compiler.exempt(ended), &mut compiler.tape, self.endings.ring.len() as u32);
         let (step, zero) = (tape.load(Slot::Step), tape.constant(0));
         let is_stale = tape.with_bits(Op::IntLess, step, width);
-        let ending = tape.select(is_stale, zero, heard);
+        let ending = tape.select(is_stale, zero, ended);
         for change in [tape.op(Op::Sub, zero, ending), starting] {
             let (sum, lost) = exact_sum(tape, level, change);
             let lost = tape.op(Op::Add, carry, lost);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::equations::{Arithmetic, Binary, Expr, Op, Unary, Value, math};
 use crate::error::{Error, Result};
-use crate::ir::{Eligibility, FieldId, GroupId, Role, Slot, Source, Verdicts};
+use crate::ir::{FieldId, GroupId, Kernel, Role, Slot, Source, Verdicts};
 use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
@@ -23,6 +23,17 @@ const LONGEST_TAU: f64 = 131_072.0;
 
 /// The parameters that reward a correct and a wrong answer.
 pub const VERDICTS: [&str; 2] = ["correct", "wrong"];
+
+/// Before delivery, `kernel` runs. Where `due` is then true, `w = clamp(w + E * old_owed)` and `E *= old_decay`.
+/// Each field has an element for each branch.
+pub struct Eligibility {
+    pub kernel: Kernel,
+    pub due: FieldId,
+    pub decay: FieldId,
+    pub owed: FieldId,
+    pub old_decay: FieldId,
+    pub old_owed: FieldId,
+}
 
 /// The reward in this step, from `signal`. With `per_ms`, what lasts counts for the length of a step.
 pub fn level(compiler: &mut Compiler, owner: &str, signal: Signal, per_ms: bool) -> Result<Value> {

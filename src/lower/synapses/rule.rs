@@ -7,8 +7,9 @@ use super::connections::Connection;
 use super::factors::RuleEnds;
 use super::network::{Network, TargetResponse};
 use super::normalization;
-use super::products::{Product, SPIKES, Terms};
-use super::reward::{self, TAU_ELIGIBILITY, TAU_REWARD, VERDICTS};
+use super::products::{End, Product, SPIKES, Terms};
+use super::programs::RuleProgram;
+use super::reward::{self, Signal, TAU_ELIGIBILITY, TAU_REWARD, VERDICTS};
 use super::weights::WeightLimits;
 use crate::equations::{Binary, Expr, ONE, word};
 use crate::error::{Error, Result};
@@ -24,6 +25,12 @@ use crate::model::{self, Bounds, LearningRule, Model, Plasticity, Reward, Synaps
 
 const SATURATION: &str = "saturation";
 
+pub struct PlannedRule {
+    pub rule: Rule,
+    pub program: RuleProgram,
+    pub limits: Table<WeightLimits>,
+}
+
 pub fn plan(
     context: &Context,
     allocator: &mut Allocator,
@@ -31,95 +38,128 @@ pub fn plan(
     network: &Network,
     projection: &model::Projection,
     connection: &Connection,
-) -> Result<Option<(Rule, Table<WeightLimits>)>> {
-    let (name, key) = (&connection.name, format!("projections.{}.plasticity", connection.name));
-    let is_convolution = matches!(connection.connectivity.wiring, Wiring::Convolution(_));
+) -> Result<Option<PlannedRule>> {
     normalization::check(projection, connection)?;
     let Some(plasticity) = &projection.plasticity else { return Ok(None) };
-    let definition = RuleDefinition::find(context.model, &key, &plasticity.rule)?;
-    let parameters = Arc::new(parameters(context, variations, connection, plasticity, &definition)?);
-    let bounds = bounds(&parameters)?;
-    if definition.must_inhibit {
-        check_inhibits(connection, network.responses[&connection.index], &parameters)?;
-    }
-    let population = &network.populations[connection.target];
-    let recent = population.carryover.as_ref().map_or(population.count, |carryover| carryover.recent);
-    let variable_names = Vec::from_iter(population.variables.iter().map(|variable| variable.name.as_str()));
-    let terms = Terms::new(&definition.key, definition.rule, &parameters.names(), &variable_names)?;
+    let checked = CheckedRule::new(context, variations, network, connection, plasticity)?;
+    let CheckedRule { parameters, bounds, terms, .. } = &checked;
+    let (name, population) = (&connection.name, &network.populations[connection.target]);
 
+    // The tapes of both ends.
     let branches = allocator.group(connection.branches(), GroupKind::Arrivals(connection.index));
     let arrived = allocator.field(format!("{name}.arrived"), branches, Role::Scratch);
-    let signal = match &plasticity.reward {
-        Some(Reward::Signal(source)) => Some(reward::find_signal(network.sources, &format!("{key}.reward"), source)?),
-        _ => None,
-    };
-    let verdicts =
-        matches!(plasticity.reward, Some(Reward::Answer { .. })).then(|| reward::verdicts(parameters.clone()));
-    let index = connection.index;
-    let is_ever_batched = context.phases.iter().any(|phase| phase.mode.is_batched && phase.mode.learns[index]);
-    let (is_soft, has_eligibility) = (plasticity.bounds == Bounds::Soft, parameters.get(TAU_ELIGIBILITY).is_some());
-    if has_eligibility && (is_soft || is_convolution || is_ever_batched) {
-        return Err(Error::at(
-            format!("{key}.{TAU_ELIGIBILITY}"),
-            "it cannot join soft bounds, a shared kernel or a `batch`",
-        ));
-    }
-    let eligibility = has_eligibility
-        .then(|| reward::eligibility(context, allocator, name, branches, arrived, &parameters))
-        .transpose()?;
-
-    let ends = RuleEnds {
-        context,
-        owner: name,
-        parameters: &parameters,
-        plasticity,
-        terms: &terms,
-        signal,
-        eligibility: eligibility.as_ref(),
-    };
+    let plan_eligibility = || reward::eligibility(context, allocator, name, branches, arrived, parameters);
+    let eligibility = checked.has_eligibility.then(plan_eligibility).transpose()?;
+    let signal = checked.signal;
+    let ends =
+        RuleEnds { context, owner: name, parameters, plasticity, terms, signal, eligibility: eligibility.as_ref() };
     let (source, [has_up, has_down]) = ends.source(allocator, branches, arrived)?;
     let target = ends.target(allocator, population)?;
+    let potentiates_on_arrival = has_up && !terms.up.needs[End::Target as usize];
+    let depression_needs_target = terms.down.needs[End::Target as usize];
+    let acts_on_arrival = potentiates_on_arrival || (has_down && !depression_needs_target);
 
+    let fired_recently = population.carryover.as_ref().map_or(population.count, |carryover| carryover.recent);
     let plan_norm =
-        |normalize| normalization::plan(context, allocator, variations, connection, normalize, &bounds, recent);
-    let (normalization, sizes) = projection.normalize.map(plan_norm).transpose()?.unzip();
+        |normalize| normalization::plan(context, allocator, variations, connection, normalize, bounds, fired_recently);
+    let (normalization, normalised_sizes) = projection.normalize.map(plan_norm).transpose()?.unzip();
+
+    // The words that each trial has.
     let mut setting = |what: &str, words| allocator.setting(format!("{name}.{what}"), TRIAL, words);
     let [low, high] =
         [("w_min", 0), ("w_max", 1)].map(|(bound, end)| setting(bound, bounds.map(|ends| ends[end].to_bits())));
-    let is_always_summed = !has_eligibility && (is_convolution || verdicts.is_some());
-    // A change as large as the whole range takes 30 bits.
-    let scale = |[low, high]: [f32; 2]| word(libm::scalbn(1.0, 29 - libm::ilogb(f64::from(high - low).max(1e-20))));
-    let change_scale = (is_always_summed || is_ever_batched).then(|| setting("change_scale", bounds.map(scale)));
-    let verdict = setting("verdict", Table::uniform(if has_eligibility { 0 } else { ONE }));
-    let saturation = saturation(&parameters, definition.rule, has_eligibility || change_scale.is_some())?;
-    let saturation = saturation.map(|strength| setting(SATURATION, strength));
-    let acts_on_arrival = (has_up && !terms.up.needs[1]) || (has_down && !terms.down.needs[1]);
-    let is_crossed = (has_up && !terms.up.needs[1]) || (has_down && terms.down.needs[1]);
+    let is_judged = matches!(plasticity.reward, Some(Reward::Answer { .. }));
+    let is_always_summed = !checked.has_eligibility && (checked.is_convolution || is_judged);
+    let is_ever_summed = is_always_summed || checked.is_ever_batched;
+    let change_scale = is_ever_summed.then(|| setting("change_scale", bounds.map(scale_of_changes)));
+    let verdict = setting("verdict", Table::uniform(if checked.has_eligibility { 0 } else { ONE }));
+    let changes_wait = checked.has_eligibility || is_ever_summed;
+    let saturation = saturation(parameters, checked.definition, changes_wait)?.map(|words| setting(SATURATION, words));
 
-    let limits = weight_limits(&parameters, &terms, &bounds, sizes);
-    let changed_where = (!acts_on_arrival && !is_convolution).then_some(recent);
     let rule = Rule {
         name: plasticity.rule.clone(),
         parameters: parameters.names().into_iter().map(String::from).collect(),
+        low,
+        high,
+        has_variables: changes_wait || saturation.is_some(),
+        pending: eligibility.as_ref().map(|eligibility| eligibility.owed),
+        watches: [source.watch, target.watch],
+        signal: signal.map(|signal| signal.source),
+        verdict,
+        verdicts: is_judged.then(|| reward::verdicts(parameters.clone())),
+        is_normalised: normalization.is_some(),
+    };
+    let program = RuleProgram {
         arrived,
         source,
         target,
         acts_on_arrival,
-        is_crossed,
-        is_soft,
+        is_crossed: potentiates_on_arrival || (has_down && depression_needs_target),
+        is_soft: plasticity.bounds == Bounds::Soft,
         low,
         high,
-        signal: signal.map(|signal| signal.source),
         eligibility,
         change_scale,
         saturation,
         is_always_summed,
         verdict,
-        verdicts,
-        changed_where,
+        changed_where: (!acts_on_arrival && !checked.is_convolution).then_some(fired_recently),
         normalization,
     };
-    Ok(Some((rule, limits)))
+    Ok(Some(PlannedRule { rule, program, limits: weight_limits(parameters, terms, bounds, normalised_sizes) }))
+}
+
+/// With it, a change as large as the whole range of the weights takes 30 bits.
+fn scale_of_changes([low, high]: [f32; 2]) -> u32 {
+    word(libm::scalbn(1.0, 29 - libm::ilogb(f64::from(high - low).max(1e-20))))
+}
+
+/// What the model says of a rule, once it is known to make sense.
+struct CheckedRule<'m> {
+    definition: &'m LearningRule,
+    parameters: Arc<Parameters>,
+    bounds: Table<[f32; 2]>,
+    terms: Terms,
+    signal: Option<Signal>,
+    has_eligibility: bool,
+    is_convolution: bool,
+    is_ever_batched: bool,
+}
+
+impl<'m> CheckedRule<'m> {
+    fn new(
+        context: &Context<'m>,
+        variations: &mut Variations,
+        network: &Network,
+        connection: &Connection,
+        plasticity: &Plasticity,
+    ) -> Result<Self> {
+        let key = format!("projections.{}.plasticity", connection.name);
+        let definition = RuleDefinition::find(context.model, &key, &plasticity.rule)?;
+        let parameters = Arc::new(parameters(context, variations, connection, plasticity, &definition)?);
+        let bounds = bounds(&parameters)?;
+        if definition.must_inhibit {
+            check_inhibits(connection, network.responses[&connection.index], &parameters)?;
+        }
+        let variables = &network.populations[connection.target].variables;
+        let variable_names = Vec::from_iter(variables.iter().map(|variable| variable.name.as_str()));
+        let terms = Terms::new(&definition.key, definition.rule, &parameters.names(), &variable_names)?;
+        let signal = match &plasticity.reward {
+            Some(Reward::Signal(name)) => Some(reward::find_signal(network.sources, &format!("{key}.reward"), name)?),
+            _ => None,
+        };
+
+        let mut modes = context.phases.iter().map(|phase| &phase.mode);
+        let is_ever_batched = modes.any(|mode| mode.is_batched && mode.learns[connection.index]);
+        let is_convolution = matches!(connection.connectivity.wiring, Wiring::Convolution(_));
+        let has_eligibility = parameters.get(TAU_ELIGIBILITY).is_some();
+        if has_eligibility && (plasticity.bounds == Bounds::Soft || is_convolution || is_ever_batched) {
+            let message = "it cannot join soft bounds, a shared kernel or a `batch`";
+            return Err(Error::at(format!("{key}.{TAU_ELIGIBILITY}"), message));
+        }
+        let definition = definition.rule;
+        Ok(Self { definition, parameters, bounds, terms, signal, has_eligibility, is_convolution, is_ever_batched })
+    }
 }
 
 /// The text of a rule: the model's own of that name, or else the built-in one.

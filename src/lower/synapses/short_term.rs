@@ -6,7 +6,7 @@ use super::connections::Connection;
 use crate::equations::math::ROUNDER;
 use crate::equations::{Arithmetic, Binary, Expr, Op, TapeBuilder, Value};
 use crate::error::{Error, Result};
-use crate::ir::{GroupKind, Release, Role, Slot, Source};
+use crate::ir::{FieldId, GroupKind, Kernel, Role, Slot, Source};
 use crate::lower::allocator::Allocator;
 use crate::lower::compiler::Compiler;
 use crate::lower::context::Context;
@@ -20,6 +20,15 @@ pub const PARTS: f64 = 65_536.0;
 
 /// The tape has a release for each spike that one source can send in a step.
 const MAX_SPIKES: u32 = 127;
+
+/// Turns the spikes that arrive at each branch into the whole number that is delivered in their place.
+pub struct Release {
+    /// The engine fills it.
+    pub arrived: FieldId,
+    pub kernel: Kernel,
+    /// Above zero exactly where a spike arrived.
+    pub amount: FieldId,
+}
 
 /// Tsodyks and Markram's synapse. Its state depends on the arrivals alone, so a branch has it once.
 pub fn release(
