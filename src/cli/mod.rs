@@ -5,6 +5,7 @@ mod bench;
 mod check;
 mod devices;
 mod init;
+mod kernels;
 mod progress;
 mod run;
 mod verify;
@@ -21,6 +22,7 @@ use clap::Parser;
 use self::arguments::{Job, Machine};
 use self::bench::Bench;
 use self::devices::Devices;
+use self::kernels::Kernels;
 use self::run::Running;
 use crate::Results;
 
@@ -91,6 +93,9 @@ enum Command {
         #[arg(value_name = "DIR")]
         folder: Option<PathBuf>,
     },
+    /// Compile the GPU kernels of a model, and print their counts
+    #[command(hide = true)]
+    Kernels(Kernels),
     /// Print the JSON Schema of model files, for editors
     Schema,
     /// Run a model on every engine, and name the first step, neuron and variable that differ
@@ -112,6 +117,7 @@ impl Command {
             Self::Check { job, dt } => check::check(&job, dt),
             Self::Report { folder } => run::write_report(&Results::load(&folder)?, &folder),
             Self::Init { name, folder } => name.map_or_else(init::list, |name| init::init(&name, folder)),
+            Self::Kernels(kernels) => kernels.execute(),
             Self::Schema => Ok(stdout().write_all(crate::model::json_schema().as_bytes())?),
             Self::Verify { job } => verify::verify(&job),
             Self::Bench(bench) => bench.execute(&invocation.program, &invocation.arguments),

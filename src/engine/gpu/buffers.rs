@@ -66,7 +66,7 @@ impl Buffers {
                 device.queue.submit([]);
             }
         }
-        let (group_layout, pipeline_layout) = device.layouts((0..=STORAGE_BUFFERS).map(binding_type));
+        let (group_layout, pipeline_layout) = layouts(device);
         let wave = |first: usize| {
             let state = device.storage("state", layout.state.words * layout.lanes());
             let tallies = device.storage("tallies", layout.tallies.words * layout.lanes());
@@ -99,6 +99,10 @@ impl Buffers {
             output,
         }
     }
+}
+
+pub fn layouts(device: &Device) -> (wgpu::BindGroupLayout, wgpu::PipelineLayout) {
+    device.layouts((0..=STORAGE_BUFFERS).map(binding_type))
 }
 
 /// The bindings of `context.wgsl`.

@@ -3,6 +3,8 @@
 mod access;
 mod buffers;
 #[cfg(feature = "cli")]
+mod census;
+#[cfg(feature = "cli")]
 mod costs;
 mod device;
 mod dispatch;
