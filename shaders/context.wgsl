@@ -7,7 +7,7 @@
 // `library.rs` declares the next two, since they are coherent only where they cross a barrier:
 //   1  `state`, with the potentials, traces, coefficients, and the spikes in flight;
 //   2  `weights`.
-// Sums and counters to which many invocations add.
+// Counters to which many invocations add.
 @group(0) @binding(3) var<storage, read_write> tallies: array<atomic<u32>>;
 // What changes with time in this submission: scheduled coefficients, images and input spikes.
 @group(0) @binding(4) var<storage, read> script: array<u32>;
@@ -16,6 +16,8 @@
 @group(0) @binding(6) var<storage, read_write> commons: array<u32>;
 // For each trial, the two further words of its synapses.
 @group(0) @binding(7) var<storage, read_write> changes: array<atomic<u32>>;
+// `sums_narrow.wgsl` or `sums_wide.wgsl` declares the last:
+//   8  `sums`, of the weights that arrive at each target.
 
 var<private> lane: u32;
 var<private> trial: u32;
@@ -45,6 +47,10 @@ fn address(region: Region, lanes: u32, own_lane: u32, element: u32) -> u32 {
 
 fn state_at(region: Region, element: u32) -> u32 { return address(region, LANES, lane, element); }
 fn weight_at(region: Region, element: u32) -> u32 { return address(region, TRIALS, trial, element); }
+
+// These two copy a word between its buffer and the home that `load` and `store` know it by.
+fn fetch_state(field: Region, element: u32) { store(field, element, state[state_at(field, element)]); }
+fn keep_state(field: Region, element: u32) { state[state_at(field, element)] = load(field, element); }
 
 // The step's place among all those of the submission.
 fn tick() -> u32 { return episode * dispatch.span_steps + step_number - dispatch.span_first_step; }

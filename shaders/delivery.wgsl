@@ -8,6 +8,9 @@ fn wide_add(a: Wide, b: Wide) -> Wide {
     return Wide(low, a.y + b.y + u32(low < a.x));
 }
 
+// What to add to the high word of a sum whose low word was `before` when `more` was added to it.
+fn with_carry(before: u32, more: Wide) -> u32 { return wide_add(Wide(before, 0u), more).y; }
+
 // `count` times the rounded weight, from their halves. A weight has 31 bits, and only a release has more than 15.
 fn weighted(synapses: Synapses, synapse: u32, count: f32) -> Wide {
     let rounded = i32(round(weight(synapses, synapse) * real(load(synapses.scale, 0u))));
@@ -42,17 +45,10 @@ fn sum_of_share(synapses: Synapses, column: u32, share: u32) -> Wide {
     let spikes = listed_count(synapses.source, synapses.delay);
     for (var position = share; position < spikes; position += synapses.shares) {
         let row = listed_neuron(synapses.source, synapses.delay, position);
-        let count = released(synapses, row);
+        let count = released_by_spike(synapses, row);
         sum = wide_add(sum, weighted(synapses, row * synapses.columns + column, count));
     }
     return sum;
-}
-
-fn add_to_sum(synapses: Synapses, column: u32, more: Wide) {
-    let at = 2u * (synapses.first_target + column);
-    let before = add_to_tally(synapses.sums, at, more.x);
-    let high = wide_add(Wide(before, 0u), more).y;
-    if high != 0u { add_to_tally(synapses.sums, at + 1u, high); }
 }
 
 // All of one target's spikes.
@@ -63,18 +59,20 @@ fn deliver_spikes(synapses: Synapses, column: u32) {
 // One share of one target's spikes. `collect` follows.
 fn deliver_share(synapses: Synapses, element: u32) {
     let sum = sum_of_share(synapses, element % synapses.columns, element / synapses.columns);
-    if any(sum != Wide()) { add_to_sum(synapses, element % synapses.columns, sum); }
+    if any(sum != Wide()) { add_to_sum(synapses.sums, synapses.first_target + element % synapses.columns, sum); }
 }
 
 // One synapse. `collect` follows.
 fn visit_delivery(synapses: Synapses, synapse: u32, branch: u32, neuron: u32, count: f32) {
-    add_to_sum(synapses, neuron - synapses.first_target, weighted(synapses, synapse, count));
+    add_to_sum(synapses.sums, neuron, weighted(synapses, synapse, count));
 }
 
-fn collect(synapses: Synapses, neuron: u32) {
-    receive_sum(synapses, neuron, Wide(tally(synapses.sums, 2u * neuron), tally(synapses.sums, 2u * neuron + 1u)));
-    clear_tally(synapses.sums, 2u * neuron);
-    clear_tally(synapses.sums, 2u * neuron + 1u);
+// A neuron loads all its sums before it uses the first, so that it waits for memory only once.
+var<private> loaded_sums: array<Wide, LOADED_SUMS>;
+
+fn collect(synapses: Synapses, neuron: u32, sum: Wide) {
+    receive_sum(synapses, neuron, sum);
+    if any(sum != Wide()) { clear_sum(synapses.sums, neuron); }
 }
 
 fn deliver_spikes_one_to_one(synapses: Synapses, column: u32) {
@@ -104,7 +102,8 @@ fn deliver_values_one_to_one(synapses: Synapses, column: u32) {
 
 // Keeps an element's input in a ring of consecutive fields, and hands it what was there before.
 fn delay_line(input: Region, first: Region, turn: u32, delayed: Region, element: u32) {
-    let slot = Region(first.start + turn * first.size, first.size, 0u);
+    var slot = first;
+    slot.start += turn * first.size;
     store(delayed, element, load(slot, element));
     store(slot, element, load(input, element));
 }

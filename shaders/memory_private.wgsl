@@ -4,9 +4,14 @@
 var<private> own_state: array<u32, OWN_STATE>;
 var<private> own_weights: array<f32, OWN_WEIGHTS>;
 var<private> own_tallies: array<u32, OWN_TALLIES>;
+var<private> own_sums: array<Wide, OWN_SUMS>;
 
 fn load(field: Region, element: u32) -> u32 { return own_state[field.start + element]; }
 fn store(field: Region, element: u32, word: u32) { own_state[field.start + element] = word; }
+
+// Its place changes with the step, so it stays in the buffer.
+fn load_history(ring: Region, index: u32) -> u32 { return state[state_at(ring, index)]; }
+fn store_history(ring: Region, index: u32, word: u32) { state[state_at(ring, index)] = word; }
 
 fn own_weight(matrix: Region, synapse: u32) -> f32 { return own_weights[matrix.start + synapse]; }
 fn set_weight(matrix: Region, synapse: u32, w: f32) { own_weights[matrix.start + synapse] = w; }
@@ -16,16 +21,16 @@ fn clear_tally(region: Region, index: u32) { own_tallies[region.start + index] =
 fn raise_tally(region: Region, index: u32, word: u32) {
     own_tallies[region.start + index] = max(tally(region, index), word);
 }
-fn add_to_tally(region: Region, index: u32, word: u32) -> u32 {
-    let before = tally(region, index);
-    own_tallies[region.start + index] = before + word;
-    return before;
+
+fn sum_of(region: Region, neuron: u32) -> Wide { return own_sums[region.start + neuron]; }
+fn clear_sum(region: Region, neuron: u32) { own_sums[region.start + neuron] = Wide(); }
+fn add_to_sum(region: Region, neuron: u32, more: Wide) {
+    own_sums[region.start + neuron] = wide_add(sum_of(region, neuron), more);
 }
 
 // One invocation looks at each of its few sources, so it needs no list.
 fn list_spike(source: Source, neuron: u32) {}
 
-fn fetch_state(field: Region, element: u32) { store(field, element, state[state_at(field, element)]); }
 fn fetch_weight(matrix: Region, synapse: u32) {
     set_weight(matrix, synapse, real(weights[weight_at(matrix, synapse)]));
 }
@@ -36,5 +41,4 @@ fn forget_addresses() {
     trial |= zero;
 }
 
-fn keep_state(field: Region, element: u32) { state[state_at(field, element)] = load(field, element); }
 fn keep_weight(matrix: Region, synapse: u32) { weights[weight_at(matrix, synapse)] = bits(own_weight(matrix, synapse)); }

@@ -23,6 +23,12 @@ fn released(synapses: Synapses, branch: u32) -> f32 {
     return arriving(synapses, branch);
 }
 
+// The same where a spike is known to arrive. That of a neuron needs no look at its history.
+fn released_by_spike(synapses: Synapses, branch: u32) -> f32 {
+    if synapses.source.is_population && synapses.amounts.size == 0u { return 1.0; }
+    return released(synapses, branch);
+}
+
 fn fan_in(synapses: Synapses, column: u32) -> u32 {
     if synapses.csr.branches == 0u { return synapses.matrix.size / synapses.columns; }
     return commons[synapses.csr.columns_at + column + 1u] - commons[synapses.csr.columns_at + column];

@@ -11,6 +11,6 @@ fn add_to_synapse_sum(synapses: Synapses, synapse: u32, summand: f32) {
     let whole = i32(round(summand));
     if whole == 0 { return; }
     let before = atomicAdd(&changes[weight_at(synapses.low_words, synapse)], u32(whole));
-    let high = wide_add(Wide(before, 0u), Wide(u32(whole), u32(whole >> 31u))).y;
+    let high = with_carry(before, Wide(u32(whole), u32(whole >> 31u)));
     if high != 0u { atomicAdd(&changes[weight_at(synapses.high_words, synapse)], high); }
 }

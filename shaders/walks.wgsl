@@ -49,8 +49,8 @@ fn walk_sparse_columns_ID(synapses: Synapses, shares: u32, element: u32) {
 // The whole workgroup takes each neuron of its slice that fired.
 fn walk_slice_columns_ID(synapses: Synapses, element: u32) {
     for (var fired = atomicLoad(&slice_fired); fired != 0u; fired &= fired - 1u) {
-        let neuron = element / SLICE_TEAM * SLICE + firstTrailingBit(fired);
-        walk_fired_column_ID(synapses, neuron, element % SLICE_TEAM, SLICE_TEAM);
+        let neuron = element / MEMBERS * SLICE + firstTrailingBit(fired);
+        walk_fired_column_ID(synapses, neuron, element % MEMBERS, MEMBERS);
     }
 }
 

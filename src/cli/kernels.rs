@@ -25,7 +25,7 @@ impl Kernels {
         let (model, options) = self.settings.load(&path, Engine::Gpu)?;
         options.implied_engine()?;
         let (built, device) = (BuiltModel::new(&model, &options)?, Device::open(options.adapter.as_deref())?);
-        let design = Design::on(&device, &built.plan, options.schedule, None)?;
-        Ok(design.compile_each(&device, |counts| println!("{}", serde_json::json!(counts)))?)
+        let design = Design::on(&device, &built.plan, options.demands())?;
+        Ok(design.compile_each(&built.plan, &device, |counts| println!("{}", serde_json::json!(counts)))?)
     }
 }

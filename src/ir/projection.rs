@@ -19,6 +19,8 @@ pub struct Projection {
     /// The first source and the first target of its slices.
     pub first: [usize; 2],
     pub wiring: Wiring,
+    /// At least the number of stored weights, and the same for all but the rarest of seeds.
+    pub capacity: usize,
     /// The group with an element for each column of the weights: the targets, or a convolution's maps.
     pub column_group: GroupId,
     /// Shortest first. Only sparse wiring has more than one.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Schedule;
-use crate::engine::gpu::adapters;
+use crate::engine::gpu::{Demands, adapters};
 use crate::error::{Error, Result};
 
 /// What does the arithmetic. All engines give the same bits.
@@ -58,6 +58,12 @@ pub struct Options {
     pub schedule: Option<Schedule>,
     /// The most bytes in one GPU buffer, if lower than the adapter's limit.
     pub binding_limit: Option<u64>,
+    /// For tests: the `gpu` engine keeps to WebGPU's baseline, whatever the adapter offers.
+    #[doc(hidden)]
+    pub no_accelerators: bool,
+    /// For tests: its workgroups take their work from the last to the first.
+    #[doc(hidden)]
+    pub reverse_workgroups: bool,
     /// Runs only these of the model's trials, for [`Results::join`](crate::Results::join).
     pub trials: Option<std::ops::Range<usize>>,
 }
@@ -120,6 +126,11 @@ impl Backend {
 }
 
 impl Options {
+    pub(crate) fn demands(&self) -> Demands {
+        let Self { schedule, binding_limit, no_accelerators, reverse_workgroups, .. } = *self;
+        Demands { schedule, binding_limit, no_accelerators, is_reversed: reverse_workgroups }
+    }
+
     /// A schedule or an adapter selects its own.
     pub(crate) fn implied_engine(&self) -> Result<Engine> {
         let by_schedule = self

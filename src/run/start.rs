@@ -54,7 +54,7 @@ pub fn start_gpu(built: &BuiltModel, options: &Options, device: &Arc<Device>, se
 
 /// On the caller's thread, since wgpu keeps a record of each thread that has used it.
 pub fn start_untested_gpu(built: &BuiltModel, options: &Options, device: &Arc<Device>) -> Result<Instance> {
-    let design = Design::on(device, &built.plan, options.schedule, options.binding_limit)?;
+    let design = Design::on(device, &built.plan, options.demands())?;
     let engine = Gpu::new(device.clone(), built.plan.clone(), design)?;
     let backend = Backend { adapter: Some(device.adapter.name.clone()), ..Backend::new(Engine::Gpu) };
     Instance::new(built.plan.clone(), Box::new(engine), backend)

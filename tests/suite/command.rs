@@ -204,10 +204,11 @@ fn a_gpu_runs_many_trials_in_at_most_a_dispatch_for_each_episode() {
 }
 
 #[test]
-fn a_gpu_runs_recurrent_workloads_in_two_dispatches_for_each_shortest_delay() {
-    for (name, delay) in [("coba", 0.8), ("brunel", 1.5)].into_iter().filter(|_| has_gpu()) {
+fn a_gpu_runs_recurrent_workloads_in_one_or_two_dispatches_for_each_shortest_delay() {
+    // One more gets ahead of the neurons, where the step is fused.
+    for (name, delay, dispatches) in [("coba", 0.8, 6 + 1), ("brunel", 1.5, 2 * 6)].into_iter().filter(|_| has_gpu()) {
         let line = bench(&format!("{name} --runs 1 --engine gpu --profile --set duration={}", 6.0 * delay));
         let in_steps = line["kernels"].as_array().unwrap().iter().filter(|kernel| kernel["name"] != "begin");
-        assert_eq!(in_steps.map(|kernel| kernel["calls"].as_u64().unwrap()).sum::<u64>(), 12, "{line}");
+        assert_eq!(in_steps.map(|kernel| kernel["calls"].as_u64().unwrap()).sum::<u64>(), dispatches, "{line}");
     }
 }

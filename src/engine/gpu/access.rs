@@ -44,7 +44,7 @@ impl Gpu {
                 let block = |shard: &super::shards::Shard| {
                     let targets = shard.first_target..shard.first_target + shard.columns;
                     let columns = shard.csr.as_ref().map_or(targets, |csr| csr.synapses.clone());
-                    Some(Block {
+                    (!columns.is_empty()).then(|| Block {
                         buffer: if is_common {
                             &self.buffers.commons[shard.bank]
                         } else {
@@ -53,7 +53,7 @@ impl Gpu {
                         lanes: if is_common { 1 } else { layout.trials },
                         region: plane.map_or(shard.matrix, |plane| shard.changes[plane]),
                         offset: 0,
-                        rows: shard.matrix.size.checked_div(columns.len())?,
+                        rows: if shard.csr.is_some() { 1 } else { shard.matrix.size / shard.columns },
                         columns,
                     })
                 };
@@ -118,7 +118,7 @@ impl Gpu {
         let Some(slot) = (step as usize).checked_rem(regions.lengths.size) else { return };
         let at = |region: Region, element| region.start * self.layout.lanes() + lane * region.size + element;
         let list: Vec<u32> = (0..).zip(sent).filter(|(_, x)| **x != 0).map(|(neuron, _)| neuron).collect();
-        self.device.upload(&wave.state, at(regions.lists, slot * sent.len()), &list);
+        self.device.upload(&wave.state, at(regions.lists, step as usize * sent.len() % regions.lists.size), &list);
         self.device.upload(&wave.tallies, at(regions.lengths, slot), &[list.len() as u32]);
     }
 }

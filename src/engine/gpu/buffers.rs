@@ -53,7 +53,7 @@ impl Buffers {
         let output = device.storage("output", output_words);
         let dispatches = device.buffer(
             "dispatches",
-            Dispatch::STRIDE * most(&|_, steps, _| steps as usize),
+            Dispatch::STRIDE * (layout.lead + 1) * most(&|_, steps, _| steps as usize),
             wgpu::BufferUsages::UNIFORM,
         );
 
@@ -70,6 +70,7 @@ impl Buffers {
         let wave = |first: usize| {
             let state = device.storage("state", layout.state.words * layout.lanes());
             let tallies = device.storage("tallies", layout.tallies.words * layout.lanes());
+            let sums = device.storage("sums", 2 * layout.all_sums.words * layout.lanes());
             let banks: Vec<_> = layout
                 .banks
                 .iter()
@@ -82,8 +83,8 @@ impl Buffers {
                 let size = wgpu::BufferSize::new(4 * Dispatch::STRIDE as u64);
                 let uniform =
                     wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &dispatches, offset: 0, size });
-                let storage =
-                    [&state, bank, &tallies, &script, &output, common, changes].map(wgpu::Buffer::as_entire_binding);
+                let storage = [&state, bank, &tallies, &script, &output, common, changes, &sums]
+                    .map(wgpu::Buffer::as_entire_binding);
                 device.bind(&group_layout, [uniform].into_iter().chain(storage))
             };
             let bindings = banks.iter().zip(&commons).map(bind).collect();

@@ -9,7 +9,8 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 
 pub(super) const ARITHMETIC: &str = include_str!("../../../shaders/arithmetic.wgsl");
-pub(super) const STORAGE_BUFFERS: u32 = 7;
+pub(super) const STORAGE_BUFFERS: u32 = 8;
+const WIDE_ATOMICS: wgpu::Features = wgpu::Features::SHADER_INT64.union(wgpu::Features::SHADER_INT64_ATOMIC_ALL_OPS);
 
 /// A GPU, or a driver that imitates one, as seen through one graphics API.
 #[derive(Clone, Debug, Serialize)]
@@ -110,10 +111,18 @@ pub fn adapters() -> Vec<Adapter> {
 pub struct DriverLimits {
     /// Mesa's software driver gives an invocation this many loop iterations at most.
     pub loops: Option<usize>,
+    /// Other software drivers may have such a cap too, so the kernels check.
+    pub may_cut_loops: bool,
     /// SwiftShader takes minutes and many gigabytes to compile some unrolled shaders, even short ones.
     pub cannot_unroll: bool,
     /// Whether buffers can be marked `@coherent`. Only Metal before 3.2 lacks it, and its barriers need no such mark.
     pub has_coherent: bool,
+    /// Whether it adds 64-bit integers atomically.
+    pub has_wide_atomics: bool,
+    /// The memory that the members of a workgroup share.
+    pub workgroup_words: usize,
+    /// For tests: workgroups take their work from the last to the first.
+    pub is_reversed: bool,
     /// The most [events](super::work) in a submission.
     pub events: usize,
 }
@@ -125,7 +134,16 @@ const DISCRETE_EVENTS: usize = 1 << 32;
 /// Those of an integrated GPU with nothing beyond WebGPU's baseline.
 impl Default for DriverLimits {
     fn default() -> Self {
-        Self { loops: None, cannot_unroll: false, has_coherent: false, events: INTEGRATED_EVENTS }
+        Self {
+            loops: None,
+            may_cut_loops: false,
+            cannot_unroll: false,
+            has_coherent: false,
+            has_wide_atomics: false,
+            workgroup_words: wgpu::Limits::default().max_compute_workgroup_storage_size as usize / 4,
+            is_reversed: false,
+            events: INTEGRATED_EVENTS,
+        }
     }
 }
 
@@ -137,6 +155,8 @@ pub struct Device {
     planted_fault: Option<[String; 2]>,
     /// Serves all small downloads, so that a run makes no buffer between its steps.
     staging: Mutex<Option<wgpu::Buffer>>,
+    /// The pipelines of the last few modules, the latest last, each with a hash of its text.
+    pub(super) compiled: Mutex<Vec<(u128, Vec<wgpu::ComputePipeline>)>>,
     /// The first fault that no call was there to catch, such as the loss of the device.
     fault: Arc<Mutex<Option<String>>>,
 }
@@ -173,8 +193,8 @@ impl Device {
     }
 
     fn request(found: &Found) -> std::result::Result<Self, wgpu::RequestDeviceError> {
-        let required_features =
-            found.handle.features() & (wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::MEMORY_DECORATION_COHERENT);
+        let useful = wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::MEMORY_DECORATION_COHERENT | WIDE_ATOMICS;
+        let required_features = found.handle.features() & useful;
         let descriptor =
             wgpu::DeviceDescriptor { required_features, required_limits: found.handle.limits(), ..Default::default() };
         let (device, queue) = pollster::block_on(found.handle.request_device(&descriptor))?;
@@ -193,6 +213,7 @@ impl Device {
             queue,
             planted_fault: None,
             staging: Mutex::default(),
+            compiled: Mutex::default(),
             fault,
         })
     }
@@ -210,6 +231,7 @@ impl Device {
             queue: self.queue.clone(),
             planted_fault: Some([sound.into(), faulty.into()]),
             staging: Mutex::default(),
+            compiled: Mutex::default(),
             fault: self.fault.clone(),
         })
     }
@@ -224,6 +246,10 @@ impl Device {
         let is = |name| self.adapter.name.contains(name);
         DriverLimits {
             loops: is("llvmpipe").then_some(60_000),
+            may_cut_loops: self.adapter.software,
+            has_wide_atomics: self.device.features().contains(WIDE_ATOMICS),
+            workgroup_words: self.device.limits().max_compute_workgroup_storage_size as usize / 4,
+            is_reversed: false,
             cannot_unroll: is("SwiftShader"),
             has_coherent: self.device.features().contains(wgpu::Features::MEMORY_DECORATION_COHERENT),
             events: if self.adapter.discrete { DISCRETE_EVENTS } else { INTEGRATED_EVENTS },
@@ -260,7 +286,10 @@ impl Device {
             text = text.replace(sound, faulty);
         }
         let source = wgpu::ShaderSource::Wgsl(text.into());
-        self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: Some("spikelet"), source })
+        let descriptor = wgpu::ShaderModuleDescriptor { label: Some("spikelet"), source };
+        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+        // SAFETY: every loop of the kernels counts to an end, and users' equations add no loop.
+        unsafe { self.device.create_shader_module_trusted(descriptor, checks) }
     }
 
     pub(super) fn pipeline(
@@ -274,7 +303,11 @@ impl Device {
             layout,
             module,
             entry_point: Some(entry),
-            compilation_options: Default::default(),
+            // The kernels write workgroup memory before they read it.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
             cache: None,
         })
     }

@@ -9,6 +9,8 @@ use crate::engine::Span;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum When {
     Begin,
+    /// Before the first steps of a round, to get ahead of the neurons.
+    Lead,
     Step,
     End,
     Close,
@@ -48,6 +50,8 @@ uniform! {
     end_episode,
     first_step,
     end_step,
+    /// In a launch that only gets ahead, the launches until the neurons start on those steps.
+    lag,
     /// As in [`Span`].
     begin,
     end,
@@ -81,10 +85,22 @@ impl Dispatch {
         }
     }
 
+    /// Itself, after those that get `lead` windows ahead if it has the first steps of its round.
+    pub fn with_lead_in(self, lead: usize) -> impl Iterator<Item = Self> {
+        let is_first = self.first_step == self.span_first_step && self.first_step < self.end_step;
+        let lead = if is_first { lead as u32 } else { 0 };
+        (0..=lead).rev().map(move |lag| {
+            let [begin, end, close] = [(self.begin, lead), (self.end, 0), (self.close, 0)]
+                .map(|(flag, due_at)| if lag == due_at { flag } else { 0 });
+            Self { lag, begin, end, close, ..self }
+        })
+    }
+
     pub fn is_due(&self, when: When) -> bool {
         match when {
             When::Begin => self.begin != 0,
-            When::Step => self.first_step < self.end_step,
+            When::Lead => self.lag > 0,
+            When::Step => self.lag == 0 && self.first_step < self.end_step,
             When::End => self.end != 0,
             When::Close => self.close != 0,
             _ => true,

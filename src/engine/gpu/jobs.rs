@@ -21,9 +21,28 @@ pub struct Job {
     pub accesses: Vec<Access<Memory>>,
     /// They do not depend on each other.
     pub tasks: Vec<Task>,
+    pub fence: Fence,
+}
+
+/// When a job leaves words in a buffer for other members of its workgroup. A barrier that covers those is a *fence*,
+/// which waits for the whole device.
+#[derive(Clone, PartialEq)]
+pub enum Fence {
+    Never,
+    /// It works on words of other members only if this WGSL expression is true, which it is for all or for none.
+    If(String),
+    Always,
+}
+
+/// A load or a store that a task makes for every element.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Sweep {
+    pub memory: Memory,
+    pub writes: bool,
 }
 
 /// WGSL to run for each of some elements of each lane.
+#[derive(Clone)]
 pub struct Task {
     pub calls: Vec<Call>,
     pub elements: usize,
@@ -32,11 +51,15 @@ pub struct Task {
     pub loops: usize,
     /// The buffer of weights that it uses.
     pub bank: usize,
+    pub sweeps: Vec<Sweep>,
 }
 
+#[derive(Clone)]
 pub enum Call {
     /// A function of the element.
     Function(String),
+    /// One that only loads what earlier stages left, and so can go before all others.
+    Early(String),
     /// Statements for each element, where one thread does them all.
     Unrolled(Vec<String>),
 }
@@ -48,14 +71,16 @@ pub enum Sharing {
     Elements(GroupId),
     /// The members of the workgroups that each own a slice of a population.
     Slices(GroupId),
-    /// Parts of one step's arrivals. The task keeps nothing from step to step.
-    Arrivals,
+    /// Parts of one step's arrivals at this projection. The task keeps nothing from step to step.
+    Arrivals(usize),
     Other,
 }
 
 pub struct Stage {
     pub purpose: Purpose,
     pub tasks: Vec<Task>,
+    /// Those of its jobs.
+    pub fences: Vec<Fence>,
 }
 
 /// How freely jobs may move.
@@ -81,7 +106,11 @@ impl From<Access> for Access<Memory> {
 
 impl Task {
     pub fn new(function: String, elements: usize, sharing: Sharing) -> Self {
-        Self { calls: vec![Call::Function(function)], elements, sharing, loops: 0, bank: 0 }
+        Self::of(Call::Function(function), elements, sharing)
+    }
+
+    pub fn of(call: Call, elements: usize, sharing: Sharing) -> Self {
+        Self { calls: vec![call], elements, sharing, loops: 0, bank: 0, sweeps: Vec::new() }
     }
 
     pub fn looping(self, loops: usize) -> Self {
@@ -95,16 +124,17 @@ impl Task {
     /// Its statements, for the element that a WGSL expression gives.
     pub fn call(&self, element: &str) -> String {
         let statement = |call: &Call| match call {
-            Call::Function(name) => format!("{name}({element}); "),
+            Call::Function(name) | Call::Early(name) => format!("{name}({element}); "),
             Call::Unrolled(_) => unreachable!("only one thread's tasks are unrolled"),
         };
-        self.calls.iter().map(statement).collect()
+        let (early, others): (Vec<_>, Vec<_>) = self.calls.iter().partition(|call| matches!(call, Call::Early(_)));
+        early.into_iter().chain(others).map(statement).collect()
     }
 
     /// Its statements for all its elements.
     pub fn unrolled(&self) -> String {
         let statement = |(element, call): (usize, &Call)| match call {
-            Call::Function(name) => format!("{name}({element}u);\n"),
+            Call::Function(name) | Call::Early(name) => format!("{name}({element}u);\n"),
             Call::Unrolled(statements) => statements[element].clone(),
         };
         (0..self.elements)
@@ -123,18 +153,49 @@ impl Job {
     }
 }
 
+impl Stage {
+    /// Its `statements`, and the barrier after them.
+    pub fn with_barrier(&self, statements: &str) -> String {
+        if self.fences.contains(&Fence::Always) && !self.fences.iter().any(|fence| matches!(fence, Fence::If(_))) {
+            return format!("{statements}storageBarrier(); workgroupBarrier();\n");
+        }
+        let conditions = self.fences.iter().filter_map(|fence| match fence {
+            Fence::Never => None,
+            Fence::If(condition) => Some(condition.as_str()),
+            Fence::Always => Some("true"),
+        });
+        match Vec::from_iter(conditions).join(" || ") {
+            condition if condition.is_empty() => format!("{statements}workgroupBarrier();\n"),
+            // The owners of those words have written them without a fence.
+            condition => format!(
+                "{{ let crosses = {condition};
+                if crosses {{ storageBarrier(); }}
+                {statements}
+                if crosses {{ storageBarrier(); }}
+                workgroupBarrier(); }}\n"
+            ),
+        }
+    }
+}
+
 pub fn into_stages(jobs: Vec<Job>, order: Order) -> Vec<Stage> {
     let (mut stages, mut fused) = (Vec::<Stage>::new(), HashMap::new());
-    for (number, job) in stage_numbers(&jobs, order).into_iter().zip(jobs) {
+    for (number, mut job) in stage_numbers(&jobs, order).into_iter().zip(jobs) {
         if number == stages.len() {
-            stages.push(Stage { purpose: job.purpose, tasks: Vec::new() });
+            stages.push(Stage { purpose: job.purpose, tasks: Vec::new(), fences: Vec::new() });
         }
         let stage = &mut stages[number];
         stage.purpose = stage.purpose.max(job.purpose);
+        stage.fences.push(job.fence.clone());
+        if job.key().is_some() {
+            let sweep = |access: &Access<Memory>| Sweep { memory: access.resource, writes: access.writes };
+            job.tasks[0].sweeps.extend(job.accesses.iter().map(sweep));
+        }
         let place = job.key().map(|key| *fused.entry((number, key)).or_insert(stage.tasks.len()));
         match place.and_then(|place| stage.tasks.get_mut(place)) {
             Some(earlier) => job.tasks.into_iter().for_each(|task| {
                 earlier.calls.extend(task.calls);
+                earlier.sweeps.extend(task.sweeps);
                 earlier.loops += task.loops;
             }),
             None => stage.tasks.extend(job.tasks),
@@ -182,7 +243,7 @@ mod tests {
         let access =
             |&(sums, writes, is_local, delay)| Access { resource: Memory::Sums(sums), writes, is_local, delay };
         let tasks = vec![Task::new("f".into(), 1, Sharing::Elements(GroupId(group)))];
-        Job { purpose: Purpose::Deliver, accesses: accesses.iter().map(access).collect(), tasks }
+        Job { purpose: Purpose::Deliver, accesses: accesses.iter().map(access).collect(), tasks, fence: Fence::Never }
     }
 
     #[test]

@@ -1,19 +1,19 @@
 //! Takes a plan and its layout, and gives the WGSL that every schedule shares: the kernels of `shaders/`, constants that
 //! describe the plan to them, and the plan's tapes as functions.
 
-use std::collections::HashSet;
-
 use super::dispatch::Dispatch;
-use super::jobs::{Job, Sharing, Task};
+use super::homes::Homes;
+use super::jobs::{Fence, Job, Memory, Sharing, Task};
 use super::layout::Layout;
 use super::script::{LOOPS_CUT, STEPS_DONE};
-use super::shards::{Shard, walks_spikes};
-use super::slices::{self, SLICE, SLICE_TEAM};
+use super::shards::Shard;
+use super::slices::{self, MEMBERS, SLICE};
 use super::tape;
 use super::wgsl::{self, Region};
 use crate::engine::Schedule;
 use crate::ir::{
-    EpisodePasses, GroupId, Kernel, NORM_BLOCK, Pass, Plan, Slot, SynapseSlot, TRIAL, Targets, Walk, Wiring,
+    Access, EpisodePasses, GroupId, Kernel, NORM_BLOCK, Pass, Plan, Purpose, Slot, SynapseSlot, TRIAL, Targets, Walk,
+    Wiring,
 };
 
 macro_rules! shader {
@@ -29,7 +29,7 @@ const KERNELS: &str = shader!(
     "convolution",
     "variables",
     "competition",
-    "slices",
+    "windows",
     "normalise",
     "recording",
     "setup"
@@ -38,25 +38,30 @@ const KERNELS: &str = shader!(
 const ROW_WALKS: &str = shader!("row_walks");
 const WALKS: &str = shader!("walks");
 
+/// The most sums that a neuron loads at once.
+pub const LOADED_SUMS: usize = 8;
+
 /// A shader module being written.
 pub struct Library<'a> {
     pub plan: &'a Plan,
     pub layout: &'a Layout,
     pub passes: &'a EpisodePasses,
+    pub homes: &'a Homes,
+    /// Whether it has a [fused](slices::is_fused) step.
+    pub is_fused: bool,
     pub text: String,
-    /// The projections whose synapses a step changes.
-    learning: HashSet<usize>,
     /// The names that have been handed out.
     names: usize,
 }
 
 impl<'a> Library<'a> {
     /// With `private`, an invocation keeps its lane's state to itself.
-    pub fn new(plan: &'a Plan, layout: &'a Layout, passes: &'a EpisodePasses, private: bool) -> Self {
+    pub fn new(plan: &'a Plan, layout: &'a Layout, passes: &'a EpisodePasses, homes: &'a Homes, private: bool) -> Self {
         let memory = if private { shader!("memory_private") } else { shader!("memory_shared") };
-        let text = [&Dispatch::declaration(), &wgsl::declarations(), KERNELS, memory].concat();
-        let learning = passes.walks().map(|walk| walk.projection).collect();
-        let mut library = Self { plan, layout, passes, text, learning, names: 0 };
+        let sums = if layout.driver.has_wide_atomics { shader!("sums_wide") } else { shader!("sums_narrow") };
+        let text = [&Dispatch::declaration(), &wgsl::declarations(), KERNELS, memory, sums].concat();
+        let is_fused = layout.schedule == Schedule::Window && slices::is_fused(plan, passes);
+        let mut library = Self { plan, layout, passes, homes, is_fused, text, names: 0 };
         library.declare_buffers();
         library.declare_sizes();
         library.declare_network();
@@ -64,13 +69,14 @@ impl<'a> Library<'a> {
         library
     }
 
-    pub fn learns(&self, projection: usize) -> bool {
-        self.learning.contains(&projection)
+    pub fn is_sliced(&self, projection: usize) -> bool {
+        self.layout.schedule == Schedule::Window && slices::is_sliced(self.plan, self.passes, projection)
     }
 
-    /// Whether the workgroup that has a slice of the targets also has the synapses onto them.
-    pub fn is_sliced(&self, projection: usize) -> bool {
-        self.layout.window > 1 && self.learns(projection) && walks_spikes(self.plan, &self.plan.projections[projection])
+    /// Whether the workgroup that fires a spike delivers what arrives of it in the next window.
+    pub fn senders_deliver(&self, index: usize) -> bool {
+        let projection = &self.plan.projections[index];
+        self.is_fused && projection.source >= self.plan.inputs.len() && projection.sparse().is_some()
     }
 
     /// A projection's shards, each with the name of its constant.
@@ -85,13 +91,13 @@ impl<'a> Library<'a> {
 
     /// Vulkan lets one invocation see another's write after a barrier only in a buffer that is marked coherent.
     fn declare_buffers(&mut self) {
-        let has_barriers = match self.layout.schedule {
+        let weights_cross = match self.layout.schedule {
             Schedule::Workgroup => true,
-            Schedule::Window => !self.learning.is_empty(),
+            Schedule::Window => self.passes.walks().next().is_some(),
             _ => false,
         };
-        let mark = if has_barriers && self.layout.driver.has_coherent { "@coherent " } else { "" };
-        for (binding, name) in [(1, "state"), (2, "weights")] {
+        for (binding, name, crosses) in [(1, "state", self.homes.overflows), (2, "weights", weights_cross)] {
+            let mark = if crosses && self.layout.driver.has_coherent { "@coherent " } else { "" };
             self.text += &format!("@group(0) @binding({binding}) {mark}var<storage, read_write> {name}: array<u32>;\n");
         }
     }
@@ -104,6 +110,12 @@ impl<'a> Library<'a> {
             ("OWN_STATE", layout.own_state),
             ("OWN_WEIGHTS", layout.banks[0].own.words.max(1)),
             ("OWN_TALLIES", layout.tallies.words.max(1)),
+            ("OWN_SUMS", layout.all_sums.words.max(1)),
+            ("HELD_WORDS", self.homes.held_words),
+            ("NEARBY_WORDS", self.homes.nearby_words),
+            ("NEARBY_TALLIES", self.homes.nearby_tallies),
+            ("LOADED_SUMS", LOADED_SUMS),
+            ("WINDOW", layout.window),
             ("EPISODES_AT", script.episodes_at),
             ("EPISODE_WORDS", script.input.episode),
             ("STREAMED_INPUTS", script.streamed.len()),
@@ -112,7 +124,7 @@ impl<'a> Library<'a> {
             ("STEPS_DONE", STEPS_DONE),
             ("NORM_BLOCK", NORM_BLOCK),
             ("SLICE", SLICE),
-            ("SLICE_TEAM", SLICE_TEAM),
+            ("MEMBERS", MEMBERS),
         ] {
             self.constant(name, format!("{value}u"));
         }
@@ -136,6 +148,7 @@ impl<'a> Library<'a> {
             height: convolution.source[0],
             width: convolution.source[1],
             channels: convolution.source[2],
+            target_height: convolution.target[0],
             target_width: convolution.target[1],
             kernel: convolution.kernel,
             stride: convolution.stride,
@@ -146,6 +159,7 @@ impl<'a> Library<'a> {
             branches: csr.branches.len(),
             delays: csr.delays.size,
             delays_at: csr.delays.start,
+            short_delays: slices::short_delays(projection, layout.window),
             starts_at: csr.starts.start,
             targets_at: csr.targets.start,
             narrow: projection.sparse().is_some_and(|sparse| matches!(sparse.targets, Targets::Narrow(_))),
@@ -169,6 +183,7 @@ impl<'a> Library<'a> {
             convolution: convolution.unwrap_or_default(),
             is_common: projection.shared,
             csr: csr.unwrap_or_default(),
+            senders_deliver: self.senders_deliver(index),
             shares: team.shares,
             amounts: projection.amounts.map_or(Region::default(), |field| layout.fields[field]),
             scale: layout.fields[projection.quantum.scale],
@@ -204,7 +219,12 @@ impl<'a> Library<'a> {
 
     /// A job that reads and writes all that the pass does.
     pub fn job(&self, pass: &Pass, tasks: Vec<Task>) -> Job {
-        Job { purpose: pass.purpose, accesses: self.plan.accesses(pass).into_iter().map(Into::into).collect(), tasks }
+        let accesses = self.plan.accesses(pass).into_iter().map(Into::into).collect();
+        self.custom_job(pass.purpose, accesses, tasks)
+    }
+
+    pub fn custom_job(&self, purpose: Purpose, accesses: Vec<Access<Memory>>, tasks: Vec<Task>) -> Job {
+        Job { purpose, accesses, tasks, fence: if self.homes.overflows { Fence::Always } else { Fence::Never } }
     }
 
     /// Adds a walk's tape, and copies of the kernels that call it. Returns the name that theirs end in.

@@ -8,14 +8,19 @@ mod census;
 mod costs;
 mod device;
 mod dispatch;
+mod entry;
+mod homes;
 mod jobs;
 mod layout;
 mod library;
+#[cfg(all(test, feature = "cli"))]
+mod marks;
 mod pace;
 mod pass_jobs;
 mod primitives;
 mod program;
 mod script;
+mod senders;
 mod shader;
 mod shards;
 mod slices;
@@ -41,18 +46,19 @@ pub use layout::{BUSY_WORKGROUPS, schedules_to_try};
 use self::buffers::{Buffers, Wave};
 use self::device::DriverLimits;
 use self::dispatch::{Dispatch, When};
+use self::entry::Entry;
 use self::layout::Layout;
 use self::pace::Pace;
 use self::program::Program;
 use self::script::{LOOPS_CUT, STEPS_DONE, Script};
-use self::shader::{Entry, Shader};
+use self::shader::Shader;
 use self::timer::Timer;
 use super::{Engine, Item, Observations, Profile, Schedule, Span};
 use crate::error::{Error, Result};
 use crate::ir::Plan;
 
-/// Indices into a buffer, and counts of invocations, stay far below 2^32.
-const MAX_BUFFER_WORDS: usize = 1 << 28;
+/// Indices into a buffer, and counts of invocations, stay below 2^32.
+const MAX_BUFFER_WORDS: usize = 1 << 29;
 const MAX_WORKGROUPS_IN_A_ROW: usize = 65_535;
 
 pub struct Gpu {
@@ -78,18 +84,35 @@ pub struct Design {
     paces: Vec<Pace>,
 }
 
+/// What a design must keep to. None of it changes a result.
+#[derive(Clone, Copy, Default)]
+pub struct Demands {
+    pub schedule: Option<Schedule>,
+    /// It lowers the adapter's own, in bytes.
+    pub binding_limit: Option<u64>,
+    /// To use nothing beyond WebGPU's baseline that only makes it faster.
+    pub no_accelerators: bool,
+    /// As [`DriverLimits::is_reversed`].
+    pub is_reversed: bool,
+}
+
 impl Design {
-    /// `binding_limit` lowers the adapter's own, in bytes.
-    pub fn on(device: &Device, plan: &Plan, forced: Option<Schedule>, binding_limit: Option<u64>) -> Result<Self> {
-        let limit = device.adapter.binding_limit.min(binding_limit.unwrap_or(u64::MAX));
-        Self::new(plan, forced, limit, device.driver_limits())
+    pub fn on(device: &Device, plan: &Plan, demands: Demands) -> Result<Self> {
+        let limit = device.adapter.binding_limit.min(demands.binding_limit.unwrap_or(u64::MAX));
+        let mut driver = DriverLimits { is_reversed: demands.is_reversed, ..device.driver_limits() };
+        if demands.no_accelerators {
+            driver.has_wide_atomics = false;
+            driver.workgroup_words = driver.workgroup_words.min(DriverLimits::default().workgroup_words);
+        }
+        Self::new(plan, demands.schedule, limit, driver)
     }
 
     /// Of all its buffers.
     pub fn bytes(&self, plan: &Plan) -> u64 {
         let layout = &self.layout;
         let weights: usize = layout.banks.iter().map(|bank| bank.own.words + bank.changes.words).sum();
-        let wave = (layout.state.words + layout.tallies.words) * layout.lanes() + weights * layout.trials;
+        let wave = (layout.state.words + layout.tallies.words + 2 * layout.all_sums.words) * layout.lanes()
+            + weights * layout.trials;
         let common: usize = layout.banks.iter().map(|bank| bank.common.words).sum();
         // The script, the output and its two staging buffers.
         let transfers = 4 * pace::WORDS_PER_ROUND;
@@ -101,27 +124,40 @@ impl Design {
         let limit = MAX_BUFFER_WORDS.min((binding_limit / 4) as usize);
         let mut schedules = forced.map_or_else(|| layout::candidates(plan), |schedule| vec![schedule]).into_iter();
         loop {
-            match Self::with(plan, schedules.next().unwrap_or(Schedule::Plain), limit, driver) {
+            match Self::with(plan, schedules.next().unwrap_or(Schedule::Plain), limit, driver, slices::MAX_STEPS) {
                 Err(Error::Schedule(_)) if schedules.len() > 0 => {}
                 design => return design,
             }
         }
     }
 
-    fn with(plan: &Plan, schedule: Schedule, limit: usize, driver: DriverLimits) -> Result<Self> {
+    fn with(
+        plan: &Plan,
+        schedule: Schedule,
+        limit: usize,
+        driver: DriverLimits,
+        longest_window: usize,
+    ) -> Result<Self> {
         if schedule == Schedule::Thread && driver.cannot_unroll {
             return Err(schedule.refuse("this driver cannot compile it"));
         }
-        let layout = Layout::new(plan, schedule, limit, driver)?;
-        let episodes = Vec::from_iter(plan.passes.modes.iter().map(|passes| Shader::episodes(plan, &layout, passes)));
+        let layout = Layout::new(plan, schedule, limit, driver, longest_window)?;
+        let episodes = Vec::from_iter((0..plan.passes.modes.len()).map(|mode| Shader::episodes(plan, &layout, mode)));
         let paces = plan
             .phases
             .iter()
             .zip(&plan.passes.mode_of_phase)
             .map(|(phase, mode)| Pace::new(plan, &layout, phase, episodes[*mode].loops, limit));
-        let paces = paces
+        let paces: Vec<Pace> = paces
             .collect::<Option<_>>()
             .ok_or_else(|| schedule.refuse("one step has more loops than this driver runs"))?;
+        // The kernels count on whole windows, so a window must not be longer than a launch may be.
+        let cut_short = paces.iter().zip(&plan.phases).filter(|(pace, phase)| pace.launch < phase.steps);
+        if let Some(launch) =
+            cut_short.map(|(pace, _)| pace.launch as usize).min().filter(|steps| *steps < layout.window)
+        {
+            return Self::with(plan, schedule, limit, driver, launch);
+        }
         Ok(Self { setup: Shader::setup(plan, &layout), episodes, layout, paces })
     }
 
@@ -250,6 +286,7 @@ impl Gpu {
             pace.adjust(steps, std::mem::replace(&mut clock, Instant::now()).elapsed(), self.device.round_time());
             Ok(())
         };
+        let lead = self.episodes[self.plan.passes.mode_of_phase[span.phase]].lead;
         let mut in_flight: Option<InFlight> = None;
         let mut cutter = span.cutter(replicas);
         while let Some(piece) = cutter.cut(pace.whole_launches()) {
@@ -261,7 +298,8 @@ impl Gpu {
                         Script::new(&self.plan, &self.layout.script, self.layout.trials, wave.trials.start, &piece);
                     self.device.upload(&buffers.script, 0, &script.words);
                     let launches = piece.pieces(pace.launch, replicas);
-                    let dispatches = launches.map(|launch| Dispatch::new(&piece, &launch, replicas, &script)).collect();
+                    let dispatches = launches.map(|launch| Dispatch::new(&piece, &launch, replicas, &script));
+                    let dispatches = dispatches.flat_map(|dispatch| dispatch.with_lead_in(lead)).collect();
                     (script.into(), dispatches)
                 });
                 let (staging, bytes) =

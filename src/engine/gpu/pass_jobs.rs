@@ -16,10 +16,10 @@ impl Library<'_> {
         // All of them, since a restored episode goes on at any step.
         let slots = self.layout.sources.iter().map(|source| source.lengths.size).fold(1, usize::max);
         let emptying = self.task(slots, Sharing::Other, &self.empty_lists("element"));
-        jobs.begin.push(Job { purpose: Purpose::Begin, accesses: Vec::new(), tasks: vec![emptying] });
+        jobs.begin.push(self.custom_job(Purpose::Begin, Vec::new(), vec![emptying]));
         let upkeep = format!("count_step(); {}", self.empty_lists(&format!("step_number + {}u", self.layout.window)));
         let upkeep = self.task_for(TRIAL, &upkeep);
-        jobs.step.push(Job { purpose: Purpose::Record, accesses: Vec::new(), tasks: vec![upkeep] });
+        jobs.step.push(self.custom_job(Purpose::Record, Vec::new(), vec![upkeep]));
         jobs
     }
 
@@ -109,6 +109,9 @@ impl Library<'_> {
         if population.incoming.iter().any(|&projection| self.is_sliced(projection)) {
             body += &format!("note_firing(source_{source}, element);");
         }
+        if self.is_fused {
+            body += &format!("note_sending(source_{source}, element);");
+        }
         match firing.contest {
             Some(contest) => self.contest(pass, firing, contest, &body),
             None => {
@@ -135,10 +138,9 @@ impl Library<'_> {
         let best = |writes| Access { resource: Memory::BestBid(firing.population), writes, is_local: false, delay: 0 };
         let own = |field| Access { resource: Resource::Field(field), writes: false, is_local: true, delay: 0 }.into();
         let group = self.plan.group_of(pass);
-        let mut job = |group, body: String, accesses| Job {
-            purpose: pass.purpose,
-            accesses,
-            tasks: vec![self.task_for(group, &body)],
+        let mut job = |group, body: String, accesses| {
+            let task = self.task_for(group, &body);
+            self.custom_job(pass.purpose, accesses, vec![task])
         };
         let bidding = || vec![own(population.v), own(firing.crossed), best(true)];
         let bid = job(group, format!("bid({contest}, element);"), bidding());

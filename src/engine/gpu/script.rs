@@ -33,6 +33,7 @@ impl Traffic {
     }
 }
 
+#[derive(Clone)]
 pub struct ScriptLayout {
     pub episodes_at: usize,
     /// Where each input's image lies in an episode's record.

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::slices;
+use super::slices::{self, walks_spikes};
 use super::wgsl::Region;
+use crate::engine::Schedule;
 use crate::error::{Error, Result};
-use crate::ir::{Action, Plan, Projection, Sparse, Targets, Wiring};
+use crate::ir::{Action, Plan, Projection, Sparse, Targets};
 
 /// The words of one lane in a buffer.
 #[derive(Clone, Copy, Default)]
@@ -20,7 +21,7 @@ impl Arena {
 
     pub fn take_for_steps(&mut self, size: usize, steps: usize) -> Region {
         self.words += size * steps;
-        Region { start: self.words - size * steps, size, spares: steps - 1 }
+        Region { start: self.words - size * steps, size, spares: steps - 1, ..Region::default() }
     }
 }
 
@@ -36,6 +37,7 @@ pub struct Bank {
 }
 
 /// Some of a projection's synapses: the columns of a run of targets, or the sparse branches of a run of sources.
+#[derive(Clone)]
 pub struct Shard {
     pub bank: usize,
     /// The weights, in the bank's own or common buffer.
@@ -48,6 +50,7 @@ pub struct Shard {
 }
 
 /// The tables that [`Csr`](super::wgsl::Csr) points to.
+#[derive(Clone)]
 pub struct CsrShard {
     pub branches: Range<usize>,
     pub synapses: Range<usize>,
@@ -59,19 +62,14 @@ pub struct CsrShard {
     pub parts: Region,
 }
 
-/// Whether delivery goes through the rows that fired.
-pub fn walks_spikes(plan: &Plan, projection: &Projection) -> bool {
-    !matches!(projection.wiring, Wiring::OneToOne | Wiring::Convolution(_)) && !plan.sources[projection.source].analog
-}
-
 /// Whether the synapses are also walked by target.
 fn has_columns(plan: &Plan, projection: &Projection) -> bool {
     projection.is_plastic() || !walks_spikes(plan, projection)
 }
 
 /// `limit` is the most words in a buffer. Returns the shards of each projection too.
-pub fn split(plan: &Plan, limit: usize, has_slices: bool) -> Result<(Vec<Bank>, Vec<Vec<Shard>>)> {
-    let mut banks = Banks { banks: vec![Bank::default()], limit, has_slices };
+pub fn split(plan: &Plan, limit: usize, schedule: Schedule) -> Result<(Vec<Bank>, Vec<Vec<Shard>>)> {
+    let mut banks = Banks { banks: vec![Bank::default()], limit, schedule };
     let shards = plan.projections.iter().enumerate().map(|(index, projection)| match projection.sparse() {
         Some(sparse) => banks.add_sparse(plan, index, sparse),
         None => banks.add_matrix(projection),
@@ -83,14 +81,14 @@ pub fn split(plan: &Plan, limit: usize, has_slices: bool) -> Result<(Vec<Bank>, 
 struct Banks {
     banks: Vec<Bank>,
     limit: usize,
-    has_slices: bool,
+    schedule: Schedule,
 }
 
 impl Banks {
     /// Places some weights in a bank that also has room for their wiring.
     fn place(&mut self, projection: &Projection, weights: usize, wiring: usize) -> Shard {
         let [own, common] = if projection.shared { [0, weights + wiring] } else { [weights, wiring] };
-        let changes = weights.min(projection.stored_changes());
+        let changes = if projection.rule.as_ref().is_some_and(|rule| rule.has_variables) { weights } else { 0 };
         let has_room = |bank: &Bank| {
             (bank.own.words + own).max(bank.common.words + common).max(bank.changes.words + 2 * changes) <= self.limit
         };
@@ -122,11 +120,21 @@ impl Banks {
     fn add_sparse(&mut self, plan: &Plan, index: usize, sparse: &Sparse) -> Result<Vec<Shard>> {
         let projection = &plan.projections[index];
         let by_target = usize::from(has_columns(plan, projection));
-        let parts = if self.has_slices && projection.is_plastic() { slices::parts(projection) + 1 } else { 0 };
+        let parts = if self.schedule == Schedule::Window && projection.is_plastic() {
+            slices::parts(projection) + 1
+        } else {
+            0
+        };
         let synapses =
             |branches: &Range<usize>| sparse.starts[branches.start] as usize..sparse.starts[branches.end] as usize;
+        // With room for the synapses of any seed, the addresses in the shaders do not depend on it.
+        let has_spare_room = self.schedule != Schedule::Thread;
+        let room = |branches: &Range<usize>| match branches.len() == sparse.branches() && has_spare_room {
+            true => projection.capacity,
+            false => synapses(branches).len(),
+        };
         let tables = |branches: &Range<usize>| {
-            let count = synapses(branches).len();
+            let count = room(branches);
             let targets = if matches!(sparse.targets, Targets::Narrow(_)) { count.div_ceil(2) } else { count };
             [
                 projection.delays.len(),
@@ -137,7 +145,7 @@ impl Banks {
                 parts,
             ]
         };
-        let words = |branches: &Range<usize>| synapses(branches).len() + tables(branches).iter().sum::<usize>();
+        let words = |branches: &Range<usize>| room(branches) + tables(branches).iter().sum::<usize>();
         // A sum in the order of the sources cannot be cut between them.
         let is_normalised = plan
             .passes
@@ -154,7 +162,7 @@ impl Banks {
                 branches.end -= branches.len().div_ceil(8);
             }
             let (sizes, synapses) = (tables(&branches), synapses(&branches));
-            let shard = self.place(projection, synapses.len(), sizes.iter().sum());
+            let shard = self.place(projection, room(&branches), sizes.iter().sum());
             let [delays, starts, targets, columns, entries, parts] =
                 sizes.map(|size| self.banks[shard.bank].common.take(size));
             let csr =

@@ -1,10 +1,10 @@
 //! Takes a pass over synapses, and gives its jobs: it picks the kernel for the projection's storage and the schedule.
 
-use super::jobs::{Call, Job, Memory, Sharing, Task};
-use super::library::Library;
-use super::shards::{Shard, walks_spikes};
-use super::slices::{SLICE, SLICE_TEAM};
-use super::teams::Team;
+use super::jobs::{Call, Fence, Job, Memory, Sharing, Task};
+use super::library::{LOADED_SUMS, Library};
+use super::shards::Shard;
+use super::slices::{MEMBERS, SLICE, walks_spikes};
+use super::teams::{Team, longest_branch};
 use super::wgsl::{self, Region};
 use crate::engine::Schedule;
 use crate::ir::{
@@ -72,7 +72,7 @@ impl Library<'_> {
         let projection = &self.plan.projections[index];
         let team = Team::of_slice(projection);
         let body = format!("walk_slice_{walk}(synapses_{index}_0, {}u, element);", team.width);
-        self.task(SLICE_TEAM, Sharing::Slices(projection.column_group), &body).looping(team.loops)
+        self.task(MEMBERS, Sharing::Slices(projection.column_group), &body).looping(team.loops)
     }
 
     /// Each target sums its own input where that is quick. Otherwise many invocations add to it, and it then collects.
@@ -82,13 +82,27 @@ impl Library<'_> {
             return vec![self.job(pass, tasks)];
         };
         let sums = Access { resource: Memory::Sums(index), writes: true, is_local: false, delay: 0 };
-        let collecting = self.task_for(self.plan.group_of(pass), &format!("collect(synapses_{index}_0, element);"));
+        let collecting = self.collection(pass, index);
         let [mut scatter, mut collect] = [scattering, vec![collecting]].map(|tasks| self.job(pass, tasks));
         scatter.accesses.retain(|access| !access.writes);
         collect.accesses.retain(|access| access.writes);
         scatter.accesses.push(sums);
         collect.accesses.push(sums);
         vec![scatter, collect]
+    }
+
+    /// The task in which each target takes its sum.
+    fn collection(&mut self, pass: &Pass, index: usize) -> Task {
+        let (group, sum) = (self.plan.group_of(pass), format!("sum_of({}, element)", self.layout.sums[index]));
+        let collect = |sum: &str| format!("collect(synapses_{index}_0, element, {sum});");
+        let incoming = &self.plan.populations[self.plan.projections[index].target].incoming;
+        let place = incoming.iter().take(LOADED_SUMS).position(|other| *other == index);
+        let Some(place) = place.filter(|_| self.layout.schedule != Schedule::Thread) else {
+            return self.task_for(group, &collect(&sum));
+        };
+        let mut task = self.task_for(group, &collect(&format!("loaded_sums[{place}]")));
+        task.calls.insert(0, Call::Early(self.function(&format!("loaded_sums[{place}] = {sum};"))));
+        task
     }
 
     fn scatter_spikes(&mut self, index: usize) -> Option<Vec<Task>> {
@@ -105,12 +119,15 @@ impl Library<'_> {
             };
             let body: String = by_branch(projection).into_iter().enumerate().map(branch).collect();
             Some(vec![self.task(1, Sharing::Other, &body)])
-        } else if !walks_spikes(self.plan, projection) {
+        } else if self.layout.schedule == Schedule::Thread || !self.layout.has_sums(self.plan, index) {
             None
-        } else if projection.sparse().is_some() {
-            Some(self.for_arrivals(index, "walk_branches_delivery", Sharing::Arrivals))
         } else {
-            (self.layout.teams[index].shares > 1).then(|| self.for_arrivals(index, "deliver_share", Sharing::Arrivals))
+            let function = match projection.wiring {
+                Wiring::Sparse(_) => "walk_branches_delivery",
+                Wiring::Convolution(_) => "scatter_through_kernel",
+                _ => "deliver_share",
+            };
+            Some(self.for_arrivals(index, function, Sharing::Arrivals(index)))
         }
     }
 
@@ -157,7 +174,24 @@ impl Library<'_> {
                 self.for_columns(index, unchanged.columns, |shard| format!("walk_column_{name}({shard}, element);"))
             }
         };
-        self.job(pass, tasks)
+        let job = self.job(pass, tasks);
+        if job.fence == Fence::Always { job } else { Job { fence: self.fence_of(walk, &name), ..job } }
+    }
+
+    /// When the synapses that a walk changes pass from one invocation to another.
+    fn fence_of(&self, walk: &Walk, name: &str) -> Fence {
+        let (index, projection) = (walk.projection, &self.plan.projections[walk.projection]);
+        let is_walked_by_rows = |walk: &Walk| walk.projection == index && matches!(walk.over, Selection::Rows(_));
+        if self.passes.walks().any(is_walked_by_rows) {
+            Fence::Always
+        } else if walk.only_adds_to_sums() || !walks_spikes(self.plan, projection) {
+            Fence::Never
+        } else if self.is_sliced(index) || self.layout.has_sums(self.plan, index) {
+            Fence::Always
+        } else {
+            // One invocation delivers through a column and changes its rows. All help where the column fires.
+            Fence::If(format!("listed_count(spikes_{name}.targets, 0u) != 0u"))
+        }
     }
 
     fn on_spikes(&self, walk: &Walk) -> wgsl::OnSpikes {
@@ -181,8 +215,8 @@ impl Library<'_> {
         }
         let (rows, columns) = if self.is_sliced(index) {
             let body = format!("walk_slice_columns_{name}(synapses_{index}_0, element);");
-            let loops = SLICE * (projection.largest_fan_in().div_ceil(SLICE_TEAM) + 2) + 1;
-            let columns = self.task(SLICE_TEAM, Sharing::Slices(projection.column_group), &body).looping(loops);
+            let loops = SLICE * (projection.largest_fan_in().div_ceil(MEMBERS) + 2) + 1;
+            let columns = self.task(MEMBERS, Sharing::Slices(projection.column_group), &body).looping(loops);
             (vec![self.for_slice_arrivals(index, name)], vec![columns])
         } else {
             let function = if projection.sparse().is_some() { "walk_branches" } else { "walk_matrix_rows" };
@@ -198,7 +232,7 @@ impl Library<'_> {
             true => ("walk_sparse_columns", team.width, projection.largest_fan_in().div_ceil(team.width) + 2),
             false => ("walk_matrix_columns", projection.sources, 1),
         };
-        let shares = self.layout.budget.shares(width, targets, walk, is_sparse);
+        let shares = self.layout.budget.shares(projection, width, targets, walk);
         let shards = self.shards(index);
         let task = |(shard_name, shard): (String, &Shard)| {
             let body = format!("{function}_{name}({shard_name}, {shares}u, element);");
@@ -210,11 +244,9 @@ impl Library<'_> {
 
     fn walk_rows(&mut self, index: usize, chosen: FieldId, name: &str) -> Vec<Task> {
         let (projection, chosen) = (&self.plan.projections[index], self.layout.fields[chosen]);
-        let fan_out = projection.stored_weights() / projection.branches();
+        let fan_out = projection.capacity / projection.branches();
         let width = if self.layout.schedule == Schedule::Plain { fan_out.next_power_of_two().min(32) } else { 1 };
-        let longest = projection
-            .sparse()
-            .map_or(fan_out, |sparse| (0..sparse.branches()).map(|b| sparse.branch(b).len()).fold(0, usize::max));
+        let longest = if projection.sparse().is_some() { longest_branch(projection) } else { fan_out };
         let shards = self.shards(index);
         let task = |(shard_name, shard): (String, &Shard)| {
             let body = format!("walk_chosen_row_{name}({shard_name}, {chosen}, {width}u, element);");
@@ -242,8 +274,7 @@ impl Library<'_> {
         };
         let rows = Vec::from_iter(by_branch(&self.plan.projections[index]).into_iter().enumerate().map(row));
         let (elements, sharing) = (rows.len(), Sharing::Elements(group));
-        let mut job =
-            self.job(pass, vec![Task { calls: vec![Call::Unrolled(rows)], elements, sharing, loops: 0, bank: 0 }]);
+        let mut job = self.job(pass, vec![Task::of(Call::Unrolled(rows), elements, sharing)]);
         for access in &mut job.accesses {
             access.is_local = match access.resource {
                 Memory::Planned(Resource::Field(field)) => self.plan.fields[field].group == group,

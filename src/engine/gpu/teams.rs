@@ -1,21 +1,32 @@
 //! How many invocations share the walk through a list of spikes.
 
 use super::shards::Shard;
-use super::slices::{self, SLICE, SLICE_TEAM};
+use super::slices::{self, MEMBERS, SLICE};
 use crate::engine::Schedule;
-use crate::ir::{Plan, Projection};
+use crate::ir::{Plan, Projection, Wiring};
 
 /// Invocations that keep a large GPU busy.
 pub const BUSY_INVOCATIONS: usize = 1 << 16;
+/// About one of so many neurons fires in a step.
+const NEURONS_PER_SPIKE: usize = 1024;
 
 /// What one lane may use.
 #[derive(Clone, Copy)]
 pub struct Budget {
-    /// Invocations for a task over a matrix, and for one over sparse wiring.
-    invocations: [usize; 2],
+    /// Invocations for a task over a matrix.
+    for_a_matrix: usize,
+    for_sparse: SparseBudget,
     /// The most loop iterations that an invocation should need.
     longest_walk: usize,
     widest_team: usize,
+}
+
+#[derive(Clone, Copy)]
+enum SparseBudget {
+    /// Invocations for each projection.
+    Each(usize),
+    /// The projections run side by side, and share the `invocations` by their number of synapses, as events do.
+    ByEvents { invocations: usize, synapses: usize, sharers: usize },
 }
 
 /// The invocations that walk a projection's arrivals.
@@ -30,39 +41,69 @@ pub struct Team {
 }
 
 impl Budget {
-    /// `sharers` are the trials and steps that have the device at once.
+    /// `sharers` are the lanes and steps that have the device at once.
     pub fn new(plan: &Plan, schedule: Schedule, sharers: usize, loop_budget: Option<usize>) -> Self {
-        let sparse = plan.projections.iter().filter(|projection| projection.sparse().is_some()).count().max(1);
-        let (invocations, widest_team) = match schedule {
-            Schedule::Plain | Schedule::Window => {
-                ([BUSY_INVOCATIONS / sharers, 4 * BUSY_INVOCATIONS / (sharers * sparse)], 128)
-            }
-            _ => ([0, 256], 32),
-        };
-        Self { invocations, longest_walk: loop_budget.map_or(1 << 16, |budget| budget / 7), widest_team }
+        let longest_walk = loop_budget.map_or(1 << 16, |budget| budget / 7);
+        if !matches!(schedule, Schedule::Plain | Schedule::Window) {
+            return Self { for_a_matrix: 0, for_sparse: SparseBudget::Each(MEMBERS), longest_walk, widest_team: 32 };
+        }
+        let sparse = plan.projections.iter().filter(|projection| projection.sparse().is_some());
+        let synapses = sparse.map(|projection| projection.capacity).sum::<usize>().max(1);
+        let for_sparse = SparseBudget::ByEvents { invocations: 4 * BUSY_INVOCATIONS / sharers, synapses, sharers };
+        Self { for_a_matrix: BUSY_INVOCATIONS / sharers, for_sparse, longest_walk, widest_team: 128 }
     }
 
-    /// For a list of up to `spikes`, each of which costs `width` invocations `walk` iterations.
-    pub fn shares(&self, width: usize, spikes: usize, walk: usize, is_sparse: bool) -> usize {
+    /// For a list of up to `spikes` at a projection, each of which costs `width` invocations `walk` iterations.
+    pub fn shares(&self, projection: &Projection, width: usize, spikes: usize, walk: usize) -> usize {
         // Each share of a matrix's column ends in an atomic sum, where a sparse synapse needs one anyway.
-        let most = if is_sparse { 256 } else { 32 };
-        let idle = self.invocations[usize::from(is_sparse)] / width;
+        let (idle, most) = match (projection.sparse(), self.for_sparse) {
+            (None, _) => (self.for_a_matrix / width, 32),
+            (Some(_), SparseBudget::Each(invocations)) => (invocations / width, 256),
+            (Some(_), SparseBudget::ByEvents { invocations, synapses, sharers }) => {
+                let by_events = invocations * projection.capacity / synapses / width;
+                // Even a small projection must not keep the others waiting while it takes spike after spike.
+                (by_events.max(spikes / (NEURONS_PER_SPIKE * sharers)), 256)
+            }
+        };
         idle.min(spikes / 32).clamp(1, most).max((spikes * walk).div_ceil(self.longest_walk).min(spikes))
     }
 
     pub fn team(&self, projection: &Projection) -> Team {
         let (width, across, walk) = match projection.sparse() {
-            None => (1, projection.targets, 1),
-            Some(sparse) => {
-                let lengths = (0..sparse.branches()).map(|branch| sparse.branch(branch).len());
-                let (used, longest) = lengths.fold((0, 0), |(used, most), n| (used + usize::from(n > 0), n.max(most)));
-                let width = (sparse.len() / used.max(1)).next_power_of_two().min(self.widest_team);
-                (width, width * projection.delays.len(), longest.div_ceil(width) + 2)
+            None => (1, targets_of_a_spike(projection), 1),
+            Some(_) => {
+                let width = usual_branch(projection).next_power_of_two().min(self.widest_team);
+                (width, width * projection.delays.len(), longest_branch(projection).div_ceil(width) + 2)
             }
         };
-        let shares = self.shares(across, projection.sources, walk, projection.sparse().is_some());
+        let shares = self.shares(projection, across, projection.sources, walk);
         Team { shares, width, loops: projection.sources.div_ceil(shares) * walk + 2 }
     }
+}
+
+/// The most that a spike reaches through a matrix or a shared kernel.
+fn targets_of_a_spike(projection: &Projection) -> usize {
+    match &projection.wiring {
+        Wiring::Convolution(convolution) => convolution.maps() * convolution.kernel.div_ceil(convolution.stride).pow(2),
+        _ => projection.targets,
+    }
+}
+
+fn branch_lengths(projection: &Projection) -> impl Iterator<Item = usize> {
+    projection.sparse().into_iter().flat_map(|sparse| (0..sparse.branches()).map(|branch| sparse.branch(branch).len()))
+}
+
+/// The synapses of a sparse branch at which spikes often arrive. Unless most branches are empty, no seed changes it.
+pub fn usual_branch(projection: &Projection) -> usize {
+    let mean = projection.capacity.div_ceil(projection.branches().max(1));
+    let used = branch_lengths(projection).filter(|length| *length > 0).count();
+    // The commonest delay has about twice the mean.
+    let of_the_shape = if projection.delays.len() > 1 { 2 * mean } else { mean };
+    of_the_shape.max(projection.stored_weights() / used.max(1) / 2).max(1)
+}
+
+pub fn longest_branch(projection: &Projection) -> usize {
+    branch_lengths(projection).fold(0, usize::max)
 }
 
 impl Team {
@@ -70,15 +111,20 @@ impl Team {
     pub fn of_slice(projection: &Projection) -> Self {
         let (usual, longest) = slices::part_starts(projection).map_or((SLICE, SLICE), |starts| {
             let longest = starts.windows(2).map(|part| part[1] - part[0]).fold(0, u32::max);
-            (projection.stored_weights() / starts.len(), longest as usize)
+            (projection.capacity / starts.len(), longest as usize)
         });
         let width = (usual + 1).next_power_of_two().min(SLICE);
-        let shares = SLICE_TEAM / width;
+        let shares = MEMBERS / width;
         let walk = projection.sources.div_ceil(shares) * (longest.div_ceil(width) + 1) + 2;
         Self { shares, width, loops: projection.delays.len() * walk + 1 }
     }
 
     pub fn invocations(&self, projection: &Projection, shard: &Shard) -> usize {
-        self.shares * if shard.csr.is_some() { self.width * projection.delays.len() } else { shard.columns }
+        self.shares
+            * match projection.wiring {
+                Wiring::Sparse(_) => self.width * projection.delays.len(),
+                Wiring::Convolution(_) => targets_of_a_spike(projection),
+                _ => shard.columns,
+            }
     }
 }

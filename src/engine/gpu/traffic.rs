@@ -11,6 +11,8 @@ use crate::{Error, Model, Schedule, Simulation};
 #[derive(Debug, Default)]
 pub struct Traffic {
     pub buffers: usize,
+    /// Those that were compiled.
+    pub modules: usize,
     /// The bytes of each.
     pub reads: Vec<usize>,
     pub submissions: Vec<Vec<Dispatch>>,
@@ -24,8 +26,15 @@ pub fn note(change: impl FnOnce(&mut Traffic)) {
     TRAFFIC.with_borrow_mut(change);
 }
 
-fn shipped(path: &str, overrides: &[&str]) -> Model {
+pub fn shipped(path: &str, overrides: &[&str]) -> Model {
     Model::load_with(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path), overrides).unwrap()
+}
+
+pub fn short_mnist() -> Model {
+    let mut mnist = shipped("workloads/mnist.toml", &["episodes=96", "duration=10"]);
+    let images = Array::from_bytes(&[96, 784], (0..96 * 784).map(|pixel| (pixel % 251) as u8).collect());
+    mnist.inputs.entry("pixels".into()).and_modify(|pixels| pixels.images = Some(Data::from(images)));
+    mnist
 }
 
 /// That of all steps but the first.
@@ -44,12 +53,9 @@ fn runs_make_no_buffer_and_read_back_next_to_nothing() {
     if !has_gpu() {
         return;
     }
-    let mut mnist = shipped("workloads/mnist.toml", &["episodes=96", "duration=10"]);
-    let images = Array::from_bytes(&[96, 784], (0..96 * 784).map(|pixel| (pixel % 251) as u8).collect());
-    mnist.inputs.entry("pixels".into()).and_modify(|pixels| pixels.images = Some(Data::from(images)));
     // Only `coba` can diverge, so it alone has a word for each of its 4,000 neurons read after a span.
     for (model, most_reads, most_bytes) in [
-        (mnist, 8, 256),
+        (short_mnist(), 8, 256),
         (shipped("workloads/trials.toml", &["episodes=96", "trials=64"]), 8, 256),
         (shipped("workloads/coba.toml", &["duration=24"]), 8, 256 + 4 * 4000),
     ] {
@@ -57,6 +63,20 @@ fn runs_make_no_buffer_and_read_back_next_to_nothing() {
         assert_eq!(buffers, 0);
         assert!((1..=most_reads).contains(&reads.len()) && reads.iter().sum::<usize>() <= most_bytes, "{reads:?}");
     }
+}
+
+#[test]
+fn another_seed_compiles_nothing() {
+    if !has_gpu() {
+        return;
+    }
+    let device = Device::open(None).unwrap().with_fault("", "");
+    let modules = [1, 2].map(|seed| {
+        TRAFFIC.take();
+        Simulation::on_device(&shipped("workloads/coba.toml", &[&format!("seed={seed}")]), &device).unwrap();
+        TRAFFIC.take().modules
+    });
+    assert!(modules[0] > 0 && modules[1] == 0, "{modules:?}");
 }
 
 #[test]

@@ -64,11 +64,18 @@ structs! {
         size: usize,
         /// Further copies, which follow it, so that each step of a window has its own.
         spares: usize,
+        /// Its register, while a kernel holds it there, or 0.
+        held: usize,
+        /// Its place in workgroup memory, or 0, and the words that a workgroup has of it.
+        nearby: usize,
+        nearby_size: usize,
     }
 
     /// Spikes or analog values on their way from a source to its projections.
     struct Source {
         size: usize,
+        /// Unlike a channel of an input, a neuron sends one spike at most.
+        is_population: bool,
         /// What each neuron sends in this step.
         latest: Region,
         /// A ring of the same for the last steps; empty if no projection has a delay.
@@ -97,6 +104,7 @@ structs! {
         height: usize,
         width: usize,
         channels: usize,
+        target_height: usize,
         target_width: usize,
         /// Zero for a projection that is not a convolution.
         kernel: usize,
@@ -112,6 +120,8 @@ structs! {
         /// The number of different delays, and their list.
         delays: usize,
         delays_at: usize,
+        /// How many of them are shorter than two windows.
+        short_delays: usize,
         starts_at: usize,
         targets_at: usize,
         /// Two targets share a word.
@@ -147,13 +157,15 @@ structs! {
         /// All trials share the weights.
         is_common: bool,
         csr: Csr,
+        /// Whether the workgroup that fires a spike delivers what arrives of it in the next window.
+        senders_deliver: bool,
         /// How many invocations split a list of spikes between them.
         shares: usize,
         /// What each branch delivers; empty if that is just its spikes.
         amounts: Region,
         /// The power of two that turns a weight into a whole number.
         scale: Region,
-        /// Two words for each target.
+        /// An integer of two words for each target.
         sums: Region,
         received: Region,
     }
@@ -166,5 +178,12 @@ structs! {
         acts_on_arrival: bool,
         /// May be empty.
         source_factor: Region,
+    }
+}
+
+impl Region {
+    /// Whether the kernel that runs the steps keeps it out of its buffer.
+    pub fn has_home(&self) -> bool {
+        self.held > 0 || self.nearby > 0
     }
 }

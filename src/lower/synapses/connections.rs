@@ -33,6 +33,7 @@ pub struct Connection {
     pub sizes: [usize; 2],
     /// The first source and the first target of its slices.
     pub first: [usize; 2],
+    pub slice_sizes: [usize; 2],
     pub connectivity: Connectivity,
     pub synapse: Synapse,
     /// What fixed point makes of the synapse's.
@@ -159,6 +160,7 @@ pub fn lower(
             source,
             target,
             sizes: ends.sizes,
+            slice_sizes: ends.slices.clone().map(|slice| slice.len()),
             first: ends.slices.map(|slice| slice.start),
             connectivity,
             sign: checked_sign(&key, projection, &synapse)?,

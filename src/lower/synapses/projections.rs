@@ -11,7 +11,7 @@ use crate::ir::{DelayLine, InitialWeights, Projection};
 use crate::lower::allocator::Allocator;
 use crate::lower::context::Context;
 use crate::lower::variations::Variations;
-use crate::model::{self, Value};
+use crate::model::{self, Connect, Density, Value};
 
 /// The parts from which a projection's passes are made.
 pub struct SynapseParts {
@@ -61,6 +61,7 @@ fn lower_one(
         wiring: connection.connectivity.wiring,
         delays: connection.connectivity.delays,
         shape: connection.connectivity.listed_shape,
+        capacity: 0,
         column_group: connection.column_group,
         weights: InitialWeights::Given(Vec::new()),
         shared,
@@ -70,6 +71,7 @@ fn lower_one(
         amounts: release.as_ref().map(|release| release.amount),
         rule,
     };
+    projection.capacity = capacity(settings, &projection, connection.slice_sizes);
     projection.weights = match weights {
         InitialWeights::Given(listed) => InitialWeights::Given(projection.to_stored(listed)),
         drawn => drawn,
@@ -79,6 +81,18 @@ fn lower_one(
     }
     let pulse_endings = connection.pulses.map(|pulses| pulses.endings);
     Ok((projection, SynapseParts { release, pulse_endings, rule: program }))
+}
+
+/// `sizes` are those of the slices that it connects.
+fn capacity(settings: &model::Projection, projection: &Projection, sizes: [usize; 2]) -> usize {
+    /// One seed in a billion has so many standard deviations more synapses than the mean.
+    const DEVIATIONS: f64 = 6.0;
+    let Connect::Random { density: Density::Probability(chance), .. } = settings.connect else {
+        return projection.stored_weights();
+    };
+    let pairs = sizes[0] * sizes[1];
+    let mean = chance * pairs as f64;
+    projection.stored_weights().max(pairs.min((mean + DEVIATIONS * mean.sqrt()).ceil() as usize))
 }
 
 /// Those of an earlier run, in the order of users, if the model loads them.

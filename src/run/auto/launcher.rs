@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, TryRecvError};
 use std::thread::JoinHandle;
 
-use crate::engine::gpu::{Design, Device, Gpu, adapters, has_hardware, schedules_to_try};
+use crate::engine::gpu::{Demands, Design, Device, Gpu, adapters, has_hardware, schedules_to_try};
 use crate::engine::{self, Schedule};
 use crate::error::{Error, Result, gigabytes};
 use crate::ir::{FieldId, Plan};
@@ -90,7 +90,11 @@ impl GpuRequest {
 
     /// The host has `unused` bytes of memory.
     pub fn launch(&self, device: &Arc<Device>, schedule: Schedule, unused: u64) -> Result<Instance> {
-        let design = Design::on(device, &self.plan, Some(schedule), self.binding_limit)?;
+        let design = Design::on(
+            device,
+            &self.plan,
+            Demands { schedule: Some(schedule), binding_limit: self.binding_limit, ..Demands::default() },
+        )?;
         // The host holds a copy of the state to fall back on, and another on its way to the GPU. An integrated GPU's
         // buffers are in the host's memory too.
         let copies = if device.adapter.discrete { 2 } else { 3 };

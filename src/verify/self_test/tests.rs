@@ -87,8 +87,8 @@ fn on_mesa_with(sound: &str, faulty: &str) -> Option<Arc<Device>> {
 
 #[test]
 fn a_missing_barrier_fails_the_schedules_that_need_it() {
-    for (barrier, schedule) in [("storageBarrier();\n", Workgroup), ("storageBarrier(); workgroupBarrier();", Window)] {
-        let Some(device) = on_mesa_with(barrier, "") else { return };
+    for schedule in [Workgroup, Window] {
+        let Some(device) = on_mesa_with("workgroupBarrier();", "") else { return };
         assert!(!passes(&device, schedule).unwrap(), "{schedule}");
     }
 }

@@ -69,6 +69,8 @@ impl Case {
         options.threads = Some(1 + dice.below(5));
         // A low limit splits the weights and runs the trials in waves.
         options.binding_limit = dice.pick(&[None, Some(if self.is_small { 16 << 10 } else { 200 << 10 })]);
+        options.no_accelerators = dice.chance(0.5);
+        options.reverse_workgroups = dice.chance(0.5);
         options
     }
 
