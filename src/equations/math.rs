@@ -20,12 +20,14 @@ fn factorial(n: u32) -> f64 {
 }
 
 /// The sum of `coefficient(k) * x^k` for k up to `degree`.
+#[inline(always)]
 fn polynomial<A: Arithmetic>(a: &mut A, x: A::Word, degree: u32, coefficient: impl Fn(u32) -> f64) -> A::Word {
-    let highest = a.number(coefficient(degree));
-    (0..degree).rev().fold(highest, |sum, k| {
+    let mut sum = a.number(coefficient(degree));
+    for k in (0..degree).rev() {
         let product = a.op(Op::Mul, sum, x);
-        a.with_number(Op::Add, product, coefficient(k))
-    })
+        sum = a.with_number(Op::Add, product, coefficient(k));
+    }
+    sum
 }
 
 pub fn abs<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
@@ -33,6 +35,7 @@ pub fn abs<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
 }
 
 /// Zero below -71.4, and infinite above 88.3.
+#[inline(always)]
 pub fn exp<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     // ln 2 in two parts, the first so short that its product with the exponent is exact.
     const LN_2_HEAD: f64 = 355.0 / 512.0;
@@ -41,10 +44,11 @@ pub fn exp<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let doublings = a.with_number(Op::Mul, x, LOG2_E);
     let rounded = a.with_bits(Op::Add, doublings, ROUNDER.to_bits());
     let exponent = a.with_bits(Op::Sub, rounded, ROUNDER.to_bits());
-    let rest = [LN_2_HEAD, LN_2 - LN_2_HEAD].into_iter().fold(x, |rest, part| {
+    let mut rest = x;
+    for part in [LN_2_HEAD, LN_2 - LN_2_HEAD] {
         let taken = a.with_number(Op::Mul, exponent, part);
-        a.op(Op::Sub, rest, taken)
-    });
+        rest = a.op(Op::Sub, rest, taken);
+    }
     let series = polynomial(a, rest, 7, |k| 1.0 / factorial(k));
     let biased = a.with_bits(Op::IntAdd, rounded, 127);
     let power = a.with_bits(Op::ShiftLeft, biased, 23);
@@ -63,18 +67,21 @@ pub fn exprel<A: Arithmetic>(a: &mut A, x: A::Word, divisors: Divisors) -> A::Wo
 }
 
 /// For magnitudes up to 2^70, but not 0. Beyond, its corrections are too small to keep.
+#[inline(always)]
 pub fn reciprocal<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let (mirror, one) = (a.constant(0x7ef3_11c7), a.number(1.0));
-    let guess = a.op(Op::IntSub, mirror, x);
-    (0..3).fold(guess, |y, _| {
+    let mut y = a.op(Op::IntSub, mirror, x);
+    for _ in 0..3 {
         let product = a.op(Op::Mul, x, y);
         let error = a.op(Op::Sub, one, product);
         let correction = a.op(Op::Mul, y, error);
-        a.op(Op::Add, y, correction)
-    })
+        y = a.op(Op::Add, y, correction);
+    }
+    y
 }
 
 /// For the divisors that [`reciprocal`] takes.
+#[inline(always)]
 pub fn divide<A: Arithmetic>(a: &mut A, x: A::Word, y: A::Word) -> A::Word {
     let inverse = reciprocal(a, y);
     a.op(Op::Mul, x, inverse)
@@ -108,18 +115,20 @@ impl Divisors {
 }
 
 /// `1/sqrt(x)` for positive `x`.
+#[inline(always)]
 pub fn inverse_sqrt<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let (mirror, one) = (a.constant(0x5f37_5a86), a.number(1.0));
     let halved = a.with_bits(Op::ShiftRight, x, 1);
-    let guess = a.op(Op::IntSub, mirror, halved);
-    (0..3).fold(guess, |y, _| {
+    let mut y = a.op(Op::IntSub, mirror, halved);
+    for _ in 0..3 {
         let root = a.op(Op::Mul, x, y);
         let product = a.op(Op::Mul, root, y);
         let error = a.op(Op::Sub, one, product);
         let half = a.with_number(Op::Mul, y, 0.5);
         let correction = a.op(Op::Mul, half, error);
-        a.op(Op::Add, y, correction)
-    })
+        y = a.op(Op::Add, y, correction);
+    }
+    y
 }
 
 /// Zero for what is not positive.
@@ -196,6 +205,7 @@ pub fn multiple<A: Arithmetic>(a: &mut A, count: A::Word, unit: f64) -> A::Word 
     })
 }
 
+#[inline(always)]
 pub fn log<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     // x = mantissa * 2^exponent, with the mantissa between the roots of a half and of two.
     const ROOT_HALF: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
@@ -223,11 +233,13 @@ pub fn pow<A: Arithmetic>(a: &mut A, x: A::Word, y: A::Word) -> A::Word {
 }
 
 /// `sin(pi * x)` for `x` from -0.5 to 0.5.
+#[inline(always)]
 pub(super) fn sin_pi<A: Arithmetic>(a: &mut A, x: A::Word) -> A::Word {
     let angle = a.with_number(Op::Mul, x, PI);
     small_sine(a, angle)
 }
 
+#[inline(always)]
 fn small_sine<A: Arithmetic>(a: &mut A, angle: A::Word) -> A::Word {
     let square = a.op(Op::Mul, angle, angle);
     let series = polynomial(a, square, 6, |k| if k % 2 == 0 { 1.0 } else { -1.0 } / factorial(2 * k + 1));

@@ -100,23 +100,28 @@ pub trait Arithmetic {
 
     fn apply(&mut self, op: Op, operands: [Self::Word; 3]) -> Self::Word;
 
+    #[inline(always)]
     fn number(&mut self, x: f64) -> Self::Word {
         self.constant(word(x))
     }
 
+    #[inline(always)]
     fn op(&mut self, op: Op, a: Self::Word, b: Self::Word) -> Self::Word {
         self.apply(op, [a, b, b])
     }
 
+    #[inline(always)]
     fn with_bits(&mut self, op: Op, a: Self::Word, bits: u32) -> Self::Word {
         let b = self.constant(bits);
         self.op(op, a, b)
     }
 
+    #[inline(always)]
     fn with_number(&mut self, op: Op, a: Self::Word, x: f64) -> Self::Word {
         self.with_bits(op, a, word(x))
     }
 
+    #[inline(always)]
     fn select(&mut self, condition: Self::Word, then: Self::Word, otherwise: Self::Word) -> Self::Word {
         self.apply(Op::Select, [condition, then, otherwise])
     }

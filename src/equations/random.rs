@@ -9,11 +9,12 @@ pub const MAX_POISSON_MEAN: f64 = 64.0;
 pub const NORMAL_REACH: f64 = 5.65;
 
 /// Threefry-2x32 with 13 rounds (Salmon, Moraes, Dror and Shaw, 2011).
+#[inline(always)]
 pub fn threefry<A: Arithmetic>(a: &mut A, key: [A::Word; 2], counter: [A::Word; 2]) -> [A::Word; 2] {
     const ROTATIONS: [u32; 8] = [13, 15, 26, 6, 17, 29, 16, 24];
     let parity = a.op(Op::Xor, key[0], key[1]);
     let keys = [key[0], key[1], a.with_bits(Op::Xor, parity, 0x1bd1_1bda)];
-    let [mut x, mut y] = [0, 1].map(|half| a.op(Op::IntAdd, counter[half], key[half]));
+    let [mut x, mut y] = [a.op(Op::IntAdd, counter[0], key[0]), a.op(Op::IntAdd, counter[1], key[1])];
     for round in 0..13 {
         x = a.op(Op::IntAdd, x, y);
         let rotated = a.with_bits(Op::RotateLeft, y, ROTATIONS[round % 8]);
@@ -29,11 +30,13 @@ pub fn threefry<A: Arithmetic>(a: &mut A, key: [A::Word; 2], counter: [A::Word; 
 }
 
 /// Uniform from 1 to just under 2.
+#[inline(always)]
 fn one_to_two<A: Arithmetic>(a: &mut A, bits: A::Word) -> A::Word {
     let fraction = a.with_bits(Op::ShiftRight, bits, 9);
     a.with_bits(Op::Or, fraction, ONE)
 }
 
+#[inline(always)]
 pub fn uniform<A: Arithmetic>(a: &mut A, bits: A::Word, low: f64, high: f64) -> A::Word {
     let shifted = one_to_two(a, bits);
     let unit = a.with_number(Op::Sub, shifted, 1.0);
@@ -43,8 +46,9 @@ pub fn uniform<A: Arithmetic>(a: &mut A, bits: A::Word, low: f64, high: f64) -> 
 }
 
 /// By Box and Muller's method.
+#[inline(always)]
 pub fn normal<A: Arithmetic>(a: &mut A, bits: [A::Word; 2], mean: f64, deviation: f64) -> A::Word {
-    let [first, second] = bits.map(|bits| one_to_two(a, bits));
+    let [first, second] = [one_to_two(a, bits[0]), one_to_two(a, bits[1])];
     let two = a.number(2.0);
     let chance = a.op(Op::Sub, two, first);
     let log = math::log(a, chance);

@@ -18,6 +18,7 @@ pub struct Sparse {
     delays: usize,
     target_count: usize,
     columns: OnceLock<Columns>,
+    largest_fan_in: OnceLock<usize>,
 }
 
 /// The target of each synapse, in as few bytes as the population allows.
@@ -77,10 +78,11 @@ impl Sparse {
             (starts, Targets::Wide(list))
         };
         let most_duplicates = with_targets!(&list, list => {
-            let longest_run = |ends: &[u32]| list[ends[0] as usize..ends[1] as usize].chunk_by(|a, b| a == b).map(<[_]>::len).max();
-            starts.par_windows(2).filter_map(longest_run).max().unwrap_or(1) as u32
+            let rows = starts.par_windows(2).map(|ends| &list[ends[0] as usize..ends[1] as usize]);
+            rows.map(longest_run).max().unwrap_or(1) as u32
         });
-        Self { starts, targets: list, most_duplicates, delays: 1, target_count: targets, columns: OnceLock::new() }
+        let (columns, largest_fan_in) = Default::default();
+        Self { starts, targets: list, most_duplicates, delays: 1, target_count: targets, columns, largest_fan_in }
     }
 
     /// Splits each source's synapses into branches. `ranks` tells which of the `delays` each one has.
@@ -137,9 +139,11 @@ impl Sparse {
     }
 
     pub fn largest_fan_in(&self) -> usize {
-        let mut counts = vec![0; self.target_count];
-        with_targets!(&self.targets, list => list.iter().for_each(|target| counts[target.index()] += 1));
-        counts.into_iter().fold(0, usize::max)
+        *self.largest_fan_in.get_or_init(|| {
+            let mut counts = vec![0u32; self.target_count];
+            with_targets!(&self.targets, list => list.iter().for_each(|target| counts[target.index()] += 1));
+            counts.into_iter().fold(0, u32::max) as usize
+        })
     }
 
     pub fn columns(&self) -> &Columns {
@@ -166,18 +170,35 @@ impl Columns {
     }
 }
 
+/// The most equal targets in a sorted row, and at least 1.
+fn longest_run<T: Target>(row: &[T]) -> usize {
+    // Looking only for a longer run than the longest so far spares a mispredicted branch at each duplicate.
+    let mut longest = 1;
+    for at in 1..row.len() {
+        if row[at].index() == row[at - longest].index() {
+            longest += 1;
+            std::hint::cold_path();
+        }
+    }
+    longest
+}
+
 /// A stable counting sort. Returns where each of the `keys` starts, and the items.
 pub fn group_by_key<T: Copy + Default>(
     keys: usize,
     items: impl Iterator<Item = (usize, T)> + Clone,
 ) -> (Vec<u32>, Vec<T>) {
     let mut starts = vec![0u32; keys + 1];
-    items.clone().for_each(|(key, _)| starts[key + 1] += 1);
-    (0..keys).for_each(|key| starts[key + 1] += starts[key]);
-    let (mut next, mut sorted) = (starts.clone(), vec![T::default(); starts[keys] as usize]);
+    // A key's place is held one further on, so that placing its items leaves there the start of the next key.
+    let next = &mut starts[1..];
+    items.clone().for_each(|(key, _)| next[key] += 1);
+    let mut total = 0;
+    next.iter_mut().for_each(|count| total += std::mem::replace(count, total));
+    let mut sorted = vec![T::default(); total as usize];
     items.for_each(|(key, item)| {
-        sorted[next[key] as usize] = item;
-        next[key] += 1;
+        let place = next[key];
+        next[key] = place + 1;
+        sorted[place as usize] = item;
     });
     (starts, sorted)
 }

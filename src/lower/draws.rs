@@ -5,9 +5,11 @@
 
 use std::convert::Infallible;
 
+use fearless_simd::{Level, dispatch};
 use rand::seq::SliceRandom;
 
 use crate::equations::random::{self, NORMAL_REACH, threefry};
+use crate::equations::simd::{LANES, Wide};
 use crate::equations::{Arithmetic, Direct, Key, Op, math};
 use crate::error::{Error, Result};
 use crate::ir::Table;
@@ -57,9 +59,10 @@ pub fn table(key: &str, from: Draw, keys: &Table<Key>, size: usize) -> Result<Ta
     }))
 }
 
+#[inline(always)]
 pub fn draw<A: Arithmetic>(a: &mut A, from: Draw, key: [A::Word; 2], counter: [A::Word; 2]) -> A::Word {
     let bits = threefry(a, key, counter);
-    let value = match from.distribution {
+    let mut value = match from.distribution {
         Distribution::Uniform(low, high) => random::uniform(a, bits[0], low, high),
         Distribution::Normal(mean, deviation) => random::normal(a, bits, mean, deviation),
         Distribution::LogNormal(mean, deviation) => {
@@ -67,8 +70,28 @@ pub fn draw<A: Arithmetic>(a: &mut A, from: Draw, key: [A::Word; 2], counter: [A
             math::exp(a, logarithm)
         }
     };
-    let ends = [Op::Max, Op::Min].into_iter().zip(from.clip).filter(|(_, end)| end.is_finite());
-    ends.fold(value, |value, (op, end)| a.with_number(op, value, end))
+    let [low, high] = from.clip;
+    if low.is_finite() {
+        value = a.with_number(Op::Max, value, low);
+    }
+    if high.is_finite() {
+        value = a.with_number(Op::Min, value, high);
+    }
+    value
+}
+
+/// Fills `words` with the draws for the counters `[first, 0]`, `[first + 1, 0]` and so on.
+pub fn fill(from: Draw, key: Key, first: u32, words: &mut [u32]) {
+    dispatch!(Level::new(), simd => {
+        let wide = &mut Wide(simd);
+        let (key, zero) = ([wide.constant(key[0]), wide.constant(key[1])], wide.constant(0));
+        let mut counters = wide.load(std::array::from_fn(|lane| first.wrapping_add(lane as u32)));
+        for words in words.chunks_mut(LANES) {
+            let drawn = draw(wide, from, key, [counters, zero]);
+            words.copy_from_slice(&wide.store(drawn)[..words.len()]);
+            counters = wide.with_bits(Op::IntAdd, counters, LANES as u32);
+        }
+    });
 }
 
 /// Draws that are the same for every seed, so that what is decided from them is too.
@@ -123,5 +146,25 @@ impl rand::TryRng for Counter {
 
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> std::result::Result<(), Infallible> {
         rand::rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u64())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn draws_in_bulk_equal_single_ones() {
+        use Distribution::{LogNormal, Normal, Uniform};
+        for distribution in [Uniform(0.0, 3.0), Normal(1.5, 0.75), LogNormal(0.0, 30.0)] {
+            for clip in [[f64::NEG_INFINITY, f64::INFINITY], [0.1, 2.0]] {
+                let (from, key, first) = (Draw { distribution, clip, shared: true }, [1, 2], 77);
+                let mut words = vec![0; 100 * LANES + 5];
+                fill(from, key, first, &mut words);
+                for (counter, word) in (first..).zip(words) {
+                    assert_eq!(word, draw(&mut Direct, from, key, [counter, 0]), "{from:?} at {counter}");
+                }
+            }
+        }
     }
 }

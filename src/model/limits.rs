@@ -19,8 +19,10 @@ pub fn out_of_range(x: f64) -> String {
 }
 
 /// The number of steps in a duration, a delay or a refractory period.
+#[inline]
 pub fn whole_steps(time: f64, dt: f64) -> u32 {
-    (time / dt + 0.501).floor().min(MAX_STEPS.into()) as u32
+    // The cast rounds down.
+    (time / dt + 0.501).min(MAX_STEPS.into()) as u32
 }
 
 /// A pulse lasts whole steps, so rounding its width would change its charge by as much.

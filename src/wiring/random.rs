@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use crate::equations::{Key, Stream};
 use crate::ir::{Sparse, gather, group_by_key};
 use crate::model::Density;
@@ -61,7 +63,7 @@ impl Candidates {
                 each_with_chance(&mut Stream::new(key, source), chance, choices, row);
             }),
             Density::Total(total) => {
-                let counts = self.row_lengths(total, &mut Stream::new(key, usize::MAX));
+                let counts = self.row_lengths(total as usize, Stream::new(key, usize::MAX));
                 self.rows(sizes, |source, row| {
                     let (choices, count) = (self.choices(&self.targets, source), counts[source - self.sources.start]);
                     self.sample(&mut Stream::new(key, source), count, choices, row);
@@ -91,16 +93,40 @@ impl Candidates {
     }
 
     /// How many of `total` pairs, drawn one by one, fall to each source.
-    fn row_lengths(&self, total: u32, stream: &mut Stream) -> Vec<u32> {
-        let (mut counts, mut left) = (vec![0; self.sources.len()], total);
+    fn row_lengths(&self, total: usize, mut stream: Stream) -> Vec<u32> {
+        /// A thread counts in a list of its own, which pays only with this many pairs for each source.
+        const PAIRS_PER_SOURCE: usize = 16;
+        const DRAWS_PER_TRY: usize = 2;
+        let sources = self.sources.len();
+        // Without duplicates, each try depends on those before it.
+        let most_parts = if self.duplicates { rayon::current_num_threads() } else { 1 };
+        let parts = (total / (PAIRS_PER_SOURCE * sources).max(1)).clamp(1, most_parts);
+        let (mut counts, mut left) = (vec![vec![0; sources]; parts], total);
         while left > 0 {
+            // As many tries as there are pairs left cannot find too many.
+            let (tries, share) = (left, left.div_ceil(parts));
+            let found = counts.par_iter_mut().enumerate().map(|(part, counts)| {
+                let first = tries.min(part * share);
+                self.try_pairs(stream.after(DRAWS_PER_TRY * first), share.min(tries - first), counts)
+            });
+            left -= found.sum::<usize>();
+            stream = stream.after(DRAWS_PER_TRY * tries);
+        }
+        (0..sources).map(|source| counts.iter().map(|part| part[source]).sum()).collect()
+    }
+
+    /// Draws pairs, and adds those that are free to the `counts` of their sources. Returns how many were.
+    fn try_pairs(&self, mut stream: Stream, tries: usize, counts: &mut [u32]) -> usize {
+        let (all_are_free, mut found) = (self.duplicates && !self.avoid_self, 0);
+        for _ in 0..tries {
             let (row, place) = (stream.below(counts.len() as u32) as usize, stream.below(self.targets.len() as u32));
             let taken = if self.duplicates { 0 } else { counts[row] };
-            let is_free = place < self.choices(&self.targets, self.sources.start + row).count - taken;
-            counts[row] += u32::from(is_free);
-            left -= u32::from(is_free);
+            if all_are_free || place < self.choices(&self.targets, self.sources.start + row).count - taken {
+                counts[row] += 1;
+                found += 1;
+            }
         }
-        counts
+        found
     }
 
     /// Fills the empty `list` with `count` of the choices, in order.
@@ -110,7 +136,7 @@ impl Candidates {
         let wanted = if inverted { choices.count - count } else { count } as usize;
         while list.len() < wanted {
             list.extend((list.len()..wanted).map(|_| stream.below(choices.count)));
-            list.sort_unstable();
+            sort_below(choices.count, list);
             if !self.duplicates {
                 list.dedup();
             }
@@ -120,6 +146,21 @@ impl Candidates {
             list.extend((0..choices.count).filter(|choice| left_out.next_if_eq(choice).is_none()));
         }
         list.iter_mut().for_each(|choice| *choice = choices.neuron(*choice));
+    }
+}
+
+/// Sorts numbers that are all below `end`. A long list goes by digits, lowest first, which beats comparing.
+fn sort_below(end: u32, list: &mut Vec<u32>) {
+    const DIGIT_BITS: u32 = 8;
+    /// In a shorter list, counting each digit's values takes longer than sorting.
+    const SHORTEST: usize = 64;
+    if list.len() < SHORTEST {
+        return list.sort_unstable();
+    }
+    for shift in (0..end.bit_width()).step_by(DIGIT_BITS as usize) {
+        let digit = move |number: u32| (number >> shift) as usize % (1 << DIGIT_BITS);
+        let values = ((end >> shift) as usize + 1).min(1 << DIGIT_BITS);
+        (_, *list) = group_by_key(values, list.iter().map(|number| (digit(*number), *number)));
     }
 }
 
@@ -136,5 +177,37 @@ fn each_with_chance(stream: &mut Stream, chance: f64, choices: Choices, list: &m
         }
         list.push(choices.neuron(next as u32));
         next += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_sort_as_comparisons_do() {
+        let mut stream = Stream::new([1, 2], 0);
+        for end in [1, 2, 255, 256, 257, 65_536, 65_537, 1 << 24, u32::MAX] {
+            let mut list = Vec::from_iter((0..1000).map(|_| stream.below(end)).chain([end - 1, 0]));
+            let mut expected = list.clone();
+            expected.sort_unstable();
+            sort_below(end, &mut list);
+            assert_eq!(list, expected, "below {end}");
+        }
+    }
+
+    #[test]
+    fn threads_count_the_pairs_that_single_tries_would() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(7).build().unwrap();
+        for (duplicates, total) in [(true, 0), (true, 10_007), (false, 30), (false, 45)] {
+            let candidates = Candidates { sources: 2..12, targets: 4..9, avoid_self: true, duplicates };
+            let (stream, mut expected) = (Stream::new([1, 2], 0), vec![0; 10]);
+            let (mut tried, mut found) = (0, 0);
+            while found < total {
+                found += candidates.try_pairs(stream.after(2 * tried), 1, &mut expected);
+                tried += 1;
+            }
+            assert_eq!(pool.install(|| candidates.row_lengths(total, stream)), expected);
+        }
     }
 }

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16, mask32x16, u32x16};
+use fearless_simd::{Level, dispatch, u32x16};
 
 use super::layout::{BLOCK, Buffer, STRIDE};
 use super::vector::Vector;
-use crate::equations::{FALSE, Op, SMALLEST, TRUE};
+use crate::equations::Op;
+use crate::equations::simd::apply;
 
 /// A buffer in bytes, which spares the loop its shifts.
 #[derive(Clone, Copy)]
@@ -156,36 +157,4 @@ impl Sequence {
         }
         N
     }
-}
-
-/// [`Op::apply`] on sixteen words.
-#[inline(always)]
-fn apply<S: Simd>(simd: S, op: Op, [a, b, c]: [u32x16<S>; 3]) -> u32x16<S> {
-    let (x, y): (f32x16<S>, f32x16<S>) = (a.bitcast(), b.bitcast());
-    let (ones, zero) = (u32x16::splat(simd, TRUE), u32x16::splat(simd, FALSE));
-    let holds: mask32x16<S> = match op {
-        Op::Add => return (x + y).bitcast(),
-        Op::Sub => return (x - y).bitcast(),
-        Op::Mul => {
-            // Doubling the bits drops the sign, and comparing them as integers keeps NaN.
-            let product: u32x16<S> = (x * y).bitcast();
-            return (product + product).simd_ge(2 * SMALLEST.to_bits()).select(product, zero);
-        }
-        Op::Min => return x.simd_lt(y).select(x, y).bitcast(),
-        Op::Max => return x.simd_gt(y).select(x, y).bitcast(),
-        Op::Select => return (a & b) | (!a & c),
-        Op::IntAdd => return a + b,
-        Op::IntSub => return a - b,
-        Op::IntMul => return a * b,
-        Op::And => return a & b,
-        Op::Or => return a | b,
-        Op::Xor => return a ^ b,
-        Op::ShiftLeft => return a << (b & 31),
-        Op::ShiftRight => return a >> (b & 31),
-        Op::RotateLeft => return (a << (b & 31)) | (a >> ((zero - b) & 31)),
-        Op::Less => x.simd_lt(y),
-        Op::LessEqual => x.simd_le(y),
-        Op::IntLess => a.simd_lt(b),
-    };
-    holds.select(ones, zero)
 }

@@ -2,23 +2,26 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use crate::equations::Direct;
+use crate::equations::Key;
 use crate::error::{Error, Result};
 use crate::ir::{Sparse, Wiring};
 use crate::lower::context::Context;
 use crate::lower::memory::check_branches;
 use crate::lower::{draws, times};
 use crate::model::limits::whole_steps;
-use crate::model::{self, Connect, Data, EdgeList, Value};
+use crate::model::{self, Connect, Data, Draw, EdgeList, Value};
 use crate::wiring::{
     Candidates, Ends, MAX_SYNAPSES, SortedEdges, by_source, column_in_order, convolution, expected_synapses, listed,
 };
 
 /// Delays are ranked through a table of this length at most.
 const MAX_OWN_DELAY: u32 = 1 << 22;
+/// The synapses that a thread takes at once. Their delays fit its cache.
+const CHUNK: usize = 4096;
 
 pub struct Connectivity {
     pub wiring: Wiring,
@@ -61,7 +64,8 @@ pub fn wire(
         None => vec![ends.default_delay],
         Some(delay) => delay_steps(context, &delay_key, delay, projection, shape, synapses)?,
     };
-    if steps.len() > 1 && steps.par_iter().any(|steps| *steps > MAX_OWN_DELAY) {
+    let longest = steps.par_chunks(CHUNK).map(|chunk| chunk.iter().copied().fold(0, u32::max)).max();
+    if steps.len() > 1 && longest > Some(MAX_OWN_DELAY) {
         let message = format!("where delays differ, none may pass {MAX_OWN_DELAY} steps; times are in ms");
         return Err(Error::at(delay_key, message));
     }
@@ -70,7 +74,10 @@ pub fn wire(
     {
         edges.order_duplicates_by_delay(&steps);
     }
-    let delays = if steps.len() == 1 { steps.clone() } else { rank(&mut steps).unwrap_or(vec![ends.default_delay]) };
+    let delays = match longest {
+        Some(longest) if steps.len() > 1 => rank(&mut steps, longest),
+        only => vec![only.unwrap_or(ends.default_delay)],
+    };
     if let Wiring::Sparse(sparse) = &mut wiring
         && delays.len() > 1
     {
@@ -235,24 +242,37 @@ fn delay_steps(
                 return Err(Error::at(key, "a draw could be negative").help(format!("add `clip = [{dt}, inf]`")));
             }
             context.model.question(|| times::check_draw(key, *draw, dt))?;
-            let key = context.network_keys(key, true).get(0, 0);
-            let drawn = |synapse| f32::from_bits(draws::draw(&mut Direct, *draw, key, [synapse, 0]));
-            Ok((0..synapses as u32).into_par_iter().map(|synapse| whole_steps(drawn(synapse).into(), dt)).collect())
+            Ok(draw_delays(*draw, context.network_keys(key, true).get(0, 0), dt, synapses))
         }
         Value::PerTrial(_) | Value::At { .. } => Err(not_for_synapses(key)),
     }
+}
+
+/// In steps.
+fn draw_delays(from: Draw, key: Key, dt: f64, synapses: usize) -> Vec<u32> {
+    let mut steps = vec![0; synapses];
+    steps.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, words)| {
+        draws::fill(from, key, (chunk * CHUNK) as u32, words);
+        words.iter_mut().for_each(|word| *word = whole_steps(f32::from_bits(*word).into(), dt));
+    });
+    steps
 }
 
 pub fn not_for_synapses(key: &str) -> Error {
     Error::at(key, "`per_trial` and `at` give values to neurons, not to synapses")
 }
 
-/// Returns the different delays, if there are any, and replaces each by its rank among them.
-fn rank(steps: &mut [u32]) -> Option<Vec<u32>> {
-    let mut ranks = vec![0; *steps.par_iter().max()? as usize + 1];
-    steps.iter().for_each(|steps| ranks[*steps as usize] = 1);
-    let delays: Vec<u32> = (0..).zip(&ranks).filter(|(_, used)| **used == 1).map(|(delay, _)| delay).collect();
+/// Returns the different delays, and replaces each by its rank among them.
+fn rank(steps: &mut [u32], longest: u32) -> Vec<u32> {
+    let is_used = Vec::from_iter((0..=longest).map(|_| AtomicBool::new(false)));
+    steps.par_chunks(CHUNK).for_each(|chunk| {
+        // Threads that only read a flag can all keep it in their caches.
+        let unset = chunk.iter().map(|steps| &is_used[*steps as usize]).filter(|flag| !flag.load(Relaxed));
+        unset.for_each(|flag| flag.store(true, Relaxed));
+    });
+    let delays = Vec::from_iter((0..=longest).filter(|delay| is_used[*delay as usize].load(Relaxed)));
+    let mut ranks = vec![0; is_used.len()];
     (0..).zip(&delays).for_each(|(rank, delay)| ranks[*delay as usize] = rank);
-    steps.par_iter_mut().for_each(|steps| *steps = ranks[*steps as usize]);
-    Some(delays)
+    steps.par_chunks_mut(CHUNK).for_each(|chunk| chunk.iter_mut().for_each(|steps| *steps = ranks[*steps as usize]));
+    delays
 }
