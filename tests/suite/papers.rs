@@ -3,7 +3,7 @@
 use spikelet::model::*;
 use spikelet::{Engine, Results};
 
-use crate::support::{assert_close, has_exact_gpu, mean_and_variance, run, run_everywhere, shipped};
+use crate::support::{assert_close, has_exact_gpu, mean_and_variance, root, run, run_everywhere, shipped};
 
 /// The steps in which a neuron fired.
 fn spikes(results: &Results, population: &str, neuron: u32) -> Vec<f64> {
@@ -112,10 +112,15 @@ fn brunels_four_regimes() {
 #[test]
 #[ignore = "long; .ci/run includes it"]
 fn the_full_microcircuit_has_its_published_rates() {
-    let results = run(&shipped("examples/microcircuit.toml", &["duration=600"]), Engine::Cpu);
-    let names = ["L23E", "L23I", "L4E", "L4I", "L5E", "L5I", "L6E", "L6I"];
-    for (name, rate) in names.into_iter().zip([0.903, 2.965, 4.414, 5.876, 7.569, 8.633, 1.105, 7.829]) {
-        assert_close(results.summary.rates_hz[name], rate, 0.15 * rate);
+    let with_mean_current = std::fs::read_to_string(root().join("examples/microcircuit.toml")).unwrap();
+    let with_poisson_drive = with_mean_current.replace("\n#~ ", "\n");
+    assert!(with_poisson_drive != with_mean_current);
+    for text in [with_mean_current, with_poisson_drive] {
+        let results = run(&Model::parse(&text, "microcircuit.toml", &["duration=600"]).unwrap(), Engine::Cpu);
+        let names = ["L23E", "L23I", "L4E", "L4I", "L5E", "L5I", "L6E", "L6I"];
+        for (name, rate) in names.into_iter().zip([0.903, 2.965, 4.414, 5.876, 7.569, 8.633, 1.105, 7.829]) {
+            assert_close(results.summary.rates_hz[name], rate, 0.15 * rate);
+        }
     }
 }
 
