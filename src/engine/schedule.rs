@@ -14,7 +14,7 @@ use crate::error::Error;
 pub enum Schedule {
     /// GPU: one dispatch for each stage of each step.
     Plain,
-    /// GPU: two dispatches for all the steps of the shortest delay.
+    /// GPU: one or two dispatches for all the steps of the shortest delay.
     Window,
     /// GPU: a workgroup runs many steps of one trial.
     Workgroup,

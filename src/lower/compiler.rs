@@ -282,8 +282,12 @@ impl<'a> Compiler<'a> {
         }
     }
 
+    /// It is a field even if all trials share it, so that the seed changes no tape, and a GPU compiles nothing anew.
     pub fn key(&mut self, keys: &Table<Key>) -> [Value; 2] {
-        [0, 1].map(|half| self.table(keys.map(|key| key[half])))
+        [0, 1].map(|half| {
+            let field = self.allocator.coefficient(TRIAL, keys.map(|key| key[half]));
+            self.load(field)
+        })
     }
 
     /// The episode's key, but one for all episodes whose noise is frozen.

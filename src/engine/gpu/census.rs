@@ -8,6 +8,7 @@ use super::dispatch::When;
 use super::entry::Entry;
 use super::jobs::{Memory, Sweep};
 use super::shader::Shader;
+use super::wgsl::Region;
 use super::{Design, Device, buffers};
 use crate::engine::Schedule;
 use crate::error::Result;
@@ -24,6 +25,8 @@ pub struct KernelCounts {
     pub steps: Option<usize>,
     pub threads: usize,
     pub workgroup: usize,
+    /// The width of the atomics that sum arriving weights.
+    pub atomic_bits: usize,
     /// The last three are for a step in which nothing fires. The bytes are those to and from the buffers.
     pub bytes: usize,
     pub barriers: usize,
@@ -51,6 +54,7 @@ impl Design {
                 steps,
                 threads: entry.invocations,
                 workgroup: entry.workgroup,
+                atomic_bits: if self.layout.driver.has_wide_atomics { 64 } else { 32 },
                 bytes: if self.layout.schedule == Schedule::Thread { 0 } else { (4.0 * words) as usize },
                 barriers: entry.counts.barriers,
                 fences: entry.counts.fences,
@@ -75,7 +79,7 @@ impl Design {
 /// What a sweep moves. State that has a home moves once in the `steps` of a dispatch.
 fn words_in_a_step(plan: &Plan, shader: &Shader, sweep: Sweep, steps: Option<usize>) -> f64 {
     let layout = &shader.layout;
-    let unless_at_home = |region: &super::wgsl::Region| if region.has_home() { 0 } else { region.size };
+    let unless_at_home = |region: &Region| if region.has_home() { 0 } else { region.size };
     match sweep.memory {
         Memory::Planned(Resource::Field(field)) => match (&layout.fields[field], plan.fields[field].role, steps) {
             (region, role, Some(steps)) if region.has_home() && role != Role::Scratch => {

@@ -24,11 +24,13 @@ pub struct Entry {
     /// What its invocations do with the number `group` of their workgroup, and their own number `member` in it.
     pub body: String,
     /// In each step.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub counts: StepCounts,
 }
 
 /// What decides the time of a step in which nothing fires.
 #[derive(Default)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub struct StepCounts {
     /// What its tasks load and store for every element.
     pub sweeps: Vec<Sweep>,

@@ -13,6 +13,8 @@ use crate::ir::{Action, EpisodePasses, FieldId, GroupId, GroupKind, Pass, Plan, 
 
 /// More words of a neuron would leave a GPU too few registers for its other invocations.
 const MOST_HELD: usize = 24;
+/// Those of a large GPU. Each has its own workgroup memory.
+const MULTIPROCESSORS: usize = 128;
 
 /// What a region holds, which decides how it is copied.
 #[derive(Clone, Copy, PartialEq)]
@@ -161,6 +163,10 @@ impl Assigner<'_> {
 
         let shared_words: usize = shared.iter().map(|part| part.words(part.region(self.layout).size)).sum();
         self.homes.overflows = shared_words > self.room();
+        // The more memory each workgroup takes, the fewer run at once.
+        if self.layout.busy_lanes > MULTIPROCESSORS {
+            own.clear();
+        }
         for part in shared.into_iter().chain(own) {
             let size = part.region(self.layout).size;
             if size > 0 && part.words(size) <= self.room() {

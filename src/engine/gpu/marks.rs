@@ -71,6 +71,17 @@ fn training_on_images_has_no_fence_in_a_step_without_a_spike() {
 }
 
 #[test]
+fn a_convolution_has_threads_for_a_spike_and_none_that_search_for_one() {
+    let text = "dt = 1.0
+        duration = 10.0
+        inputs.x = { size = 1568, shape = [28, 28, 2], poisson = 10.0 }
+        populations.maps = { size = 73728, shape = [24, 24, 128] }
+        projections.p = { from = 'x', to = 'maps', connect = { kernel = 7, padding = 1 }, weight = 0.1 }";
+    let source = design(&Model::parse(text, "convolution.toml", &[] as &[&str]).unwrap()).0.sources().concat();
+    assert!(source.contains("scatter_through_kernel(synapses_0_0") && !source.contains("convolve_spikes(synapses_0_0"));
+}
+
+#[test]
 fn no_seed_changes_a_shader() {
     for name in ["trials", "coba", "brunel", "hh", "song", "polychronous"] {
         let path = format!("workloads/{name}.toml");

@@ -11,6 +11,8 @@ use crate::engine::Schedule;
 use crate::ir::{EpisodeParts, FieldId, Plan, Role};
 
 const STEP_BY_STEP: Order = Order::Parallel { steps: 1 };
+/// Otherwise a compiler works out every address before the first step, and holds each in a register.
+const FRESH_ADDRESSES: &str = "lane |= zero & now; trial |= zero & now; let member = member | (zero & now);";
 
 /// A module, with its entry points in the order of their launch.
 pub struct Shader {
@@ -77,7 +79,7 @@ fn each_stage(mut library: Library, Jobs { begin, step, end, close }: Jobs) -> S
 fn episode_loop(
     stages: &Stages,
     lane: &str,
-    after_steps: &str,
+    [before_step, after_steps]: [&str; 2],
     write: impl Fn(&Stage) -> (String, usize),
 ) -> (String, [usize; 2]) {
     let [(begin, begin_loops), (step, step_loops), (end, end_loops), (close, close_loops)] =
@@ -89,7 +91,7 @@ fn episode_loop(
         "for (var first = dispatch.first_episode; enter({lane}, first); first += dispatch.replicas) {{
             if dispatch.begin != 0u {{\n{begin}}}
             for (var now = dispatch.first_step; now < dispatch.end_step; now++) {{
-                step_number = now;\n{step}
+                step_number = now;\n{before_step}\n{step}
             }}
             {after_steps}
             if dispatch.end != 0u {{\n{end}}}
@@ -117,11 +119,12 @@ fn one_workgroup(library: Library, mut jobs: Jobs) -> Shader {
         true => format!("if member < {elements}u {{ let element = member; {statements}}}\n"),
         false => format!("for (var element = member; element < {elements}u; element += {size}u) {{ {statements}}}\n"),
     };
-    let (episodes, [step_loops, episode_loops]) = episode_loop(&stages, "group", "storageBarrier();", |stage| {
-        let statements = stage.tasks.iter().map(|task| for_each(task.elements, task.call("element")));
-        let loops = stage.tasks.iter().map(|task| task.elements.div_ceil(size) * (task.loops + 1) + 2).sum();
-        (stage.with_barrier(&String::from_iter(statements)), loops)
-    });
+    let (episodes, [step_loops, episode_loops]) =
+        episode_loop(&stages, "group", [FRESH_ADDRESSES, "storageBarrier();"], |stage| {
+            let statements = stage.tasks.iter().map(|task| for_each(task.elements, task.call("element")));
+            let loops = stage.tasks.iter().map(|task| task.elements.div_ceil(size) * (task.loops + 1) + 2).sum();
+            (stage.with_barrier(&String::from_iter(statements)), loops)
+        });
 
     let residents = &library.homes.residents;
     let copy_all = |copy: fn(&Resident, &str) -> Option<String>| -> String {
@@ -144,7 +147,7 @@ fn one_thread(library: Library, stages: &Stages) -> Shader {
     let each = |function: &str, first: &str, elements: usize| -> String {
         (0..elements).map(|element| format!("{function}({first}{element}u);\n")).collect()
     };
-    let (episodes, loops) = episode_loop(stages, "mine", "", |stage| {
+    let (episodes, loops) = episode_loop(stages, "mine", [""; 2], |stage| {
         let loops = stage.tasks.iter().map(|task| task.elements * task.loops).sum();
         (stage.tasks.iter().map(Task::unrolled).collect(), loops)
     });

@@ -183,6 +183,7 @@ structs! {
 
 impl Region {
     /// Whether the kernel that runs the steps keeps it out of its buffer.
+    #[cfg(feature = "cli")]
     pub fn has_home(&self) -> bool {
         self.held > 0 || self.nearby > 0
     }

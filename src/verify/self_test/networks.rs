@@ -26,8 +26,9 @@ macro_rules! network {
     };
 }
 
-pub const NETWORKS: [TestNetwork; 7] = [
+pub const NETWORKS: [TestNetwork; 8] = [
     network!("sparse", [Plain, Window, Workgroup]),
+    network!("static", [Window]),
     network!("competition", [Plain, Workgroup]),
     network!("trials", [Thread]),
     network!("contention", []),
