@@ -67,6 +67,22 @@ fn visit_delivery(synapses: Synapses, synapse: u32, branch: u32, neuron: u32, co
     add_to_sum(synapses.sums, neuron, weighted(synapses, synapse, count));
 }
 
+// Where many projections deliver side by side, each only notes what is to be done, and one copy of the walk does it.
+// A copy for each would take minutes to compile.
+var<private> chosen_synapses: Synapses;
+var<private> chosen_element: u32;
+var<private> has_chosen: bool;
+
+fn choose_branches(synapses: Synapses, element: u32) {
+    chosen_synapses = synapses;
+    chosen_element = element;
+    has_chosen = true;
+}
+
+fn deliver_chosen() {
+    if has_chosen { walk_branches_delivery(chosen_synapses, chosen_element); }
+}
+
 // A neuron loads all its sums before it uses the first, so that it waits for memory only once.
 var<private> loaded_sums: array<Wide, LOADED_SUMS>;
 

@@ -37,12 +37,15 @@ fn list_sender(member: u32) {
     if fired_steps != 0u { senders[atomicAdd(&sender_count, 1u)] = (member << 16u) | fired_steps; }
 }
 
-// Delivers those of the workgroup's spikes that arrive in the next window. This is the `place`th of `teams` times
-// `width` members. Each team takes a sender, and its members take turns along a branch.
-fn deliver_own_spikes(synapses: Synapses, first_neuron: u32, teams: u32, width: u32, place: u32) {
+// A member is the `place`th of `teams` times `width`. Each team takes a sender, and takes turns along its branches.
+struct SendingTeam { synapses: Synapses, teams: u32, width: u32, place: u32 }
+
+// Delivers those of the workgroup's spikes that arrive in the next window.
+fn deliver_own_spikes(team: SendingTeam, first_neuron: u32) {
+    let synapses = team.synapses;
     let end = window_ahead(1u).y;
     let count = atomicLoad(&sender_count);
-    for (var position = place / width; position < count; position += teams) {
+    for (var position = team.place / team.width; position < count; position += team.teams) {
         let sender = senders[position];
         let first_branch = (first_neuron + (sender >> 16u)) * synapses.csr.delays;
         for (var steps = sender & 0xffffu; steps != 0u; steps &= steps - 1u) {
@@ -50,7 +53,7 @@ fn deliver_own_spikes(synapses: Synapses, first_neuron: u32, teams: u32, width: 
                 step_number = dispatch.first_step + firstTrailingBit(steps) + delay_of(synapses, rank);
                 if step_number >= end { break; }
                 let branch = first_branch + rank;
-                walk_span_delivery(synapses, branch, branch_span(synapses.csr, branch), place % width, width);
+                walk_span_delivery(synapses, branch, branch_span(synapses.csr, branch), team.place % team.width, team.width);
             }
         }
     }

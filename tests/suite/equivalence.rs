@@ -42,6 +42,34 @@ fn weights_split_over_buffers_and_potentiation_that_waits_long() {
 }
 
 #[test]
+fn more_projections_than_a_workgroup_has_warps() {
+    let mut text = "dt = 1.0
+        duration = 45.0
+        populations.a = { size = 300, params = { bias = { uniform = [1.0, 4.0] } } }
+        populations.b = { size = 40, params = { bias = 0.9 } }\n"
+        .to_owned();
+    for number in 0..11 {
+        let (from, to) = [("a", "a"), ("a", "b"), ("b", "a")][if number == 10 { 2 } else { number % 2 }];
+        text += &format!(
+            "[projections.p{number}]
+            from = '{from}'
+            to = '{to}'
+            connect.probability = 0.0{}
+            weight.normal = [0.0, 0.1]
+            delay.uniform = [2.0, {}.0]\n",
+            1 + number % 9,
+            3 + number
+        );
+    }
+    let model = parse(&text);
+    let expected = run(&model, Engine::Reference);
+    assert!(expected.summary.rates_hz.values().all(|rate| *rate > 5.0), "{:?}", expected.summary.rates_hz);
+    for schedule in [Schedule::Window, Schedule::Plain].into_iter().filter(|_| has_exact_gpu()) {
+        assert_eq!(difference(&expected, &run(&model, schedule)), None, "{schedule}");
+    }
+}
+
+#[test]
 fn sparse_columns_longer_than_the_look_ahead() {
     for bounds in ["hard", "soft"] {
         let model = parse(&format!(

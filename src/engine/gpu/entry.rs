@@ -72,7 +72,8 @@ impl SideBySide {
         let mut tasks = Vec::from_iter(tasks.into_iter().filter(|task| task.elements > 0));
         // Tasks of whole warps come first, so that no warp is split between two of them.
         tasks.sort_by_key(|task| Reverse(task.elements % WARP == 0));
-        Self { elements: elements(&tasks), statements: find_task(&tasks, 0) }
+        let delivery = if tasks.iter().any(|task| task.only_chooses) { "deliver_chosen();\n" } else { "" };
+        Self { elements: elements(&tasks), statements: find_task(&tasks, 0) + delivery }
     }
 }
 

@@ -153,10 +153,9 @@ impl Assigner<'_> {
         for (&field, usage) in written {
             if usage.is_shared { &mut shared } else { &mut own }.push(Part::Field(field));
         }
-        let read_at_once = sources_read_at_once(plan, &self.passes.step);
-        for source in 0..plan.sources.len() {
+        for (source, is_read_at_once) in sources_read_at_once(plan, &self.passes.step).into_iter().enumerate() {
             shared.extend([Part::History(source), Part::Lists(source), Part::Lengths(source)]);
-            if read_at_once[source] { &mut shared } else { &mut own }.push(Part::Latest(source));
+            if is_read_at_once { &mut shared } else { &mut own }.push(Part::Latest(source));
         }
         shared.extend((0..plan.populations.len()).map(Part::Contest));
         shared.extend((0..plan.projections.len()).filter(|&index| self.layout.has_sums(plan, index)).map(Part::Sums));

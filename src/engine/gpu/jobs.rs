@@ -52,6 +52,8 @@ pub struct Task {
     /// The buffer of weights that it uses.
     pub bank: usize,
     pub sweeps: Vec<Sweep>,
+    /// Whether it only chooses some branches, which `deliver_chosen` then walks.
+    pub only_chooses: bool,
 }
 
 #[derive(Clone)]
@@ -110,7 +112,7 @@ impl Task {
     }
 
     pub fn of(call: Call, elements: usize, sharing: Sharing) -> Self {
-        Self { calls: vec![call], elements, sharing, loops: 0, bank: 0, sweeps: Vec::new() }
+        Self { calls: vec![call], elements, sharing, loops: 0, bank: 0, sweeps: Vec::new(), only_chooses: false }
     }
 
     pub fn looping(self, loops: usize) -> Self {

@@ -40,6 +40,8 @@ const WALKS: &str = shader!("walks");
 
 /// The most sums that a neuron loads at once.
 pub const LOADED_SUMS: usize = 8;
+/// The most sparse projections that each get code of their own for delivery.
+const MOST_SPECIALISED: usize = 8;
 
 /// A shader module being written.
 pub struct Library<'a> {
@@ -49,6 +51,8 @@ pub struct Library<'a> {
     pub homes: &'a Homes,
     /// Whether it has a [fused](slices::is_fused) step.
     pub is_fused: bool,
+    /// Whether the sparse projections share one copy of their delivery, and do not each have it with their constants.
+    pub shares_one_walk: bool,
     pub text: String,
     /// The names that have been handed out.
     names: usize,
@@ -61,7 +65,10 @@ impl<'a> Library<'a> {
         let sums = if layout.driver.has_wide_atomics { shader!("sums_wide") } else { shader!("sums_narrow") };
         let text = [&Dispatch::declaration(), &wgsl::declarations(), KERNELS, memory, sums].concat();
         let is_fused = layout.schedule == Schedule::Window && slices::is_fused(plan, passes);
-        let mut library = Self { plan, layout, passes, homes, is_fused, text, names: 0 };
+        let sparse = plan.projections.iter().filter(|projection| projection.sparse().is_some()).count();
+        let shares_one_walk =
+            sparse > MOST_SPECIALISED && matches!(layout.schedule, Schedule::Plain | Schedule::Window);
+        let mut library = Self { plan, layout, passes, homes, is_fused, shares_one_walk, text, names: 0 };
         library.declare_buffers();
         library.declare_sizes();
         library.declare_network();

@@ -4,11 +4,10 @@
 use super::entry::WARP;
 use super::library::Library;
 use super::slices::{MEMBERS, SLICE, short_delays};
-use super::teams::{BUSY_INVOCATIONS, longest_branch, usual_branch};
+use super::teams::{BUSY_INVOCATIONS, STEPS_PER_SPIKE, longest_branch, usual_branch};
 use crate::ir::GroupId;
 
-/// A neuron fires about once in so many steps.
-const STEPS_PER_SPIKE: usize = 1024;
+const WARPS: usize = MEMBERS / WARP;
 
 /// A shard of a projection through which the spikes go.
 struct Route {
@@ -38,7 +37,7 @@ impl<'a> Senders<'a> {
             }
         }
         // Each spare warp goes where a member has the most synapses.
-        for _ in routes.len()..MEMBERS / WARP {
+        for _ in routes.len()..WARPS {
             let busiest = routes.iter_mut().max_by_key(|route| route.usual_branch * route.branches / route.warps);
             busiest.into_iter().for_each(|route| route.warps += 1);
         }
@@ -61,19 +60,33 @@ impl<'a> Senders<'a> {
             return Default::default();
         }
         let mut statements = "list_sender(member);\nworkgroupBarrier();\n".to_owned();
-        // For each warp. With more routes than warps, a warp takes several in turn.
-        let (mut loops, mut first) = ([self.routes.len(); MEMBERS / WARP], 0);
-        for route @ Route { shard, .. } in &self.routes {
-            let width = route.usual_branch.next_power_of_two().min(route.warps * WARP);
-            let (teams, place) = (route.warps * WARP / width, format!("member - {first}u"));
-            statements += &format!(
-                "if {place} < {}u {{ deliver_own_spikes({shard}, first_neuron, {teams}u, {width}u, {place}); }}\n",
-                teams * width
-            );
-            let for_a_spike = route.branches * (route.longest_branch.div_ceil(width) + 2) + 4;
-            loops[first / WARP] += neurons.div_ceil(teams) * for_a_spike;
-            first = (first + route.warps * WARP) % MEMBERS;
+        // With more routes than warps, a warp takes several in turn.
+        let mut loops = [self.routes.len(); WARPS];
+        for turn in self.routes.chunks(WARPS) {
+            let (mut choices, mut first) = (Vec::new(), 0);
+            for route @ Route { shard, .. } in turn {
+                let width = route.usual_branch.next_power_of_two().min(route.warps * WARP);
+                let (teams, place) = (route.warps * WARP / width, format!("member - {first}u"));
+                let team = format!("SendingTeam({shard}, {teams}u, {width}u, {place})");
+                choices.push((format!("{place} < {}u", teams * width), team));
+                let for_a_spike = route.branches * (route.longest_branch.div_ceil(width) + 2) + 4;
+                loops[first / WARP] += neurons.div_ceil(teams) * for_a_spike;
+                first += route.warps * WARP;
+            }
+            statements += &if self.library.shares_one_walk { one_walk(&choices) } else { a_walk_for_each(&choices) };
         }
         (statements, loops.into_iter().fold(0, usize::max))
     }
+}
+
+/// Each choice is a condition, and the team of the members for which it holds.
+fn a_walk_for_each(choices: &[(String, String)]) -> String {
+    let walk = |(is_member, team): &_| format!("if {is_member} {{ deliver_own_spikes({team}, first_neuron); }}\n");
+    choices.iter().map(walk).collect()
+}
+
+fn one_walk(choices: &[(String, String)]) -> String {
+    let choose =
+        String::from_iter(choices.iter().map(|(is_member, team)| format!("if {is_member} {{ team = {team}; }}\n")));
+    format!("{{ var team: SendingTeam;\n{choose}if team.width != 0u {{ deliver_own_spikes(team, first_neuron); }} }}\n")
 }

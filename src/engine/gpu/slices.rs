@@ -17,10 +17,12 @@ pub const MAX_STEPS: usize = 16;
 
 /// The steps of a window, of which there may be the `most`.
 pub fn window_length(plan: &Plan, most: usize) -> Result<usize> {
-    let refuse = |reason| Err(Schedule::Window.refuse(reason));
+    let refuse = |reason: &str| Err(Schedule::Window.refuse(reason));
     let steps = plan.independent_steps() as usize;
-    if steps == 0 {
-        refuse("its neurons compete, or act on each other with no delay")
+    if let Some(population) = plan.populations.iter().position(|population| population.competes()) {
+        refuse(&format!("the neurons of `{}` compete", plan.population_name(population)))
+    } else if steps == 0 {
+        refuse("a population's spikes act with no delay")
     } else if !plan.passes.modes.iter().all(|passes| sources_can_run_ahead(plan, passes)) {
         refuse("what its synapses do before delivery depends on the steps of their targets")
     } else if plan.projections.iter().any(|p| parts(p) > p.capacity.max(1 << 18)) {

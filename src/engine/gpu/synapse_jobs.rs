@@ -123,11 +123,14 @@ impl Library<'_> {
             None
         } else {
             let function = match projection.wiring {
+                Wiring::Sparse(_) if self.shares_one_walk => "choose_branches",
                 Wiring::Sparse(_) => "walk_branches_delivery",
                 Wiring::Convolution(_) => "scatter_through_kernel",
                 _ => "deliver_share",
             };
-            Some(self.for_arrivals(index, function, Sharing::Arrivals(index)))
+            let only_chooses = self.shares_one_walk && projection.sparse().is_some();
+            let tasks = self.for_arrivals(index, function, Sharing::Arrivals(index));
+            Some(tasks.into_iter().map(|task| Task { only_chooses, ..task }).collect())
         }
     }
 

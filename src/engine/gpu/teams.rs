@@ -7,8 +7,8 @@ use crate::ir::{Plan, Projection, Wiring};
 
 /// Invocations that keep a large GPU busy.
 pub const BUSY_INVOCATIONS: usize = 1 << 16;
-/// About one of so many neurons fires in a step.
-const NEURONS_PER_SPIKE: usize = 1024;
+/// A neuron is taken to fire once in so many steps, which is 5 Hz at 0.1 ms.
+pub const STEPS_PER_SPIKE: usize = 2048;
 
 /// What one lane may use.
 #[derive(Clone, Copy)]
@@ -62,7 +62,7 @@ impl Budget {
             (Some(_), SparseBudget::ByEvents { invocations, synapses, sharers }) => {
                 let by_events = invocations * projection.capacity / synapses / width;
                 // Even a small projection must not keep the others waiting while it takes spike after spike.
-                (by_events.max(spikes / (NEURONS_PER_SPIKE * sharers)), 256)
+                (by_events.max(spikes / (STEPS_PER_SPIKE * sharers)), 256)
             }
         };
         idle.min(spikes / 32).clamp(1, most).max((spikes * walk).div_ceil(self.longest_walk).min(spikes))

@@ -92,7 +92,7 @@ fn for_whole_window(library: &mut Library, task: &Task, lead: usize) -> Task {
         let body = format!("{steps} for (step_number = steps.x; step_number < steps.y; step_number++) {{ {call} }}");
         library.task(elements, Sharing::Other, &body)
     };
-    Task { sweeps: task.sweeps.clone(), ..whole }
+    Task { sweeps: task.sweeps.clone(), only_chooses: task.only_chooses, ..whole }
 }
 
 /// The entry point that takes every neuron through a window, as it is being written.
