@@ -1,6 +1,6 @@
 // Arithmetic that every driver rounds as Rust does. `src/equations/op.rs` defines the same operations for the CPU.
 
-// Zero, but loaded from a uniform, so that no compiler knows it.
+// Zero, but loaded from a storage buffer, so that no compiler knows it. Some drivers compile again with the uniforms.
 var<private> zero: u32;
 
 fn real(word: u32) -> f32 { return bitcast<f32>(word); }

@@ -31,7 +31,7 @@ var<private> results: array<u32, 2>;
 fn enter(my_lane: u32, first_replica_episode: u32) -> bool {
     // With no replicas, a compiler can see that all lanes share the episode, and so its inputs and branches.
     let replica = select(my_lane / TRIALS, 0u, LANES == TRIALS);
-    zero = dispatch.zero;
+    zero = script[0];
     lane = my_lane;
     trial = my_lane - replica * TRIALS;
     episode = first_replica_episode + replica;
@@ -68,6 +68,6 @@ fn count_step() {
 // Some drivers cap the loop iterations of an invocation, and past the cap run each loop once, in silence.
 fn check_loops() {
     var turns = 0u;
-    for (var bit = dispatch.two; bit != 0u; bit >>= 1u) { turns += 1u; }
+    for (var bit = 2u | zero; bit != 0u; bit >>= 1u) { turns += 1u; }
     if turns != 2u { atomicStore(&output[LOOPS_CUT], 1u); }
 }

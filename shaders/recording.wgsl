@@ -1,7 +1,9 @@
 // Writes what the probes see to the output, which starts as zeros. The script says where each probe's rows start.
 
+fn rows_start(probe: u32) -> u32 { return script[PROBES_AT + probe]; }
+
 fn record_word(probe: u32, row: u32, width: u32, place: u32, word: u32) {
-    let start = script[probe];
+    let start = rows_start(probe);
     if start != 0u { atomicStore(&output[start + (row * TRIALS + trial) * width + place], word); }
 }
 
@@ -18,8 +20,8 @@ fn record_state(probe: u32, field: Region, every: u32, places: Region, width: u3
 }
 
 fn record_spike(probe: u32, fired: Region, neuron: u32) {
-    if load(fired, neuron) != 0u && script[probe] != 0u {
+    if load(fired, neuron) != 0u && rows_start(probe) != 0u {
         let row = (tick() * TRIALS + trial) * ((fired.size + 31u) / 32u);
-        atomicOr(&output[script[probe] + row + neuron / 32u], 1u << (neuron % 32u));
+        atomicOr(&output[rows_start(probe) + row + neuron / 32u], 1u << (neuron % 32u));
     }
 }

@@ -39,9 +39,6 @@ macro_rules! uniform {
 }
 
 uniform! {
-    /// 0 and 2, where no compiler can see them.
-    zero,
-    two,
     /// Those in use in this wave.
     trials,
     replicas,

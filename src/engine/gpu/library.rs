@@ -5,7 +5,7 @@ use super::dispatch::Dispatch;
 use super::homes::Homes;
 use super::jobs::{Fence, Job, Memory, Sharing, Task};
 use super::layout::Layout;
-use super::script::{LOOPS_CUT, STEPS_DONE};
+use super::script::{LOOPS_CUT, PROBES_AT, STEPS_DONE};
 use super::shards::Shard;
 use super::slices::{self, MEMBERS, SLICE};
 use super::tape;
@@ -123,6 +123,7 @@ impl<'a> Library<'a> {
             ("NEARBY_TALLIES", self.homes.nearby_tallies),
             ("LOADED_SUMS", LOADED_SUMS),
             ("WINDOW", layout.window),
+            ("PROBES_AT", PROBES_AT),
             ("EPISODES_AT", script.episodes_at),
             ("EPISODE_WORDS", script.input.episode),
             ("STREAMED_INPUTS", script.streamed.len()),

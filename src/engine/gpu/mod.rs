@@ -13,7 +13,8 @@ mod homes;
 mod jobs;
 mod layout;
 mod library;
-#[cfg(all(test, feature = "cli"))]
+#[cfg(test)]
+#[cfg(feature = "cli")]
 mod marks;
 mod pace;
 mod pass_jobs;
@@ -201,7 +202,7 @@ impl Gpu {
     fn upload_uniforms(&self, wave: &Wave, dispatches: &[Dispatch]) {
         let mut uniforms = vec![0; dispatches.len() * Dispatch::STRIDE];
         for (dispatch, room) in dispatches.iter().zip(uniforms.chunks_mut(Dispatch::STRIDE)) {
-            let uniform = [Dispatch { two: 2, trials: wave.trials.len() as u32, ..*dispatch }];
+            let uniform = [Dispatch { trials: wave.trials.len() as u32, ..*dispatch }];
             let words: &[u32] = bytemuck::cast_slice(&uniform);
             room[..words.len()].copy_from_slice(words);
         }

@@ -1,6 +1,6 @@
 //! What crosses the bus once in each submission: the script going in, and the probes' rows coming out.
 //!
-//! The script holds where each probe's rows start, a record for each episode (its timed words, then its images), a
+//! The script holds a zero for the guards, where each probe's rows start, a record for each episode (its timed words, then its images), a
 //! start and a length for each streamed input in each step, and last the frames that those point to. Where an input
 //! has a sample for each trial, so have the records and the starts.
 
@@ -13,6 +13,8 @@ use crate::ir::{Plan, ProbeKind, Source};
 pub const LOOPS_CUT: usize = 0;
 pub const STEPS_DONE: usize = 1;
 const STATUS_WORDS: usize = 2;
+/// The word of the script after the zero.
+pub const PROBES_AT: usize = 1;
 
 /// Words for each step and for each episode.
 #[derive(Clone, Copy)]
@@ -66,7 +68,7 @@ impl ScriptLayout {
         };
         let output = Traffic { step: words(true), episode: words(false) };
         let per_trial = plan.sources.iter().any(|source| source.stimulus.per_trial);
-        Self { per_trial, episodes_at: plan.probes.len(), pixels_at, streamed, input, output }
+        Self { per_trial, episodes_at: PROBES_AT + plan.probes.len(), pixels_at, streamed, input, output }
     }
 
     /// No buffer starts with more words that belong to no lane.
@@ -103,7 +105,7 @@ impl Script {
         let (mut words, mut output_words) = (vec![0; layout.episodes_at], STATUS_WORDS);
         for &index in &plan.phases[span.phase].probes {
             let probe = &plan.probes[index];
-            words[index] = output_words as u32;
+            words[PROBES_AT + index] = output_words as u32;
             output_words += span.episodes.len() * span.rows(probe).len() * wave * probe.width(plan);
         }
         let (trials, phase) = (first_trial..first_trial + layout.copies(wave), span.phase);
@@ -141,7 +143,7 @@ impl Script {
     pub fn report(&self, plan: &Plan, span: &Span, trials: Range<usize>, output: &[u32], seen: &mut Observations) {
         for &index in &plan.phases[span.phase].probes {
             let (probe, width) = (&plan.probes[index], plan.probes[index].width(plan));
-            let rows = output[self.words[index] as usize..].chunks(self.wave * width);
+            let rows = output[self.words[PROBES_AT + index] as usize..].chunks(self.wave * width);
             for ((episode, step), row) in span.moments(probe).zip(rows) {
                 if let (ProbeKind::Spikes, Some(step)) = (probe.kind, step) {
                     let lists = &mut seen.volleys_mut(index)[trials.clone()];

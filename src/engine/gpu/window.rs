@@ -144,6 +144,7 @@ impl<'a> NeuronKernel<'a> {
             {start}
             for (var now = dispatch.first_step; now < dispatch.end_step; now++) {{ step_number = now;\n{step} }}
             if has_neuron {{ {keep} }}
+            keeps_state = false;
             {sending}"
         );
         self.add_workgroups(size.div_ceil(width), &statements);
