@@ -27,6 +27,7 @@ SHORTENED = {
     "spikelet bench examples/": "--runs 1",
     "python benches/features.py": f"--binaries '{BUILT}' --sizes small --runs 1",
     "python benches/python_face.py": f"--spikelet '{BUILT}/spikelet' --runs 1 --synapses 99 --workloads trials",
+    "python benches/kernels.py": f"--spikelet '{BUILT}/spikelet' --set duration=10",
     "python benches/peers/compare.py": f"--spikelet '{BUILT}/spikelet' --runs 1 --workloads trials --python python"
     " --peers brian2",
     "PARSER=data_file cargo fuzz": "-- -runs=1000",
