@@ -61,6 +61,11 @@ GENN_CUDA = {
     "polychronous": ["--narrow"],
     "song": ["--repeats 1"],  # a million launches of each kernel make one run long and steady
 }
+BRIAN2 = LAYER_AND_NETWORKS | {
+    "trials": ["", "--variant shared"],
+    "polychronous": [""],
+    **{name: ["--variant tuned", ""] for name in ("connectome", "hh", "song")},
+}
 JAX = {"trials": [f"--variant event --batch-axis={axis}" for axis in (0, -1)]}
 JAX_CUDA = {"trials": ["--variant dense --batch-axis=-1", "--variant event --batch-axis=-1", "--variant dense"]}
 TORCH = {"trials": ["--variant event"], "layer": ["--variant event"]}
@@ -71,7 +76,7 @@ PEERS = {
     "genn": Peer("pygenn", GENN_CPU, GENN_CUDA, has_threads=False),
     "jax": Peer("jax", JAX, JAX_CUDA),
     "torch": Peer("torch", TORCH, TORCH_CUDA),
-    "brian2": Peer("brian2", LAYER_AND_NETWORKS | {"trials": ["", "--variant shared"]}, {}, waits=False),
+    "brian2": Peer("brian2", BRIAN2, {}, waits=False),
     "annarchy": Peer("ANNarchy", LAYER_AND_NETWORKS, {}, waits=False),
     "nest": Peer("nest", NETWORKS, {}, waits=False),
     "bindsnet": Peer("bindsnet", {"mnist": BATCHES}, {"mnist": BATCHES, "layer": [""]}),

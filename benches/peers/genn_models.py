@@ -175,17 +175,12 @@ def brunel(net: Any, args: argparse.Namespace) -> Model:
     return Model([exc, inh], recurrent if learning else None)
 
 
-def coupling(dt: float, tau_m: float, tau: float) -> float:
-    """What a unit of decaying input, in the units of `v`, adds to `v` in one exact step."""
-    return tau / (tau - tau_m) * (math.exp(-dt / tau) - math.exp(-dt / tau_m))
-
-
 def cortical_population(net: Any, name: str, spec: dict[str, Any], tau: float) -> Any:
     lif = spec["params"]
     # As parameters and not in the code, these let GeNN merge all populations into one piece of its kernel.
     params = {
         "keep": math.exp(-net.dt / lif["tau_m"]),
-        "gain": lif["r"] * coupling(net.dt, lif["tau_m"], tau),
+        "gain": lif["r"] * wl.coupling(net.dt, lif["tau_m"], tau),
         "v_driven": lif["v_rest"] + lif["r"] * lif["bias"],
         "v_rest": lif["v_rest"],
         "v_th": lif["v_th"],
@@ -231,7 +226,7 @@ def connectome(net: Any, args: argparse.Namespace) -> Model:
     state = {"v": -52.0, "g": 0.0, "wait": 0, "n": 0}
     sim = f"""if (wait > 0) {{ wait--; }}
         else {{
-            v = -52.0 + {wl.FINE_DECAY} * (v + 52.0) + {coupling(net.dt, 20, 5)} * g + kick;
+            v = -52.0 + {wl.FINE_DECAY} * (v + 52.0) + {wl.coupling(net.dt, 20, 5)} * g + kick;
             g = {math.exp(-net.dt / 5)} * g + Isyn;
         }}"""
     fly = pg.create_neuron_model(

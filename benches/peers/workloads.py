@@ -59,6 +59,11 @@ FIRE_STEP = np.r_[15 + np.arange(20) // 5, 80 + np.arange(20) // 7]
 DRIVE_CDF = np.cumsum([math.exp(-2) * 2**k / math.factorial(k) for k in range(11)])
 
 
+def coupling(dt: float, tau_m: float, tau: float) -> float:
+    """What a unit of decaying input, in the units of `v`, adds to `v` in one exact step."""
+    return tau / (tau - tau_m) * (math.exp(-dt / tau) - math.exp(-dt / tau_m))
+
+
 def trial_weights(trials: int) -> Floats:
     """Initial weights, indexed [trial, input, neuron]."""
     return np.random.default_rng(0).uniform(0.05, 0.4, (trials, 40, 2)).astype(np.float32)
