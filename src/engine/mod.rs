@@ -15,4 +15,4 @@ pub use observations::{Observations, Volley};
 pub use parts::{initialise, read_parts, write_parts};
 pub use profile::{KernelTime, Profile};
 pub use schedule::Schedule;
-pub use span::Span;
+pub use span::{Cutter, Span};

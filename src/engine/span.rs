@@ -56,6 +56,7 @@ impl<'a> Span<'a> {
     }
 }
 
+#[derive(Clone)]
 pub struct Cutter<'a> {
     span: Span<'a>,
     width: usize,

@@ -21,7 +21,7 @@ mod tape;
 pub use checked::{Checked, Checks};
 pub use expr::{Binary, Expr, Unary};
 pub use method::Method;
-pub use op::{Arithmetic, Direct, FALSE, ONE, Op, TRUE, flush, mul, word};
+pub use op::{Arithmetic, Direct, FALSE, ONE, Op, SMALLEST, TRUE, flush, mul, word};
 pub use parse::{Assignment, Subject, parse_assignment, parse_equation, parse_expr};
 pub use propagator::matrix_exprel;
 pub use splitting::{LAG, NEXT_LAG};

@@ -54,6 +54,12 @@ impl<S: Simd> Arithmetic for Wide<S> {
     }
 }
 
+/// A product that is not flushed.
+#[inline(always)]
+pub fn bare_product<S: Simd>(a: u32x16<S>, b: u32x16<S>) -> u32x16<S> {
+    (a.bitcast::<f32x16<S>>() * b.bitcast::<f32x16<S>>()).bitcast()
+}
+
 /// [`Op::apply`] on sixteen words.
 #[inline(always)]
 pub fn apply<S: Simd>(simd: S, op: Op, [a, b, c]: [u32x16<S>; 3]) -> u32x16<S> {
@@ -64,7 +70,7 @@ pub fn apply<S: Simd>(simd: S, op: Op, [a, b, c]: [u32x16<S>; 3]) -> u32x16<S> {
         Op::Sub => return (x - y).bitcast(),
         Op::Mul => {
             // Doubling the bits drops the sign, and comparing them as integers keeps NaN.
-            let product: u32x16<S> = (x * y).bitcast();
+            let product = bare_product(a, b);
             return (product + product).simd_ge(2 * SMALLEST.to_bits()).select(product, zero);
         }
         Op::Min => return x.simd_lt(y).select(x, y).bitcast(),

@@ -6,6 +6,9 @@ use super::ids::{FieldId, GroupId};
 pub struct Group {
     pub size: usize,
     pub kind: GroupKind,
+    /// Of branches: whether their one tape depends on nothing that changes in an episode but what arrives, and leaves
+    /// them as they were reset until something does. All branches of a source then go through the same states.
+    pub follows_source: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -22,7 +22,7 @@ impl Allocator {
     /// Starts with the group [`TRIAL`](crate::ir::TRIAL), and the timed words that every plan has.
     pub fn new(timed: Vec<TimedWord>) -> Self {
         Self {
-            groups: vec![Group { size: 1, kind: GroupKind::Trial }],
+            groups: vec![Group { size: 1, kind: GroupKind::Trial, follows_source: false }],
             fields: Vec::new(),
             initial: Vec::new(),
             resets: Vec::new(),
@@ -33,7 +33,7 @@ impl Allocator {
     }
 
     pub fn group(&mut self, size: usize, kind: GroupKind) -> GroupId {
-        self.groups.push(Group { size, kind });
+        self.groups.push(Group { size, kind, follows_source: false });
         GroupId(self.groups.len() - 1)
     }
 

@@ -58,7 +58,7 @@ pub struct Options {
     pub schedule: Option<Schedule>,
     /// The most bytes in one GPU buffer, if lower than the adapter's limit.
     pub binding_limit: Option<u64>,
-    /// For tests: the `gpu` engine keeps to WebGPU's baseline, whatever the adapter offers.
+    /// For tests: the `gpu` engine keeps to WebGPU's baseline, and the `cpu` engine interprets its tapes.
     #[doc(hidden)]
     pub no_accelerators: bool,
     /// For tests: its workgroups take their work from the last to the first.

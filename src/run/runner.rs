@@ -4,8 +4,6 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use fearless_simd::Level;
-
 use super::auto::{Auto, Switch};
 use super::build::BuiltModel;
 use super::clock;
@@ -17,6 +15,7 @@ use super::position::Progress;
 use super::start::start_cpu;
 use super::state::DriverState;
 use crate::engine::Item;
+use crate::engine::cpu::Processor;
 use crate::error::{Error, Result};
 use crate::ir::steps_in;
 
@@ -236,7 +235,7 @@ impl<O: Observer> Run<O> {
         let Error::Device(cause) = &error else { return Err(error) };
         let Some(state) = self.recovery_point.take() else { return Err(error) };
         self.auto = None;
-        self.driver.instance = start_cpu(&self.built_model(), None, Level::new())?;
+        self.driver.instance = start_cpu(&self.built_model(), None, Processor::default())?;
         self.driver.instance.backend.chosen_because = Some(format!("the GPU failed part-way: {cause}"));
         self.falls_back = false;
         self.restore(&state)

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use fearless_simd::Level;
-
 use super::build::BuiltModel;
 use super::instance::Instance;
 use super::options::{Backend, Engine, Options};
 use crate::engine::Schedule;
-use crate::engine::cpu::Cpu;
+use crate::engine::cpu::{Cpu, Processor};
 use crate::engine::gpu::{Design, Device, Gpu, adapters};
 use crate::engine::reference::Reference;
 use crate::error::Result;
@@ -22,12 +20,16 @@ pub type SelfTest = fn(&Arc<Device>, Schedule) -> Result<bool>;
 pub fn start_engine(built: &BuiltModel, options: &Options, self_test: SelfTest) -> Result<Instance> {
     match options.implied_engine()? {
         Engine::Auto => {
-            let mut instance = start_cpu(built, None, Level::new())?;
+            let mut instance = start_cpu(built, None, Processor::default())?;
             instance.backend.chosen_because = Some(STARTS_ON_CPU.into());
             Ok(instance)
         }
         Engine::Gpu => start_gpu(built, options, &Device::open(options.adapter.as_deref())?, self_test),
-        Engine::Cpu => start_cpu(built, options.schedule, Level::new()),
+        Engine::Cpu => start_cpu(
+            built,
+            options.schedule,
+            Processor { generates_code: !options.no_accelerators, ..Processor::default() },
+        ),
         Engine::Reference => start_reference(built),
     }
 }
@@ -37,10 +39,9 @@ pub fn start_reference(built: &BuiltModel) -> Result<Instance> {
     Instance::new(built.plan.clone(), Box::new(engine), Backend::new(Engine::Reference))
 }
 
-/// `level` is the instruction set.
-pub fn start_cpu(built: &BuiltModel, schedule: Option<Schedule>, level: Level) -> Result<Instance> {
+pub fn start_cpu(built: &BuiltModel, schedule: Option<Schedule>, processor: Processor) -> Result<Instance> {
     built.threads.install(|| {
-        let engine = Cpu::new(built.plan.clone(), schedule, built.threads.clone(), level)?;
+        let engine = Cpu::new(built.plan.clone(), schedule, built.threads.clone(), processor)?;
         Instance::new(built.plan.clone(), Box::new(engine), Backend::new(Engine::Cpu))
     })
 }

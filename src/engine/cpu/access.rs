@@ -95,6 +95,9 @@ impl Pack {
                 .zip(words.chunks(size))
                 .for_each(|(trial, words)| sparse_weights.write(lanes(trial), places.start, words));
         }
+        if let Item::Field(field) = item {
+            self.slices.iter_mut().for_each(|slice| slice.cursors[shared.plan.fields[field].group].has_gaps = true);
+        }
         self.visit((shared, common), item, places, |part| {
             for (trial, words) in trials.clone().zip(words.chunks(size)) {
                 let words = &words[part.elements.clone()];
@@ -123,6 +126,14 @@ impl Pack {
                         vector::words_mut(&mut slice.arena[layout.fields[field].room()]).chunks_mut(layout.lanes);
                     copies.for_each(|words| visit(Part { words, lanes: layout.lanes, elements: 0..1 }));
                 }
+                Item::Field(field) if layout.histories[plan.fields[field].group].is_some() => {
+                    let (rows, lanes) = (slice.branch_rows(shared, field), shared.lanes_of(field));
+                    let words = vector::words_mut(&mut slice.arena[layout.range(field)]);
+                    for branch in 0..plan.size_of(field) {
+                        let words = &mut words[rows.of(branch) * lanes..][..lanes];
+                        visit(Part { words, lanes, elements: branch..branch + 1 });
+                    }
+                }
                 Item::Field(field) => {
                     let shape = layout.shapes[plan.fields[field].group];
                     let words = vector::words_mut(&mut slice.arena[layout.range(field)]);
@@ -148,6 +159,7 @@ impl Pack {
                     sent.scatter(words, lanes);
                     visit(Part { words, lanes, elements: 0..size });
                     sent.set(words);
+                    slice.inboxes.iter_mut().for_each(|inbox| inbox.calendar.forget());
                 }
             }
         }

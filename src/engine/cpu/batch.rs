@@ -70,7 +70,7 @@ impl Batch<'_> {
         }
         let positions = 0..if vectors == 1 { 1 } else { vectors.next_multiple_of(STRIDE) };
         self.gather();
-        self.walk.program.run_on(level, &mut self.memory.operands, from_ref(&positions));
+        self.walk.program.run_on(&mut self.memory.operands, from_ref(&positions));
         dispatch!(level, _simd => self.scatter());
         self.memory.visits.clear();
     }

@@ -5,9 +5,9 @@ use fearless_simd::{Simd, dispatch};
 use super::deferred::DeferredPotentiation;
 use super::matrix::Matrix;
 use super::outer_product::{Factors, clamp};
-use super::program::Program;
 use super::shared::Shared;
 use super::spikes::Spikes;
+use super::tapes::Program;
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
 use crate::ir::{NORM_BLOCK, Projection, Scaling};
@@ -74,7 +74,7 @@ impl DenseWeights {
         let matrix = &mut self.matrix;
         let sums = &mut arena[layout.range(scaling.sum)];
         dispatch!(shared.level, simd => measure(simd, matrix, squares, &columns, sums));
-        program.run(shared.level, arena);
+        program.run(arena);
         let [factors, low, high] =
             [scaling.factor, scaling.bounds[0], scaling.bounds[1]].map(|field| &arena[layout.range(field)]);
         dispatch!(shared.level, simd => rescale(simd, matrix, &columns, factors, [low, high]));

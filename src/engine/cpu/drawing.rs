@@ -23,7 +23,7 @@ impl Slice {
             let targets = shape.elements(self.number);
             for row in 0..if matrices[index].is_some() || sparse_weights.is_some() { projection.rows() } else { 0 } {
                 shared.layout.source.fill(&mut self.arena, row as u32);
-                program.run(shared.level, &mut self.arena);
+                program.run(&mut self.arena);
                 let drawn = &self.arena[shared.layout.results[kernel.group][0].range()];
                 if let Some(synapses) = &mut matrices[index] {
                     synapses.matrix.row_mut(row).copy_from_slice(drawn);

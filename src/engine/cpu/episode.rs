@@ -32,6 +32,7 @@ impl Slice {
                 self.inboxes.iter_mut().for_each(Inbox::forget_sum);
                 self.perform(shared, &operations.begin, now, weights, watch);
                 self.find_live_channels(shared);
+                self.begin_delays(shared, &operations.step);
             }
             for step in span.steps.clone() {
                 shared.layout.step.fill(&mut self.arena, step);
@@ -53,8 +54,12 @@ impl Slice {
                 match *operation {
                     Operation::Input(input, ref tape) => self.send_input(shared, input, tape.as_ref(), now.phase, step),
                     Operation::Broadcast(source) => self.broadcast(shared, source, step),
-                    Operation::Tape(ref tape) => tape.run(shared.level, &mut self.arena),
+                    Operation::Tape(ref tape) => tape.run(&mut self.arena),
                     Operation::ListBranches(projection) => self.list_branches(shared, projection, step),
+                    Operation::ListSynapticBranches(projection) => {
+                        self.list_synaptic_branches(shared, projection, step)
+                    }
+                    Operation::AdvanceHistory(ref tape) => self.advance_history(shared, tape, step),
                     Operation::CountArrivals { projection, counts } => {
                         let (arrived, words, lanes) = self.arrival_counts(shared, projection, counts, step);
                         arrived.scatter(words, lanes);
@@ -78,6 +83,17 @@ impl Slice {
                 }
             }
             watch.lap(purpose.name());
+        }
+    }
+
+    /// No spike is in flight when an episode begins.
+    fn begin_delays(&mut self, shared: &Shared, step: &[Run]) {
+        for operation in step.iter().flat_map(|(_, operations)| operations) {
+            match operation {
+                Operation::ListSynapticBranches(projection) => self.inboxes[*projection].calendar.forget(),
+                Operation::AdvanceHistory(tape) => self.begin_history(shared, tape),
+                _ => {}
+            }
         }
     }
 

@@ -1,10 +1,10 @@
 //! Takes the neurons of a slice that have crossed their threshold, lists those that fire, and resets them.
 
 use super::layout::BLOCK;
-use super::program::Program;
 use super::shared::Shared;
 use super::slice::Slice;
 use super::spikes::Spikes;
+use super::tapes::Program;
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::{ONE, TRUE};
 use crate::ir::{Announcement, Firing};
@@ -41,14 +41,14 @@ impl Slice {
         // One vector takes about half as long as a whole block, so picking out spikes pays only when they are rare.
         let resets_all = firing.contest.is_some_and(|contest| contest.resets_all);
         if resets_all || to_reset.rows.len() * BLOCK / 2 >= reset.vectors {
-            return reset.run(level, &mut self.arena);
+            return reset.run(&mut self.arena);
         }
         let words = |row: &u32| (*row as usize - neurons.start) * layout.lanes;
         self.firing.clear();
         self.firing
             .extend(to_reset.rows.iter().map(|row| words(row) / WIDTH..(words(row) + layout.lanes).div_ceil(WIDTH)));
         self.firing.dedup();
-        reset.run_on(level, &mut self.arena, &self.firing);
+        reset.run_on(&mut self.arena, &self.firing);
     }
 }
 

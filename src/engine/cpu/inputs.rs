@@ -1,8 +1,8 @@
 //! What a slice's inputs send. Every slice of a pack works that out for itself.
 
-use super::program::Program;
 use super::shared::Shared;
 use super::slice::Slice;
+use super::tapes::Program;
 use super::vector::{self, Vector};
 use crate::engine::Span;
 use crate::ir::{Drive, Episode};
@@ -87,7 +87,7 @@ impl Slice {
                         spread(rows, lanes, (lane, player.samples.len()), words.cycle());
                     }
                 }
-                program.run(shared.level, &mut self.arena);
+                program.run(&mut self.arena);
                 if layout.is_dense[input] {
                     return self.arena[results].clone_into(&mut player.dense);
                 }

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::history::History;
 use super::vector::{Vector, WIDTH};
 use crate::engine::Schedule;
 use crate::error::Result;
@@ -87,6 +88,11 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Of a group that is not sliced.
+    fn whole(size: usize, lanes: usize) -> Self {
+        Self { size, sliced: false, rows: size, lanes, vectors: (size * lanes).div_ceil(WIDTH) }
+    }
+
     /// The elements that a slice holds. Every slice has its own copy of a group that is not sliced.
     pub fn elements(&self, slice: usize) -> Range<usize> {
         if !self.sliced {
@@ -107,6 +113,8 @@ pub struct Layout {
     /// For each source, whether it keeps what it sends as a word for each channel, and not as a list.
     pub is_dense: Vec<bool>,
     pub shapes: Vec<Shape>,
+    /// For each group.
+    pub histories: Vec<Option<History>>,
     pub fields: Vec<Buffer>,
     /// For each group.
     pub indices: Vec<Buffer>,
@@ -140,20 +148,27 @@ impl Layout {
 
         let by_trial = groups_that_read_their_trial(plan);
         let lanes_of = |group| if is_same_in_every_trial(plan, group, &by_trial) { 1 } else { lanes };
-        let shapes: Vec<Shape> = plan.group_ids().map(|group| shape(plan, group, lanes_of(group), slices)).collect();
-        let mut place = |group: GroupId| match group {
-            TRIAL => arena.repeating(shapes[group].vectors),
-            _ => arena.whole(shapes[group].vectors),
+        let histories: Vec<Option<History>> =
+            plan.group_ids().map(|group| History::new(plan, group, lanes_of(group))).collect();
+        let shape_of = |group: GroupId| match &histories[group] {
+            Some(history) => Shape::whole(history.rows(), lanes_of(group)),
+            None => shape(plan, group, lanes_of(group), slices),
         };
+        let shapes = Vec::from_iter(plan.group_ids().map(shape_of));
+        let mut place_if = |is_used: bool, group: GroupId| match group {
+            TRIAL => arena.repeating(shapes[group].vectors),
+            _ => arena.whole(if is_used { shapes[group].vectors } else { 0 }),
+        };
+        let has_results = |group: GroupId| !matches!(plan.groups[group].kind, GroupKind::Arrivals(_));
         Ok(Self {
             schedule,
             lanes,
             slices,
             window: if slices > 1 { window } else { u32::MAX },
             is_dense: (0..plan.sources.len()).map(|source| plan.is_private(source)).collect(),
-            fields: plan.fields.iter().map(|field| place(field.group)).collect(),
-            indices: plan.group_ids().map(&mut place).collect(),
-            results: plan.group_ids().map(|group| [place(group), place(group)]).collect(),
+            fields: plan.fields.iter().map(|field| place_if(true, field.group)).collect(),
+            indices: plan.group_ids().map(|group| place_if(histories[group].is_none(), group)).collect(),
+            results: plan.group_ids().map(|group| [(); 2].map(|()| place_if(has_results(group), group))).collect(),
             data: (plan.sources[..plan.inputs.len()].iter())
                 .map(|input| match input.stimulus.frames.first() {
                     // What a tape makes of a value that all channels share is worked out once.
@@ -166,6 +181,7 @@ impl Layout {
             step: arena.repeating(1),
             source: arena.repeating(1),
             shapes,
+            histories,
         })
     }
 
@@ -236,7 +252,7 @@ fn shape(plan: &Plan, group: GroupId, lanes: usize, slices: usize) -> Shape {
             _ => false,
         };
     let rows = if sliced { size.div_ceil(slices).next_multiple_of(SLICE_ALIGN) } else { size };
-    Shape { size, sliced, rows, lanes, vectors: (rows * lanes).div_ceil(WIDTH) }
+    Shape { size, sliced, ..Shape::whole(rows, lanes) }
 }
 
 /// Those with a tape that loads something which can differ between trials, besides the group's own fields.

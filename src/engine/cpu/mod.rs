@@ -1,8 +1,11 @@
 //! The CPU engine. Trials form packs, packs form slices, and threads take either.
 
 mod access;
+mod barrier;
 mod batch;
+mod calendar;
 mod convolution;
+mod crew;
 mod deferred;
 mod delivery;
 mod dense;
@@ -10,16 +13,16 @@ mod drawing;
 mod episode;
 mod firing;
 mod footprint;
+mod generations;
+mod history;
 mod inputs;
 mod layout;
-mod machine;
 mod matrix;
 mod operations;
 mod outer_product;
 mod pack;
 mod plasticity;
 mod poisson;
-mod program;
 mod recording;
 mod shared;
 mod slice;
@@ -28,7 +31,9 @@ mod spikes;
 mod stopwatch;
 mod store;
 mod sums;
+mod tapes;
 mod threads;
+mod touched;
 mod transmission;
 mod vector;
 mod walks;
@@ -36,14 +41,15 @@ mod walks;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fearless_simd::Level;
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
+use self::crew::Crew;
 use self::pack::Pack;
 use self::shared::Shared;
 use self::slice::Slice;
 use self::store::Store;
+pub use self::tapes::Processor;
 use super::{Engine, Fill, Item, Observations, Profile, Schedule, Span, Take};
 use crate::error::Result;
 use crate::ir::{Plan, Projection};
@@ -57,27 +63,45 @@ pub struct Cpu {
     common: Store,
     packs: Vec<Pack>,
     pool: Arc<ThreadPool>,
+    /// Those of the pool that the machine can run at once.
+    threads: usize,
+    crew: Crew,
     bytes: f64,
+}
+
+/// The threads for which the work is laid out, and those that then run it. More than the cores would only take turns,
+/// but a schedule that was asked for gets its parts for all of them.
+fn count_threads(schedule: Option<Schedule>) -> [usize; 2] {
+    let asked = rayon::current_num_threads();
+    let running = asked.min(std::thread::available_parallelism().map_or(1, usize::from));
+    [if schedule.is_some() { asked } else { running }, running]
 }
 
 impl Cpu {
     /// The memory that [`new`](Self::new) would take. Call it on the threads that the engine would have.
     pub fn bytes(plan: Arc<Plan>, schedule: Option<Schedule>) -> Result<f64> {
-        let threads = rayon::current_num_threads();
-        Shared::new(plan, schedule, threads, Level::new()).map(|shared| footprint::bytes(&shared, threads))
+        let [parts, threads] = count_threads(schedule);
+        Shared::new(plan, schedule, parts, Processor::default()).map(|shared| footprint::bytes(&shared, threads))
     }
 
     /// Call it on the threads of `pool`.
-    pub fn new(plan: Arc<Plan>, schedule: Option<Schedule>, pool: Arc<ThreadPool>, level: Level) -> Result<Self> {
-        let shared = Shared::new(plan, schedule, pool.current_num_threads(), level)?;
-        let bytes = footprint::bytes(&shared, pool.current_num_threads());
+    pub fn new(
+        plan: Arc<Plan>,
+        schedule: Option<Schedule>,
+        pool: Arc<ThreadPool>,
+        processor: Processor,
+    ) -> Result<Self> {
+        let [parts, threads] = count_threads(schedule);
+        let shared = Shared::new(plan, schedule, parts, processor)?;
+        let bytes = footprint::bytes(&shared, threads);
         shared.plan.check_engine_memory(bytes)?;
         // Built now, so that the first spike does not wait for it.
         let plastic = shared.plan.projections.par_iter().filter(|projection| projection.is_plastic());
         plastic.filter_map(Projection::sparse).for_each(|sparse| _ = sparse.columns());
         let firsts = (0..shared.plan.trials).into_par_iter().step_by(shared.layout.lanes);
-        let packs = firsts.map(|first| Pack::new(&shared, first)).collect();
-        Ok(Self { common: Store::new(&shared, true), shared, packs, pool, bytes })
+        let packs: Vec<Pack> = firsts.map(|first| Pack::new(&shared, first)).collect();
+        let crew = Crew::new(threads.min(packs.len() * shared.layout.slices));
+        Ok(Self { common: Store::new(&shared, true), shared, packs, pool, threads, crew, bytes })
     }
 
     /// The packs that hold any of `trials`, each with those trials and the place of their words.
@@ -133,7 +157,7 @@ impl Engine for Cpu {
     }
 
     fn run(&mut self, span: &Span, seen: &mut Observations) -> Result<()> {
-        let (shared, common, threads) = (&self.shared, &self.common, self.pool.current_num_threads());
+        let (shared, common, threads) = (&self.shared, &self.common, self.threads);
         let work = shared.plan.work_per_step() * shared.plan.trials * span.episodes.len() * span.steps.len().max(1);
         if span.side_by_side && self.packs.len() < threads {
             for pack in &mut self.packs {
@@ -147,7 +171,11 @@ impl Engine for Cpu {
         };
         if shared.layout.slices > 1 {
             let members = self.packs.iter_mut().flat_map(|pack| pack.members(shared, common, span)).collect();
-            threads::run(shared, span, members, is_parallel.then_some(&*self.pool));
+            if is_parallel {
+                threads::run_together(shared, span, members, &self.pool, &mut self.crew);
+            } else {
+                threads::run_in_turn(shared, span, members);
+            }
         } else if is_parallel {
             self.pool.install(|| self.packs.par_iter_mut().for_each(run));
         } else {

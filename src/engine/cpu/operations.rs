@@ -1,12 +1,12 @@
 //! Takes the plan's passes, and gives the operations that a slice does for them, with their tapes compiled.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::layout::{BLOCK, Buffer, Layout};
-use super::program::{Program, Workspace};
+use super::tapes::{Program, Workspace};
 use crate::ir::{
-    Action, DelayLine, EpisodeParts, EpisodePasses, FieldId, Firing, Kernel, OnSpikes, OuterProduct, Pass, Plan,
-    Purpose, Scaling, Selection, Slot, SynapseSlot, Walk,
+    Action, DelayLine, EpisodeParts, EpisodePasses, FieldId, Firing, GroupId, GroupKind, Kernel, OnSpikes,
+    OuterProduct, Pass, Plan, Purpose, Scaling, Selection, Slot, SynapseSlot, Walk,
 };
 
 /// Operations in a row that have one purpose.
@@ -21,6 +21,9 @@ pub enum Operation {
     Tape(Program),
     /// Lists the branches of this projection at which something arrives, where a source has several.
     ListBranches(usize),
+    /// The same, but leaves out the branches that have no synapses.
+    ListSynapticBranches(usize),
+    AdvanceHistory(HistoryTape),
     CountArrivals {
         projection: usize,
         counts: FieldId,
@@ -43,25 +46,50 @@ pub enum Operation {
     Record(usize),
 }
 
+/// The tape of a group of branches that is kept as a history.
+pub struct HistoryTape {
+    pub group: GroupId,
+    pub program: Program,
+    /// It takes the spikes that arrive.
+    pub counts: FieldId,
+    /// The fields that go from one step to the next.
+    pub carried: Vec<FieldId>,
+}
+
 pub struct CompiledWalk {
     pub projection: usize,
     pub over: Selection,
     pub program: Program,
-    /// Those of the fields of the branches: 1 if all trials of a pack share them.
-    pub source_lanes: usize,
+    /// One of the fields of the branches, if it reads any.
+    pub source_field: Option<FieldId>,
     /// The buffers of a batch of synapses. One that repeats holds a word that is the same for all of them.
     pub loads: Vec<(SynapseSlot, Buffer)>,
     pub stores: Vec<(SynapseSlot, Buffer)>,
 }
 
 pub struct Compiler<'a> {
-    pub plan: &'a Plan,
-    pub layout: &'a Layout,
-    pub workspace: &'a mut Workspace,
-    pub batch_space: &'a mut Workspace,
+    plan: &'a Plan,
+    layout: &'a Layout,
+    workspace: &'a mut Workspace,
+    batch_space: &'a mut Workspace,
+    /// The projections in which each branch counts its own arrivals, even one without synapses.
+    counting_branches: HashSet<usize>,
 }
 
-impl Compiler<'_> {
+impl<'a> Compiler<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        layout: &'a Layout,
+        workspace: &'a mut Workspace,
+        batch_space: &'a mut Workspace,
+    ) -> Self {
+        let counting = plan.groups.iter().zip(&layout.histories).filter_map(|(group, history)| match group.kind {
+            GroupKind::Arrivals(projection) if history.is_none() => Some(projection),
+            _ => None,
+        });
+        Self { plan, layout, workspace, batch_space, counting_branches: counting.collect() }
+    }
+
     pub fn episode(&mut self, passes: &EpisodePasses) -> EpisodeOperations {
         passes.as_ref().map(|passes| self.list(passes))
     }
@@ -72,25 +100,25 @@ impl Compiler<'_> {
 
     fn list(&mut self, passes: &[Pass]) -> Vec<Run> {
         let (mut runs, mut erasures, mut listed) = (Vec::<Run>::new(), Vec::new(), HashSet::new());
+        let mut counts_of_history = HashMap::new();
         for passes in passes.chunk_by(|a, b| a.purpose == b.purpose) {
             let mut operations = Vec::new();
             for pass in passes {
-                match &pass.action {
-                    Action::Tape(kernel) => operations.extend(kernel.tape.loads().filter_map(|slot| match slot {
-                        Slot::Sent(source) => Some(Operation::Broadcast(source)),
-                        _ => None,
-                    })),
-                    &Action::CountArrivals { projection, .. } | &Action::Deliver(projection)
-                        if self.plan.projections[projection].delays.len() > 1 && listed.insert(projection) =>
-                    {
-                        operations.push(Operation::ListBranches(projection));
+                operations.extend(self.preparations(&pass.action, &mut listed));
+                let group = self.plan.group_of(pass);
+                match pass.action {
+                    Action::CountArrivals { counts, .. } if self.layout.histories[group].is_some() => {
+                        counts_of_history.insert(group, counts);
                     }
-                    _ => {}
+                    Action::Tape(ref kernel) if let Some(counts) = counts_of_history.remove(&group) => {
+                        operations.push(Operation::AdvanceHistory(self.history_tape(kernel, counts)));
+                    }
+                    Action::CountArrivals { projection, counts } => {
+                        erasures.push(Operation::EraseArrivals { projection, counts });
+                        operations.push(self.operation(&pass.action));
+                    }
+                    _ => operations.push(self.operation(&pass.action)),
                 }
-                if let Action::CountArrivals { projection, counts } = pass.action {
-                    erasures.push(Operation::EraseArrivals { projection, counts });
-                }
-                operations.push(self.operation(&pass.action));
             }
             runs.push((passes[0].purpose, operations));
         }
@@ -98,6 +126,36 @@ impl Compiler<'_> {
             last.append(&mut erasures);
         }
         runs
+    }
+
+    /// What must come before an action. `listed` has the projections whose branches are listed already.
+    fn preparations(&self, action: &Action, listed: &mut HashSet<usize>) -> Vec<Operation> {
+        match action {
+            Action::Tape(kernel) => Vec::from_iter(kernel.tape.loads().filter_map(|slot| match slot {
+                Slot::Sent(source) => Some(Operation::Broadcast(source)),
+                _ => None,
+            })),
+            &Action::CountArrivals { projection, .. } | &Action::Deliver(projection)
+                if self.plan.projections[projection].delays.len() > 1 && listed.insert(projection) =>
+            {
+                // Analog values are summed in the order of their delays.
+                let is_analog = self.plan.sources[self.plan.projections[projection].source].analog;
+                if is_analog || self.counting_branches.contains(&projection) {
+                    vec![Operation::ListBranches(projection)]
+                } else {
+                    vec![Operation::ListSynapticBranches(projection)]
+                }
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn history_tape(&mut self, kernel: &Kernel, counts: FieldId) -> HistoryTape {
+        let carried = kernel.tape.loads().filter_map(|slot| match slot {
+            Slot::Field(field) if field != counts && self.plan.fields[field].group == kernel.group => Some(field),
+            _ => None,
+        });
+        HistoryTape { group: kernel.group, carried: carried.collect(), program: self.tape(kernel), counts }
     }
 
     fn operation(&mut self, action: &Action) -> Operation {
@@ -131,7 +189,7 @@ impl Compiler<'_> {
             }
         }
         let placed = |slot| *buffers.iter().find(|(known, _)| *known == slot).expect("every slot has a buffer");
-        let of_branches = match walk.over {
+        let source_field = match walk.over {
             Selection::Spikes(spikes) => Some(spikes.arrived),
             Selection::Rows(chosen) => Some(chosen),
             Selection::All(_) => walk
@@ -140,7 +198,7 @@ impl Compiler<'_> {
                 .find_map(|slot| if let SynapseSlot::Source(field) = slot { Some(field) } else { None }),
         };
         CompiledWalk {
-            source_lanes: of_branches.map_or(1, |field| self.layout.shapes[self.plan.fields[field].group].lanes),
+            source_field,
             projection: walk.projection,
             over: walk.over,
             program: Program::new(&walk.tape, |slot| placed(slot).1, BLOCK, self.batch_space),

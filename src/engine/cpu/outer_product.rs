@@ -2,6 +2,7 @@
 
 use fearless_simd::Simd;
 
+use super::history::BranchRows;
 use super::matrix::Matrix;
 use super::shared::Shared;
 use super::spikes::Spikes;
@@ -28,6 +29,8 @@ pub struct Factors<'a> {
     pub source: [&'a [Vector]; 2],
     /// 1 where all trials of the pack share the source's factors.
     pub source_lanes: usize,
+    /// Where each branch has them.
+    pub rows: BranchRows<'a>,
     pub target: [&'a [Vector]; 2],
     pub bounds: [&'a [Vector]; 2],
     pub is_soft: bool,
@@ -35,12 +38,13 @@ pub struct Factors<'a> {
 
 impl<'a> Factors<'a> {
     #[inline(always)]
-    pub fn new(shared: &Shared, product: &OuterProduct, arena: &'a [Vector]) -> Self {
+    pub fn new(shared: &Shared, product: &OuterProduct, rows: BranchRows<'a>, arena: &'a [Vector]) -> Self {
         let fields =
             |[first, second]: [FieldId; 2]| [&arena[shared.layout.range(first)], &arena[shared.layout.range(second)]];
         Self {
             source: fields(product.source),
             source_lanes: shared.lanes_of(product.source[0]),
+            rows,
             target: fields(product.target),
             bounds: fields(product.bounds),
             is_soft: product.is_soft,

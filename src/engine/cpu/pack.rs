@@ -67,7 +67,7 @@ impl Pack {
             for (slice, tally) in (0..slices.len()).flat_map(|slice| tallies.iter().map(move |tally| (slice, tally))) {
                 slices[slice].arena[tally.clone()].fill(vector::Vector::ZERO);
             }
-            threads::run(shared, part, slices.iter_mut().zip(self.weights.shared(common)).collect(), None);
+            threads::run_in_turn(shared, part, slices.iter_mut().zip(self.weights.shared(common)).collect());
             slices
         };
         let copies: Vec<Vec<Slice>> = parts.par_iter().map(run_copy).collect();

@@ -3,11 +3,11 @@
 use super::batch::Batch;
 use super::operations::CompiledWalk;
 use super::outer_product::Factors;
-use super::program::Program;
 use super::shared::Shared;
 use super::slice::{Slice, arrivals};
 use super::sparse::SparseView;
 use super::store::Weights;
+use super::tapes::Program;
 use super::vector;
 use super::walks::Walker;
 use crate::ir::{FieldId, OnSpikes, OuterProduct, Scaling, Selection};
@@ -27,19 +27,25 @@ impl Slice {
         if arrived.is_empty() && fired.is_empty() {
             return;
         }
+        let rows = self.branch_rows(shared, product.source[0]);
         if let Some(sparse_weights) = weights.sparse(index) {
             let part = SparseView::new(shared, index, sparse_weights, self.number);
-            if spikes.acts_on_arrival {
-                debug_assert!(weights.is_exclusive() && !projection.shared);
-                // SAFETY: weights that learn at once are one pack's, where each slice has those onto its targets.
-                unsafe { part.learn_branches(&Factors::new(shared, product, &self.arena), &arrived.rows) };
-                // Those branches have had this step's potentiation.
-                let potentiation = vector::words_mut(&mut self.arena[shared.layout.range(product.source[0])]);
-                arrived.erase(potentiation, shared.lanes_of(product.source[0]));
+            let learned = if spikes.acts_on_arrival { &arrived.rows[..] } else { &[] };
+            debug_assert!(weights.is_exclusive() && !projection.shared);
+            // SAFETY: weights that learn at once are one pack's, where each slice has those onto its targets.
+            unsafe { part.learn_branches(&Factors::new(shared, product, rows, &self.arena), learned) };
+            if fired.is_empty() {
+                return;
             }
-            part.potentiate(&Factors::new(shared, product, &self.arena), &fired.rows);
+            // Those branches have had this step's potentiation, so their factors are set aside meanwhile.
+            let (ups, lanes) = (shared.layout.range(product.source[0]), shared.lanes_of(product.source[0]));
+            let learned = learned.iter().map(|branch| rows.of(*branch as usize));
+            self.chosen.pick(learned, vector::words(&self.arena[ups.clone()]), lanes);
+            self.chosen.erase(vector::words_mut(&mut self.arena[ups.clone()]), lanes);
+            part.potentiate(&Factors::new(shared, product, rows, &self.arena), &fired.rows);
+            self.chosen.scatter(vector::words_mut(&mut self.arena[ups]), lanes);
         } else if let Some(synapses) = weights.changing(index) {
-            let factors = Factors::new(shared, product, &self.arena);
+            let factors = Factors::new(shared, product, rows, &self.arena);
             synapses.learn(shared, projection, &factors, spikes.acts_on_arrival, arrived, fired);
         }
     }
@@ -63,6 +69,7 @@ impl Slice {
             weights.sparse(index).map(|sparse_weights| SparseView::new(shared, index, sparse_weights, self.number));
         let (variables, weights) = (weights.variables(index), weights.held(index));
         let walker = Walker {
+            rows: walk.source_field.map(|field| self.branch_rows(shared, field)).unwrap_or_default(),
             batch: Batch { shared, walk, arena: &self.arena, weights, variables, memory: &mut self.batch },
             projection,
             part,
@@ -89,7 +96,7 @@ impl Slice {
         if let Some(sparse_weights) = weights.sparse(index) {
             let part = SparseView::new(shared, index, sparse_weights, self.number);
             part.measure(scaling.squares, &mut self.arena[layout.range(scaling.sum)]);
-            factor.run(shared.level, &mut self.arena);
+            factor.run(&mut self.arena);
             let field = |field| &self.arena[layout.range(field)];
             part.rescale(field(scaling.factor), scaling.bounds.map(field));
         } else if let Some(synapses) = weights.changing(index) {

@@ -4,8 +4,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16, u32x16};
 
 use super::layout::STRIDE;
-use super::program::Program;
 use super::shared::Shared;
+use super::tapes::Program;
 use super::vector::{self, Vector, WIDTH};
 use crate::ir::{Poisson, Threshold};
 
@@ -52,11 +52,7 @@ impl Generator {
     ) {
         let (layout, group, vectors) = (&shared.layout, poisson.draw.group, self.live.div_ceil(WIDTH));
         if self.drawn.replace(step / 2) != Some(step / 2) {
-            draw.run_on(
-                shared.level,
-                arena,
-                std::slice::from_ref(&(0..vectors.next_multiple_of(STRIDE).min(draw.vectors))),
-            );
+            draw.run_on(arena, std::slice::from_ref(&(0..vectors.next_multiple_of(STRIDE).min(draw.vectors))));
         }
         counts.resize(vectors, Vector::ZERO);
         let words = &arena[layout.results[group][step as usize % 2].range()][..vectors];

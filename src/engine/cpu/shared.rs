@@ -6,7 +6,7 @@ use fearless_simd::Level;
 
 use super::layout::{Layout, slice_starts};
 use super::operations::{Compiler, EpisodeOperations};
-use super::program::{Program, Workspace};
+use super::tapes::{Processor, Program, Workspace};
 use crate::engine::{Profile, Schedule};
 use crate::error::Result;
 use crate::ir::{FieldId, InitialWeights, Plan, Projection};
@@ -29,11 +29,10 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(plan: Arc<Plan>, schedule: Option<Schedule>, threads: usize, level: Level) -> Result<Self> {
-        let (mut workspace, mut batch_space) = (Workspace::default(), Workspace::default());
+    pub fn new(plan: Arc<Plan>, schedule: Option<Schedule>, threads: usize, processor: Processor) -> Result<Self> {
+        let (mut workspace, mut batch_space) = (Workspace::new(processor), Workspace::new(processor));
         let layout = Layout::new(&plan, schedule, threads, &mut workspace.arena)?;
-        let mut compiler =
-            Compiler { plan: &plan, layout: &layout, workspace: &mut workspace, batch_space: &mut batch_space };
+        let mut compiler = Compiler::new(&plan, &layout, &mut workspace, &mut batch_space);
         let operations = plan.passes.modes.iter().map(|passes| compiler.episode(passes)).collect();
         let draw = |projection: &Projection| match &projection.weights {
             InitialWeights::Drawn(kernel) => Some(compiler.tape(kernel)),
@@ -45,7 +44,17 @@ impl Shared {
             projection.sparse().map_or(Vec::new(), |sparse| slice_starts(sparse, shape, layout.slices))
         };
         let slice_starts = plan.projections.iter().map(starts).collect();
-        Ok(Self { plan, level, layout, workspace, batch_space, operations, draws, slice_starts, profile: None })
+        Ok(Self {
+            plan,
+            level: processor.level,
+            layout,
+            workspace,
+            batch_space,
+            operations,
+            draws,
+            slice_starts,
+            profile: None,
+        })
     }
 
     /// The words that a field has for each element: 1 where all trials of a pack share it.

@@ -3,9 +3,12 @@
 use std::ops::Range;
 
 use super::batch::BatchMemory;
+use super::calendar::Calendar;
+use super::history::Cursor;
 use super::poisson::Generator;
 use super::shared::Shared;
 use super::spikes::{Ring, Spikes};
+use super::touched::Touched;
 use super::vector::{self, Vector};
 use crate::engine::Volley;
 use crate::ir::Projection;
@@ -22,6 +25,8 @@ pub struct Slice {
     pub players: Vec<Player>,
     /// For each projection.
     pub inboxes: Vec<Inbox>,
+    /// For each group.
+    pub cursors: Vec<Cursor>,
     pub batch: BatchMemory,
     /// A list that an operation needs only while it runs.
     pub chosen: Spikes,
@@ -58,8 +63,9 @@ pub struct Player {
 pub struct Inbox {
     /// The branches at which something arrives in this step, where a source has several.
     pub branches: Spikes,
-    /// Whether `received` is known to be all zero.
-    pub is_silent: bool,
+    pub calendar: Calendar,
+    /// Where `received` may differ from zero.
+    pub touched: Touched,
     /// The analog values whose sum `received` holds. They often stay for many steps.
     pub summed: Spikes,
 }
@@ -67,7 +73,12 @@ pub struct Inbox {
 impl Inbox {
     fn new(shared: &Shared, projection: &Projection) -> Self {
         let lanes = shared.layout.shapes[shared.plan.sources[projection.source].group].lanes;
-        Self { branches: Spikes::new(lanes), is_silent: true, summed: Spikes::new(1) }
+        Self {
+            branches: Spikes::new(lanes),
+            calendar: Calendar::default(),
+            touched: Touched::default(),
+            summed: Spikes::new(1),
+        }
     }
 
     /// For when the weights may have changed.
@@ -97,6 +108,7 @@ impl Slice {
             logs: vec![Log::default(); plan.probes.len()],
             players: vec![Player::default(); plan.inputs.len()],
             inboxes: plan.projections.iter().map(|projection| Inbox::new(shared, projection)).collect(),
+            cursors: vec![Cursor::default(); plan.groups.len()],
             batch: BatchMemory::new(shared),
             chosen: Spikes::new(layout.lanes),
             firing: Vec::new(),

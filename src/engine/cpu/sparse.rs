@@ -11,7 +11,8 @@ use prefetch_index::prefetch_index;
 use super::outer_product::{Factors, clamp, potentiated};
 use super::shared::Shared;
 use super::spikes::Spikes;
-use super::sums::{Sum, Summation, rounded, rounded_one, sum_exactly};
+use super::sums::{Sum, Summation, rounded, rounded_one, sum_exactly, to_weights};
+use super::touched::Touched;
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::mul;
 use crate::ir::{NORM_BLOCK, Projection, Sparse, Target, with_targets};
@@ -148,10 +149,53 @@ impl<'a> SparseView<'a> {
     ///
     /// # Safety
     /// No other thread may write the weights onto this slice's targets meanwhile.
-    pub unsafe fn deliver(&self, spikes: &Spikes, fits_one_word: bool, scales: &[Vector], received: &mut [Vector]) {
+    pub unsafe fn deliver(
+        &self,
+        spikes: &Spikes,
+        fits_one_word: bool,
+        scales: &[Vector],
+        received: &mut [Vector],
+        touched: &mut Touched,
+    ) {
+        let is_plain = self.shared.layout.lanes == 1 && !self.shared.plan.sources[self.projection.source].analog;
         dispatch!(self.shared.level, simd => with_targets!(&self.sparse.targets, list => {
-            self.deliver_to(simd, list, spikes, fits_one_word, scales, received)
+            if is_plain && fits_one_word && self.are_few(spikes, received.len()) {
+                self.deliver_few(list, spikes, scales[0], received, touched);
+            } else {
+                touched.mark_all();
+                self.deliver_to(simd, list, spikes, fits_one_word, scales, received);
+            }
         }));
+    }
+
+    /// Whether the spikes are likely to reach few of the slice's vectors of targets.
+    fn are_few(&self, spikes: &Spikes, vectors: usize) -> bool {
+        let mut left = Some(vectors * self.shared.layout.slices / 2);
+        spikes.rows.iter().all(|branch| {
+            left = left.and_then(|left| left.checked_sub(self.sparse.branch(*branch as usize).len()));
+            left.is_some()
+        })
+    }
+
+    /// Looks only at the vectors that this step's spikes reach, and those that the last ones did.
+    #[inline(always)]
+    fn deliver_few<T: Target>(
+        &self,
+        list: &[T],
+        spikes: &Spikes,
+        scales: Vector,
+        received: &mut [Vector],
+        touched: &mut Touched,
+    ) {
+        touched.erase(received);
+        let mut mark = touched.marker(received.len());
+        let sums: &mut [i32] = bytemuck::cast_slice_mut(received);
+        self.each_synapse(list, spikes, 1, |at, _, count, weight| {
+            sums[at] += rounded_one(weight, scales.real(0)) * count as i32;
+            mark(at / WIDTH);
+        });
+        drop(mark);
+        touched.vectors().for_each(|vector| to_weights(&mut received[vector], scales));
     }
 
     #[inline(always)]
@@ -173,7 +217,7 @@ impl<'a> SparseView<'a> {
         if self.shared.plan.sources[self.projection.source].analog {
             received.fill(Vector::ZERO);
             let sums = vector::reals_mut(received);
-            self.each_synapse(list, spikes, |at, _, x, weight| sums[at] += mul(x, weight));
+            self.each_synapse(list, spikes, self.shared.layout.lanes, |at, _, x, weight| sums[at] += mul(x, weight));
         } else {
             sum_exactly(simd, &Arrivals(self, list, spikes), fits_one_word, scales, received);
         }
@@ -181,8 +225,13 @@ impl<'a> SparseView<'a> {
 
     /// Calls `visit` with the word of the target, the lane, what arrives and the weight.
     #[inline(always)]
-    fn each_synapse<T: Target>(&self, list: &[T], spikes: &Spikes, mut visit: impl FnMut(usize, usize, f32, f32)) {
-        let lanes = self.shared.layout.lanes;
+    fn each_synapse<T: Target>(
+        &self,
+        list: &[T],
+        spikes: &Spikes,
+        lanes: usize,
+        mut visit: impl FnMut(usize, usize, f32, f32),
+    ) {
         for (branch, values) in spikes.iter() {
             for place in self.places(list, branch) {
                 let first = (list[place].index() - self.targets.start) * lanes;
@@ -206,7 +255,7 @@ impl<'a> SparseView<'a> {
         sums: &mut [N],
     ) {
         if self.shared.layout.lanes > 1 {
-            return self.each_synapse(list, spikes, |at, lane, x, weight| {
+            return self.each_synapse(list, spikes, self.shared.layout.lanes, |at, lane, x, weight| {
                 sums[at] += N::from(rounded_one(weight, scales[lane])) * N::from(x as i32);
             });
         }
@@ -252,7 +301,7 @@ impl<'a> SparseView<'a> {
         }));
     }
 
-    /// The synapses go in blocks, so that the rule itself is SIMD.
+    /// The synapses go in blocks, so that the rule itself is SIMD, unless they are too few.
     #[inline(always)]
     fn learn_branch<T: Target>(
         &self,
@@ -263,10 +312,20 @@ impl<'a> SparseView<'a> {
         lanes: usize,
     ) {
         const BLOCK: usize = 128;
+        const SHORT_ROW: usize = 16;
         let (source, [up, down], bounds) = factors.words();
-        let from = branch * factors.source_lanes + (lane & (factors.source_lanes - 1));
+        let from = factors.rows.of(branch) * factors.source_lanes + (lane & (factors.source_lanes - 1));
         let (source, bounds, offset) =
             ([source[0][from], source[1][from]], [bounds[0][lane], bounds[1][lane]], self.targets.start);
+        if targets.len() < SHORT_ROW {
+            for (target, cells) in targets.iter().zip(cells.chunks_exact(lanes)) {
+                let to = (target.index() - offset) * lanes + lane;
+                let updated =
+                    Factors::updated::<true>(factors.is_soft, cells[lane].get(), source, [up[to], down[to]], bounds);
+                cells[lane].set(f32::from_bits(updated));
+            }
+            return;
+        }
         let (mut ups, mut downs, down) = ([0.0; BLOCK], [0.0; BLOCK], &down[..up.len()]);
         for (targets, cells) in targets.chunks(BLOCK).zip(cells.chunks(BLOCK * lanes)) {
             for (target, (own_up, own_down)) in targets.iter().zip(ups.iter_mut().zip(&mut downs)) {
@@ -331,7 +390,7 @@ impl<'a> SparseView<'a> {
             |place| prefetch_index(words, place * lanes + lane),
             #[inline(always)]
             |branch, place| {
-                let up = mul(source[branch * source_lanes + (lane & (source_lanes - 1))], target);
+                let up = mul(source[factors.rows.of(branch) * source_lanes + (lane & (source_lanes - 1))], target);
                 let word = &words[place * lanes + lane];
                 word.store(potentiated(is_soft, f32::from_bits(word.load(Relaxed)), up, bounds), Relaxed);
             },

@@ -113,11 +113,12 @@ impl Spikes {
         }
     }
 
-    /// Lists some rows of `dense`.
-    pub fn pick(&mut self, rows: &[u32], dense: &[u32]) {
+    /// Lists some rows of `dense`, which have `lanes` words.
+    pub fn pick(&mut self, rows: impl Iterator<Item = usize>, dense: &[u32], lanes: usize) {
         self.clear();
-        self.rows.extend(rows);
-        self.values.extend(rows.iter().flat_map(|row| &dense[*row as usize * self.lanes..][..self.lanes]));
+        self.lanes = lanes;
+        self.rows.extend(rows.map(|row| row as u32));
+        self.values.extend(self.rows.iter().flat_map(|row| &dense[*row as usize * lanes..][..lanes]));
     }
 
     /// Zeroes the listed rows of `dense`, which have `lanes` words.

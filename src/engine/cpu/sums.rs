@@ -38,6 +38,13 @@ pub fn quantum(scale: f32) -> f32 {
     f32::from_bits(2 * ONE - scale.to_bits())
 }
 
+/// Turns sums of one word, which count quanta, into the weights that they stand for.
+#[inline(always)]
+pub fn to_weights(sums: &mut Vector, scales: Vector) {
+    let whole = *sums;
+    *sums = Vector::from_fn(|lane| mul(whole.0[lane] as i32 as f32, quantum(scales.real(lane))).to_bits());
+}
+
 #[inline(always)]
 pub fn sum_exactly<S: Simd>(
     simd: S,
@@ -51,8 +58,7 @@ pub fn sum_exactly<S: Simd>(
         received.fill(Vector::ZERO);
         arrivals.add_up::<S, i32>(simd, scales, bytemuck::cast_slice_mut(received));
         for (vector, sums) in received.iter_mut().enumerate() {
-            let (whole, scales) = (*sums, scales_of(vector));
-            *sums = Vector::from_fn(|lane| mul(whole.0[lane] as i32 as f32, quantum(scales.real(lane))).to_bits());
+            to_weights(sums, scales_of(vector));
         }
     } else {
         let mut sums = vec![0i64; received.len() * WIDTH];

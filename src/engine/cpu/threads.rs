@@ -1,94 +1,135 @@
 //! Runs slices side by side. They meet once a window, to exchange their spikes.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
+use std::time::Instant;
 
 use rayon::ThreadPool;
 
+use super::barrier::Barrier;
+use super::crew::Crew;
 use super::shared::Shared;
 use super::slice::Slice;
 use super::spikes::Spikes;
 use super::stopwatch::Stopwatch;
 use super::store::Weights;
-use crate::engine::Span;
+use crate::engine::{Cutter, Span};
 
-/// A window takes microseconds, far less than waking a thread, so those that wait spin this often before they yield.
-const SPINS: usize = 1 << 12;
-
-/// On cache lines of its own, since all threads write it.
-#[derive(Default)]
-#[repr(align(128))]
-struct Barrier {
-    arrivals: AtomicUsize,
-    /// A thread has panicked, and will never come.
-    is_broken: AtomicBool,
-}
-
-impl Barrier {
-    /// Returns once there have been this many arrivals in all.
-    fn wait(&self, arrivals: usize) {
-        self.arrivals.fetch_add(1, Ordering::Release);
-        let mut spins = 0..SPINS;
-        while self.arrivals.load(Ordering::Acquire) < arrivals {
-            assert!(!self.is_broken.load(Ordering::Relaxed), "another slice has failed");
-            if spins.next().is_some() { std::hint::spin_loop() } else { std::thread::yield_now() }
-        }
-    }
-}
-
-struct Membership<'a>(&'a Barrier);
-
-impl Drop for Membership<'_> {
-    fn drop(&mut self) {
-        self.0.is_broken.fetch_or(std::thread::panicking(), Ordering::Relaxed);
-    }
-}
+/// A slice of some pack, with its weights. Those of a pack lie in a row.
+pub type Member<'a> = (&'a mut Slice, Weights<'a>);
 
 /// What a slice's populations fired in a window: for each and each step, the number of neurons and then those.
 #[derive(Default)]
 #[repr(align(128))]
 struct Outbox(RwLock<Vec<u32>>);
 
-/// `members` are the slices of some packs, in order. With no pool, this thread runs them all.
-pub fn run(shared: &Shared, span: &Span, members: Vec<(&mut Slice, Weights)>, pool: Option<&ThreadPool>) {
-    let (plan, layout, barrier) = (&shared.plan, &shared.layout, Barrier::default());
-    let senders = plan.populations.iter().map(|population| population.source);
-    let senders = Vec::from_iter(senders.filter(|&source| layout.slices > 1 && plan.sources[source].max_delay > 0));
-    // Windows take turns with two outboxes, so that one meeting for each is enough.
-    let outboxes = Vec::from_iter(members.iter().map(|_| <[Outbox; 2]>::default()));
-    let threads = pool.map_or(1, |pool| pool.current_num_threads().min(members.len()));
-    let mut shares = Vec::from_iter((0..threads).map(|_| Vec::new()));
-    members.into_iter().enumerate().for_each(|(number, member)| shares[number % threads].push((number, member)));
-    let shares = Vec::from_iter(shares.into_iter().map(Mutex::new));
-    let work = |share: &Mutex<Vec<(usize, (&mut Slice, Weights))>>| {
-        let (mut share, _membership) = (share.lock().unwrap_or_else(PoisonError::into_inner), Membership(&barrier));
-        for (turn, window) in span.pieces(layout.window, 1).enumerate() {
-            let lists = || senders.iter().flat_map(|source| window.steps.clone().map(|step| (*source, step)));
+/// On this thread alone.
+pub fn run_in_turn(shared: &Shared, span: &Span, mut members: Vec<Member>) {
+    let shift = Shift::new(shared, members.len(), 1);
+    shift.work(&mut Vec::from_iter(members.iter_mut().enumerate()), span.cutter(1), None);
+}
+
+/// On as many threads of the pool as the crew finds worth their while.
+pub fn run_together(shared: &Shared, span: &Span, mut members: Vec<Member>, pool: &ThreadPool, crew: &mut Crew) {
+    let mut rest = Some(span.cutter(1));
+    while let Some(windows) = rest {
+        let threads = crew.threads();
+        let shift = Shift::new(shared, members.len(), threads);
+        let mut shares = Vec::from_iter((0..threads).map(|_| Vec::new()));
+        members.iter_mut().enumerate().for_each(|(number, member)| shares[number % threads].push((number, member)));
+        // The first thread also reviews the crew.
+        let mut reviewer = Some(&mut *crew);
+        let shares = Vec::from_iter(shares.into_iter().map(|share| Mutex::new((share, reviewer.take()))));
+        let work = |thread: usize| {
+            let (share, crew) = &mut *shares.get(thread)?.lock().unwrap_or_else(PoisonError::into_inner);
+            shift.work(share, windows.clone(), crew.as_deref_mut())
+        };
+        rest = if threads == 1 { work(0) } else { pool.broadcast(|thread| work(thread.index())).swap_remove(0) };
+    }
+}
+
+/// The windows that one number of threads runs.
+struct Shift<'a> {
+    shared: &'a Shared,
+    threads: usize,
+    /// The sources whose spikes the slices exchange.
+    senders: Vec<usize>,
+    /// Two for each member. Windows take turns with them, so that one meeting for each is enough.
+    outboxes: Vec<[Outbox; 2]>,
+    barrier: Barrier,
+    /// The window after which the number of threads changes. It is written before that window's meeting.
+    last_turn: AtomicUsize,
+}
+
+impl<'a> Shift<'a> {
+    fn new(shared: &'a Shared, members: usize, threads: usize) -> Self {
+        let (plan, is_sliced) = (&shared.plan, shared.layout.slices > 1);
+        let senders = plan.populations.iter().map(|population| population.source);
+        Self {
+            shared,
+            threads,
+            senders: senders.filter(|&source| is_sliced && plan.sources[source].max_delay > 0).collect(),
+            outboxes: (0..members).map(|_| Default::default()).collect(),
+            barrier: Barrier::default(),
+            last_turn: AtomicUsize::new(usize::MAX),
+        }
+    }
+
+    /// One thread's part. Returns the windows that are left for another shift.
+    fn work<'s>(
+        &self,
+        share: &mut [(usize, &mut Member)],
+        mut windows: Cutter<'s>,
+        crew: Option<&mut Crew>,
+    ) -> Option<Cutter<'s>> {
+        let (_membership, mut reviewer) = (self.barrier.join(), crew.map(|crew| (crew, Instant::now())));
+        for turn in 0.. {
+            let window = windows.cut(self.shared.layout.window)?;
             for (number, (slice, weights)) in share.iter_mut() {
-                slice.run(shared, &window, weights);
-                let mut outbox = outboxes[*number][turn % 2].0.write().unwrap_or_else(PoisonError::into_inner);
-                outbox.clear();
-                lists().for_each(|(source, step)| slice.sent[source].at_mut(step).post(&mut outbox));
+                slice.run(self.shared, &window, weights);
+                self.post(slice, *number, turn, &window);
             }
-            if senders.is_empty() {
+            if self.senders.is_empty() {
                 continue;
             }
-            let mut watch = Stopwatch::start(shared.profile.as_ref());
-            barrier.wait((turn + 1) * threads);
-            watch.lap("wait for other slices");
-            for (number, (slice, _)) in share.iter_mut() {
-                for outbox in &outboxes[*number - slice.number..][..layout.slices] {
-                    let outbox = outbox[turn % 2].0.read().unwrap_or_else(PoisonError::into_inner);
-                    lists()
-                        .fold(&outbox[..], |rest, (source, step)| slice.sent[source].at_mut(step).collect_posted(rest));
+            if let Some((crew, reviewed)) = &mut reviewer {
+                let now = Instant::now();
+                if crew.review(now, now - std::mem::replace(reviewed, now), self.barrier.take_waiting_time()) {
+                    self.last_turn.store(turn, Relaxed);
                 }
             }
+            let mut watch = Stopwatch::start(self.shared.profile.as_ref());
+            self.barrier.wait((turn + 1) * self.threads);
+            watch.lap("wait for other slices");
+            share.iter_mut().for_each(|(number, (slice, _))| self.collect(slice, *number, turn, &window));
             watch.lap("exchange spikes");
+            if self.last_turn.load(Relaxed) == turn {
+                break;
+            }
         }
-    };
-    match pool {
-        Some(pool) => _ = pool.broadcast(|thread| shares.get(thread.index()).map(work)),
-        None => work(&shares[0]),
+        Some(windows)
+    }
+
+    /// The source and the step of each list in an outbox.
+    fn lists(&self, window: &Span) -> impl Iterator<Item = (usize, u32)> {
+        self.senders.iter().flat_map(|source| window.steps.clone().map(|step| (*source, step)))
+    }
+
+    fn post(&self, slice: &mut Slice, member: usize, turn: usize, window: &Span) {
+        let mut outbox = self.outboxes[member][turn % 2].0.write().unwrap_or_else(PoisonError::into_inner);
+        outbox.clear();
+        self.lists(window).for_each(|(source, step)| slice.sent[source].at_mut(step).post(&mut outbox));
+    }
+
+    /// Gives a slice the spikes of all slices of its pack.
+    fn collect(&self, slice: &mut Slice, member: usize, turn: usize, window: &Span) {
+        for outbox in &self.outboxes[member - slice.number..][..self.shared.layout.slices] {
+            let outbox = outbox[turn % 2].0.read().unwrap_or_else(PoisonError::into_inner);
+            let mut rest = &outbox[..];
+            for (source, step) in self.lists(window) {
+                rest = slice.sent[source].at_mut(step).collect_posted(rest);
+            }
+        }
     }
 }
 

@@ -3,10 +3,11 @@
 use super::convolution::Kernel;
 use super::delivery::{deliver, deliver_dense};
 use super::shared::Shared;
-use super::slice::{Slice, arrivals};
+use super::slice::{Inbox, Slice, arrivals};
 use super::sparse::SparseView;
 use super::spikes::Spikes;
 use super::store::Weights;
+use super::touched::Touched;
 use super::vector::{self, Vector, WIDTH};
 use crate::ir::{Convolution, FieldId, Projection};
 
@@ -19,6 +20,14 @@ impl Slice {
             branches.rows.extend(spikes.rows.iter().map(|row| row * projection.delays.len() as u32 + rank));
             branches.values.extend(&spikes.values);
         }
+    }
+
+    pub fn list_synaptic_branches(&mut self, shared: &Shared, index: usize, step: u32) {
+        let (projection, Inbox { branches, calendar, .. }) =
+            (&shared.plan.projections[index], &mut self.inboxes[index]);
+        let max_delay = shared.plan.sources[projection.source].max_delay;
+        branches.clear();
+        calendar.list(projection, max_delay, &self.sent[projection.source], step, branches);
     }
 
     /// What arrives, and the words and lanes of the field that counts it.
@@ -39,11 +48,13 @@ impl Slice {
         if layout.is_dense[projection.source] {
             return self.deliver_whole_input(shared, index, weights);
         }
+        let amounts = projection.amounts.map(|field| (field, self.branch_rows(shared, field)));
         let inbox = &mut self.inboxes[index];
         let mut arrived = arrivals(projection, &self.sent, &inbox.branches, step);
-        if let Some(amounts) = projection.amounts {
-            self.chosen.lanes = shared.lanes_of(amounts);
-            self.chosen.pick(&arrived.rows, vector::words(&self.arena[layout.range(amounts)]));
+        if let Some((field, rows)) = amounts {
+            let rows = arrived.rows.iter().map(|branch| rows.of(*branch as usize));
+            self.chosen.pick(rows, vector::words(&self.arena[layout.range(field)]), shared.lanes_of(field));
+            self.chosen.rows.clone_from(&arrived.rows);
             arrived = &self.chosen;
         }
         if shared.plan.sources[projection.source].analog {
@@ -52,12 +63,11 @@ impl Slice {
             }
             inbox.summed.copy_from(arrived);
         }
-        if !arrived.is_empty() {
-            sum_arrivals(shared, index, self.number, arrived, &mut self.arena, weights);
-        } else if !inbox.is_silent {
-            self.arena[layout.range(projection.received)].fill(Vector::ZERO);
+        if arrived.is_empty() {
+            inbox.touched.erase(&mut self.arena[layout.range(projection.received)]);
+        } else {
+            sum_arrivals(shared, (index, self.number), arrived, &mut self.arena, weights, &mut inbox.touched);
         }
-        inbox.is_silent = arrived.is_empty();
     }
 
     /// From an input that keeps a word for each channel, one to one.
@@ -91,11 +101,11 @@ fn fits_one_word(shared: &Shared, projection: &Projection, arrived: &Spikes, are
 /// Hands the arrivals to the loop for the projection's storage.
 fn sum_arrivals(
     shared: &Shared,
-    index: usize,
-    slice: usize,
+    (index, slice): (usize, usize),
     arrived: &Spikes,
     arena: &mut [Vector],
     weights: &mut Weights,
+    touched: &mut Touched,
 ) {
     let projection = &shared.plan.projections[index];
     let fits_one_word = fits_one_word(shared, projection, arrived, arena);
@@ -104,8 +114,10 @@ fn sum_arrivals(
         let part = SparseView::new(shared, index, sparse_weights, slice);
         // SAFETY: a slice writes only the weights onto its own targets. Weights that all trials share never
         // learn, and those that episodes share wait for their batch, as `run_side_by_side` checks.
-        unsafe { part.deliver(arrived, fits_one_word, scales, received) };
-    } else if let Some(convolution) = projection.convolution() {
+        return unsafe { part.deliver(arrived, fits_one_word, scales, received, touched) };
+    }
+    touched.mark_all();
+    if let Some(convolution) = projection.convolution() {
         let kernel = Kernel { convolution, weights: weights.matrix(index), spikes: arrived };
         kernel.deliver(shared, shared.plan.sources[projection.source].analog, fits_one_word, scales, received);
     } else {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::batch::{Batch, Visit};
+use super::history::BranchRows;
 use super::sparse::SparseView;
 use super::spikes::Spikes;
 use super::vector;
@@ -13,6 +14,7 @@ use crate::ir::{FieldId, OnSpikes, Projection, Unchanged, Wiring};
 pub struct Walker<'a> {
     pub batch: Batch<'a>,
     pub projection: &'a Projection,
+    pub rows: BranchRows<'a>,
     /// Present if the wiring is sparse.
     pub part: Option<SparseView<'a>>,
     /// The slice's columns.
@@ -21,17 +23,18 @@ pub struct Walker<'a> {
 
 /// Finds one lane's words.
 #[derive(Clone, Copy)]
-struct Lane {
+struct Lane<'a> {
+    rows: BranchRows<'a>,
     number: usize,
     lanes: usize,
     source_lanes: usize,
     first_target: usize,
 }
 
-impl Lane {
+impl Lane<'_> {
     #[inline(always)]
     fn of_branch(self, branch: usize) -> usize {
-        branch * self.source_lanes + (self.number & (self.source_lanes - 1))
+        self.rows.of(branch) * self.source_lanes + (self.number & (self.source_lanes - 1))
     }
 
     #[inline(always)]
@@ -51,10 +54,11 @@ impl Lane {
 }
 
 impl<'a> Walker<'a> {
-    fn lanes(&self) -> impl Iterator<Item = Lane> + use<> {
-        let (lanes, source_lanes, first_target) =
-            (self.batch.shared.layout.lanes, self.batch.walk.source_lanes, self.columns.start);
-        (0..lanes).map(move |number| Lane { number, lanes, source_lanes, first_target })
+    fn lanes(&self) -> impl Iterator<Item = Lane<'a>> + use<'a> {
+        let (shared, rows, first_target) = (self.batch.shared, self.rows, self.columns.start);
+        let source_lanes = self.batch.walk.source_field.map_or(1, |field| shared.lanes_of(field));
+        let lanes = shared.layout.lanes;
+        (0..lanes).map(move |number| Lane { rows, number, lanes, source_lanes, first_target })
     }
 
     fn words(&self, field: FieldId) -> &'a [u32] {

@@ -54,6 +54,7 @@ pub fn plan(
     let ends =
         RuleEnds { context, owner: name, parameters, plasticity, terms, signal, eligibility: eligibility.as_ref() };
     let (source, [has_up, has_down]) = ends.source(allocator, branches, arrived)?;
+    allocator.groups[branches].follows_source = eligibility.is_none() && signal.is_none() && source.watch.is_none();
     let target = ends.target(allocator, population)?;
     let potentiates_on_arrival = has_up && !terms.up.needs[End::Target as usize];
     let depression_needs_target = terms.down.needs[End::Target as usize];

@@ -50,6 +50,7 @@ pub fn release(
     let parameters = parameters(context, variations, name, key, settings)?;
 
     let (group, instant) = (allocator.group(branches, GroupKind::Arrivals(connection.index)), context.dt / 1e3);
+    allocator.groups[group].follows_source = true;
     let [arrived, amount] =
         ["arrived", "amount"].map(|what| allocator.field(format!("{name}.release.{what}"), group, Role::Scratch));
     let mut compiler = Compiler::new(context, allocator, group, &Arc::new(parameters));

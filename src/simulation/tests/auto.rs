@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use fearless_simd::Level;
-
+use crate::engine::cpu::Processor;
 use crate::engine::{self, Item, Observations, Profile, Schedule, Span};
 use crate::error::{Error, Result};
 use crate::model::{self, Input, Model, Plasticity, Population, Projection};
@@ -103,7 +102,7 @@ impl Launcher for StandInLauncher {
 
     fn launch(&self, schedule: Schedule) -> Pending<Instance> {
         let speed = self.speeds[Schedule::GPU.iter().position(|known| *known == schedule).unwrap()];
-        let inner = start_cpu(&self.built, None, Level::new()).unwrap().engine;
+        let inner = start_cpu(&self.built, None, Processor::default()).unwrap().engine;
         let engine = Box::new(StandIn { inner, speed, latency: LATENCY, _alive: self.alive.clone() });
         let mut log = self.log.lock().unwrap();
         log.launched.push(schedule);

@@ -3,6 +3,7 @@
 use fearless_simd::Level;
 
 use crate::engine::Schedule;
+use crate::engine::cpu::Processor;
 use crate::engine::gpu::Device;
 use crate::error::Error;
 use crate::io::OutputFolder;
@@ -29,10 +30,11 @@ fn narrower_instruction_sets_give_the_same_bits() {
     let levels = [best.as_avx2().map(Level::Avx2), best.as_sse4_2().map(Level::Sse4_2), Some(Level::baseline())];
     #[cfg(not(target_arch = "x86_64"))]
     let levels = [Some(best), Some(Level::baseline())];
-    for level in levels.into_iter().flatten() {
+    let processors = |level| [false, true].map(|generates_code| Processor { level, generates_code });
+    for processor in levels.into_iter().flatten().flat_map(processors) {
         for schedule in Schedule::ALL.into_iter().filter(|schedule| !schedule.is_for_gpu()) {
-            let results = run(start_cpu(&built, Some(schedule), level).unwrap());
-            assert_eq!(results.summary.digest, expected, "{schedule} with {level:?}");
+            let results = run(start_cpu(&built, Some(schedule), processor).unwrap());
+            assert_eq!(results.summary.digest, expected, "{schedule} with {processor:?}");
         }
     }
 }

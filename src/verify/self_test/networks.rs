@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use fearless_simd::Level;
-
 use crate::engine::Schedule;
 use crate::engine::Schedule::{Plain, Thread, Window, Workgroup};
+use crate::engine::cpu::Processor;
 use crate::engine::gpu::Device;
 use crate::error::{Error, Result};
 use crate::model::Model;
@@ -50,7 +49,7 @@ impl TestNetwork {
             Err(Error::Diverged(_)) => return Ok(false),
             results => bits(results?),
         };
-        Ok(found == bits(run_to_end(&built, start_cpu(&built, None, Level::new())?)?))
+        Ok(found == bits(run_to_end(&built, start_cpu(&built, None, Processor::default())?)?))
     }
 }
 

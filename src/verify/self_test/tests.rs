@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use fearless_simd::Level;
-
 use super::networks::{NETWORKS, run_to_end, small_network};
 use super::verdict::{passes, verdict_key};
 use crate::engine::Schedule::{Plain, Window, Workgroup};
+use crate::engine::cpu::Processor;
 use crate::engine::gpu::Device;
 use crate::model::{Input, Model, Population, Projection};
 use crate::run::auto::GpuRequest;
@@ -70,7 +69,8 @@ fn a_fault_that_escapes_the_self_test_is_traced_to_its_step_neuron_and_variable(
 fn every_network_fires() {
     for network in &NETWORKS {
         let built = network.build().unwrap();
-        let rates = run_to_end(&built, start_cpu(&built, None, Level::new()).unwrap()).unwrap().summary.rates_hz;
+        let rates =
+            run_to_end(&built, start_cpu(&built, None, Processor::default()).unwrap()).unwrap().summary.rates_hz;
         // One winner in each step gives 300 neurons 3.3 Hz at most.
         assert!(rates.values().all(|rate| (2.0..600.0).contains(rate)), "{}: {rates:?}", network.name);
     }

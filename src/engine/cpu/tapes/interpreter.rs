@@ -5,10 +5,13 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u32x16};
 
-use super::layout::{BLOCK, Buffer, STRIDE};
-use super::vector::Vector;
+use super::instruction::{self, COPY, Operand, Operation, Step};
+use super::registers::allocate;
+use super::workspace::Workspace;
+use crate::engine::cpu::layout::{BLOCK, Buffer, STRIDE};
+use crate::engine::cpu::vector::Vector;
 use crate::equations::Op;
-use crate::equations::simd::apply;
+use crate::equations::simd::{apply, bare_product};
 
 /// A buffer in bytes, which spares the loop its shifts.
 #[derive(Clone, Copy)]
@@ -17,9 +20,15 @@ struct Place {
     mask: usize,
 }
 
-/// `accumulator = op(operands)`, where the accumulator is one of the operands.
-pub struct Instruction {
-    op: Op,
+impl From<Buffer> for Place {
+    fn from(buffer: Buffer) -> Self {
+        Self { start: buffer.start * size_of::<Vector>(), mask: buffer.mask.wrapping_mul(size_of::<Vector>()) }
+    }
+}
+
+/// `accumulator = operation(operands)`, where the accumulator is one of the operands.
+struct Instruction {
+    operation: Operation,
     /// Which operand the accumulator is.
     position: u8,
     /// What it takes first, unless it holds that operand already.
@@ -28,42 +37,51 @@ pub struct Instruction {
     store: Option<Place>,
 }
 
-/// Instructions, and how far they reach.
-#[derive(Default)]
 pub struct Sequence {
+    level: Level,
     instructions: Vec<Instruction>,
-    /// The last start of a buffer that has a vector for each position.
-    last_start: usize,
-    /// The last end of one that repeats.
-    last_end: usize,
 }
 
 impl Sequence {
-    /// `held` is the operand that the instruction before has left in the accumulator.
-    pub fn push(&mut self, op: Op, operands: [Buffer; 3], held: Option<usize>, store: Option<Buffer>) {
-        let mut place = |buffer: Buffer| {
-            match buffer.repeats() {
-                true => self.last_end = self.last_end.max(buffer.room().end),
-                false => self.last_start = self.last_start.max(buffer.start),
-            }
-            Place { start: buffer.start * size_of::<Vector>(), mask: buffer.mask.wrapping_mul(size_of::<Vector>()) }
-        };
+    pub fn new(steps: &[Step], space: &mut Workspace) -> Self {
+        let mut sequence = Self { level: space.processor.level, instructions: Vec::new() };
+        let (zero, spare) = (space.constant(0), space.spare());
+        for instruction in allocate(steps, 1, space) {
+            sequence.push(instruction, zero.into(), spare.into());
+        }
+        sequence
+    }
+
+    fn push(&mut self, instruction: instruction::Instruction, zero: Place, spare: Place) {
+        let instruction::Instruction { operation, operands, store, .. } = instruction;
+        let read = &operands[..operation.operands()];
+        let is_held = |operand: &Operand| matches!(operand, Operand::Register(_));
+        // The accumulator serves one operand. Any other use of it reads a copy in memory.
+        let mut copy = zero;
+        if read.iter().filter(|operand| is_held(operand)).count() > 1 && operation != COPY {
+            copy = *self.instructions.last_mut().expect("something has filled it").store.get_or_insert(spare);
+        }
+        let places = operands.map(|operand| match operand {
+            Operand::Memory(place) => place.buffer().into(),
+            Operand::Register(_) => copy,
+        });
+        let held = read.iter().position(is_held);
         // A splat is cheaper to keep in one register than to copy to all.
-        let position = held.unwrap_or(usize::from(operands[0].mask == 0));
-        let others = [[1, 2], [0, 2], [0, 1]][position].map(|other| place(operands[other]));
-        let (load, store) = (held.is_none().then(|| place(operands[position])), store.map(place));
-        self.instructions.push(Instruction { op, position: position as u8, load, others, store });
+        let position = held.unwrap_or(usize::from(places[0].mask == 0));
+        self.instructions.push(Instruction {
+            operation,
+            position: position as u8,
+            load: held.is_none().then_some(places[position]),
+            others: [[1, 2], [0, 2], [0, 1]][position].map(|other| places[other]),
+            store: store.map(|place| place.buffer().into()),
+        });
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.instructions.is_empty()
-    }
-
-    /// The ranges count vectors.
-    pub fn run(&self, level: Level, arena: &mut [Vector], ranges: &[Range<usize>]) {
-        assert!(self.last_end <= arena.len() && ranges.iter().all(|range| self.last_start + range.end <= arena.len()));
-        // SAFETY: that covers every buffer at every position.
-        dispatch!(level, simd => unsafe { self.sweep(simd, arena.as_mut_ptr(), ranges) });
+    /// # Safety
+    /// Every buffer lies within `arena` at all of these positions.
+    pub unsafe fn run(&self, arena: *mut Vector, ranges: &[Range<usize>]) {
+        // SAFETY: the caller vouches for the same.
+        dispatch!(self.level, simd => unsafe { self.sweep(simd, arena, ranges) });
     }
 
     /// # Safety
@@ -121,15 +139,15 @@ impl Sequence {
                 }
             };
         }
-        for &Instruction { op, position, load, others, store } in &self.instructions {
+        for &Instruction { operation, position, load, others, store } in &self.instructions {
             if let Some(place) = load {
                 reading!(place, x => for (k, held) in accumulator.iter_mut().enumerate() {
                     *held = x(k);
                 });
             }
             macro_rules! all {
-                (either $($symmetric:ident)*; ordered $($ordered:ident)*) => {
-                    match op {
+                ($op:ident; either $($symmetric:ident)*; ordered $($ordered:ident)*) => {
+                    match $op {
                         $(Op::$symmetric => reading!(others[0], x => apply!($symmetric: held, x(k), held; held, k)),)*
                         $(Op::$ordered => reading!(others[0], x => match position {
                             0 => apply!($ordered: held, x(k), held; held, k),
@@ -143,10 +161,18 @@ impl Sequence {
                     }
                 };
             }
-            all!(
-                either Add Mul IntAdd IntMul And Or Xor;
-                ordered Sub Min Max Less LessEqual IntSub IntLess ShiftLeft ShiftRight RotateLeft
-            );
+            match operation {
+                Operation::Plain(op) => all!(
+                    op;
+                    either Add Mul IntAdd IntMul And Or Xor;
+                    ordered Sub Min Max Less LessEqual IntSub IntLess ShiftLeft ShiftRight RotateLeft
+                ),
+                Operation::BareProduct => {
+                    reading!(others[0], x => for (k, held) in accumulator.iter_mut().enumerate() {
+                        *held = bare_product(*held, x(k));
+                    })
+                }
+            }
             if let Some(place) = store {
                 let pointer = first(place);
                 for (k, held) in accumulator.iter().enumerate() {

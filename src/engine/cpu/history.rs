@@ -1,0 +1,88 @@
+//! The fields of branches that differ only in their delay, kept as the history of their source.
+//!
+//! Such a branch has the state that its source's branch of the shortest delay had some steps ago. So the tape runs on
+//! that one alone, and leaves a *generation* of the fields in a ring. A step then costs the same for any number of delays.
+
+use std::ops::Range;
+
+use super::vector::WIDTH;
+use crate::ir::{GroupId, GroupKind, Plan};
+
+/// The ring has a generation for each step from the shortest delay to the longest, also for those that no branch has.
+/// It may have this many for each delay,
+const USUAL_SPREAD: usize = 2;
+/// or this many, as long as a field of all trials has no more words than that.
+const WIDEST_SPREAD: usize = 16;
+const MOST_WORDS: usize = 1 << 22;
+
+/// The shape of the ring.
+pub struct History {
+    pub projection: usize,
+    pub generations: usize,
+    /// The rows of a generation: one for each source, and then padding to a whole vector.
+    pub pitch: usize,
+    /// For each delay, the rows from the newest generation to its own.
+    lags: Vec<usize>,
+}
+
+/// Where a slice stands in a ring.
+#[derive(Clone, Copy, Default)]
+pub struct Cursor {
+    /// The first row of the newest generation. The older ones follow it, round the end of the ring.
+    newest: usize,
+    /// Whether the fields have been written, which gives only the generations that some branch has.
+    pub has_gaps: bool,
+}
+
+impl History {
+    /// `None` where each branch has to keep its own state. A row of the group has so many `lanes`.
+    pub fn new(plan: &Plan, group: GroupId, lanes: usize) -> Option<Self> {
+        let (GroupKind::Arrivals(index), true) = (plan.groups[group].kind, plan.groups[group].follows_source) else {
+            return None;
+        };
+        let projection = &plan.projections[index];
+        let &[shortest, .., longest] = &projection.delays[..] else { return None };
+        let generations = (longest - shortest) as usize + 1;
+        let pitch = projection.sources.next_multiple_of(WIDTH.div_ceil(lanes));
+        let is_small = generations * pitch * plan.trials <= MOST_WORDS;
+        let is_compact = generations <= projection.delays.len() * if is_small { WIDEST_SPREAD } else { USUAL_SPREAD };
+        // Gaps are filled from the spikes in flight, and none is kept for a delay that outlasts the episodes.
+        let keeps_spikes = longest <= plan.sources[projection.source].max_delay;
+        let lags = projection.delays.iter().map(|delay| (delay - shortest) as usize * pitch).collect();
+        (is_compact && keeps_spikes).then_some(Self { projection: index, generations, pitch, lags })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.generations * self.pitch
+    }
+
+    /// The words of the generation that is so many steps older than the newest.
+    pub fn words(&self, cursor: Cursor, age: usize, lanes: usize) -> Range<usize> {
+        let first = self.wrap(cursor.newest + age * self.pitch);
+        first * lanes..(first + self.pitch) * lanes
+    }
+
+    /// The oldest generation becomes the newest.
+    pub fn turn(&self, cursor: &mut Cursor) {
+        cursor.newest = self.wrap(cursor.newest + self.rows() - self.pitch);
+    }
+
+    #[inline(always)]
+    fn wrap(&self, row: usize) -> usize {
+        if row >= self.rows() { row - self.rows() } else { row }
+    }
+}
+
+/// Finds each branch's row in the fields of a group.
+#[derive(Clone, Copy, Default)]
+pub struct BranchRows<'a>(pub Option<(&'a History, Cursor)>);
+
+impl BranchRows<'_> {
+    #[inline(always)]
+    pub fn of(self, branch: usize) -> usize {
+        let Some((history, cursor)) = self.0 else { return branch };
+        let delays = history.lags.len() as u32;
+        let (source, rank) = (branch as u32 / delays, branch as u32 % delays);
+        history.wrap(cursor.newest + history.lags[rank as usize]) + source as usize
+    }
+}
