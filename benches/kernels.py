@@ -12,7 +12,7 @@ An instruction counts once, however often it runs. Some columns need a word:
   rcp        float reciprocals, which come from integer division by a variable
   atom, red  atomics on global memory that return a value, and those that do not
   fences     on NVIDIA, device-wide fences; on AMD, waits for all earlier stores
-  seconds    to compile; the first kernel of a mode includes writing and parsing the WGSL
+  seconds    to compile; that includes parsing the WGSL, and for the first kernel writing it
 """
 
 import argparse

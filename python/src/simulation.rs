@@ -74,7 +74,7 @@ impl Simulation {
             }
         };
         if fits {
-            return Ok(values.as_array().iter().copied().collect());
+            return Ok(values.as_array().as_standard_layout().into_owned().into_raw_vec_and_offset().0);
         }
         let (shape, of_one) = (values.shape(), of_one.map_or("a list".into(), |shape| format!("the shape {shape:?}")));
         let trials = self.trials;

@@ -19,6 +19,14 @@ pub struct Sparse {
     target_count: usize,
     columns: OnceLock<Columns>,
     largest_fan_in: OnceLock<usize>,
+    branch_lengths: OnceLock<BranchLengths>,
+}
+
+#[derive(Clone, Copy)]
+pub struct BranchLengths {
+    /// The number of branches that have any synapse.
+    pub above_zero: usize,
+    pub longest: usize,
 }
 
 /// The target of each synapse, in as few bytes as the population allows.
@@ -81,15 +89,24 @@ impl Sparse {
             let rows = starts.par_windows(2).map(|ends| &list[ends[0] as usize..ends[1] as usize]);
             rows.map(longest_run).max().unwrap_or(1) as u32
         });
-        let (columns, largest_fan_in) = Default::default();
-        Self { starts, targets: list, most_duplicates, delays: 1, target_count: targets, columns, largest_fan_in }
+        let (columns, largest_fan_in, branch_lengths) = Default::default();
+        Self {
+            starts,
+            targets: list,
+            most_duplicates,
+            delays: 1,
+            target_count: targets,
+            columns,
+            largest_fan_in,
+            branch_lengths,
+        }
     }
 
     /// Splits each source's synapses into branches. `ranks` tells which of the `delays` each one has.
     pub fn branch_out(&mut self, delays: usize, ranks: &[u32]) {
         let mut starts = vec![self.len() as u32; self.branches() * delays + 1];
         with_targets!(&mut self.targets, list => sort_by_rank(list, &self.starts, ranks, starts.chunks_exact_mut(delays)));
-        (self.starts, self.delays) = (starts, delays);
+        (self.starts, self.delays, self.branch_lengths) = (starts, delays, OnceLock::new());
     }
 
     pub fn len(&self) -> usize {
@@ -103,6 +120,12 @@ impl Sparse {
 
     pub fn branches(&self) -> usize {
         self.starts.len() - 1
+    }
+
+    /// Whether a branch has so few synapses that finding it costs more than they do.
+    #[inline(always)]
+    pub fn has_short_branches(&self) -> bool {
+        self.len() < 2 * self.branches()
     }
 
     #[inline(always)]
@@ -143,6 +166,16 @@ impl Sparse {
             let mut counts = vec![0u32; self.target_count];
             with_targets!(&self.targets, list => list.iter().for_each(|target| counts[target.index()] += 1));
             counts.into_iter().fold(0, u32::max) as usize
+        })
+    }
+
+    pub fn branch_lengths(&self) -> BranchLengths {
+        *self.branch_lengths.get_or_init(|| {
+            let lengths = (0..self.branches()).map(|branch| self.branch(branch).len());
+            BranchLengths {
+                above_zero: lengths.clone().filter(|length| *length > 0).count(),
+                longest: lengths.fold(0, usize::max),
+            }
         })
     }
 

@@ -9,6 +9,7 @@ use super::position::Position;
 use super::runner::Run;
 use crate::engine::Item;
 use crate::equations::flush;
+use crate::equations::math::ROUNDER;
 use crate::error::{Error, Result};
 use crate::ir::{Drive, FieldId, Plan, Projection, Quantum, Source, Variable};
 use crate::model::limits::MAX_MAGNITUDE;
@@ -27,8 +28,10 @@ pub fn feed(run: &mut Run<impl Observer>, input: &str, values: &[f32]) -> Result
     let plan = run.driver.instance.plan.clone();
     let (source, field) = find_fed_input(&plan, input)?;
     let most = source.most_spikes;
-    let is_count = |x: f32| x.fract() == 0.0 && (0.0..=most as f32).contains(&x);
-    if let Some(x) = values.iter().find(|x| !source.analog && !is_count(**x)) {
+    let is_count = |x: f32| (x + ROUNDER - ROUNDER == x) & (0.0 <= x) & (x <= most as f32);
+    if !source.analog
+        && let Some(x) = first_unfit(values, is_count)
+    {
         return Err(Error::Usage(format!("`{input}` takes whole numbers of spikes from 0 to {most}, not {x}")));
     }
     let mut values = for_each_trial(&plan, input, values, source.size, plan.trials)?;
@@ -147,7 +150,7 @@ fn for_each_trial(plan: &Plan, name: &str, values: &[f32], size: usize, copies: 
         let or_all = if all == size { String::new() } else { format!(", or {all} to give each trial its own") };
         return Err(Error::Usage(format!("`{name}` takes {size} values{or_all}, not {}", values.len())));
     }
-    if let Some(x) = values.iter().find(|x| !x.is_finite() || f64::from(x.abs()) > MAX_MAGNITUDE) {
+    if let Some(x) = first_unfit(values, |x| f64::from(x.abs()) <= MAX_MAGNITUDE) {
         return Err(Error::Usage(format!("`{name}` takes numbers up to {MAX_MAGNITUDE:e} in size, not {x}")));
     }
     if copies < plan.trials && values.chunks(size.max(1)).any(|trial| trial != &values[..size]) {
@@ -155,7 +158,14 @@ fn for_each_trial(plan: &Plan, name: &str, values: &[f32], size: usize, copies: 
             "all trials share the weights of `{name}`; set `shared = false` in the projection to give each its own"
         )));
     }
-    Ok(values.iter().copied().map(flush).cycle().take(size * copies).collect())
+    let flushed = Vec::from_iter(values.iter().take(size * copies).copied().map(flush));
+    Ok(if flushed.len() < size * copies { flushed.repeat(copies) } else { flushed })
+}
+
+/// A loop that cannot end early becomes SIMD, so one such comes before the search.
+fn first_unfit(values: &[f32], fits: impl Fn(f32) -> bool) -> Option<f32> {
+    let all_fit = values.iter().fold(true, |all, x| all & fits(*x));
+    if all_fit { None } else { values.iter().copied().find(|x| !fits(*x)) }
 }
 
 fn find_fed_input<'a>(plan: &'a Plan, name: &str) -> Result<(&'a Source, FieldId)> {

@@ -33,6 +33,7 @@ mod reuse;
 mod reward;
 mod rules;
 mod settings;
+mod shortcuts;
 mod stepping;
 mod support;
 mod sweeps;

@@ -4,13 +4,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use super::pack::Pack;
+use super::roster::Roster;
 use super::shared::Shared;
+use super::slice::Slice;
 use super::sparse::SparseWeights;
 use super::spikes::Spikes;
 use super::store::Store;
 use super::vector::{self, Vector, WIDTH};
 use crate::engine::Item;
-use crate::ir::TRIAL;
+use crate::ir::{FieldId, GroupId, TRIAL};
 
 /// Words of a slice, `lanes` to a row, that hold the `elements` of an item.
 struct Part<'a> {
@@ -96,7 +98,7 @@ impl Pack {
                 .for_each(|(trial, words)| sparse_weights.write(lanes(trial), places.start, words));
         }
         if let Item::Field(field) = item {
-            self.slices.iter_mut().for_each(|slice| slice.cursors[shared.plan.fields[field].group].has_gaps = true);
+            self.slices.iter_mut().for_each(|slice| slice.note_write(shared.plan.fields[field].group));
         }
         self.visit((shared, common), item, places, |part| {
             for (trial, words) in trials.clone().zip(words.chunks(size)) {
@@ -106,8 +108,11 @@ impl Pack {
                     continue;
                 }
                 let lanes = lanes(trial).start..lanes(trial).end.min(part.lanes);
-                let rows = part.words.chunks_mut(part.lanes).zip(words);
-                rows.for_each(|(row, word)| row[lanes.clone()].fill(*word));
+                let rows = part.words.chunks_exact_mut(part.lanes).zip(words);
+                match lanes.len() {
+                    1 => rows.for_each(|(row, word)| row[lanes.start] = *word),
+                    _ => rows.for_each(|(row, word)| row[lanes.clone()].fill(*word)),
+                }
             }
         });
     }
@@ -126,19 +131,7 @@ impl Pack {
                         vector::words_mut(&mut slice.arena[layout.fields[field].room()]).chunks_mut(layout.lanes);
                     copies.for_each(|words| visit(Part { words, lanes: layout.lanes, elements: 0..1 }));
                 }
-                Item::Field(field) if layout.histories[plan.fields[field].group].is_some() => {
-                    let (rows, lanes) = (slice.branch_rows(shared, field), shared.lanes_of(field));
-                    let words = vector::words_mut(&mut slice.arena[layout.range(field)]);
-                    for branch in 0..plan.size_of(field) {
-                        let words = &mut words[rows.of(branch) * lanes..][..lanes];
-                        visit(Part { words, lanes, elements: branch..branch + 1 });
-                    }
-                }
-                Item::Field(field) => {
-                    let shape = layout.shapes[plan.fields[field].group];
-                    let words = vector::words_mut(&mut slice.arena[layout.range(field)]);
-                    visit(Part { words, lanes: shape.lanes, elements: shape.elements(slice.number) });
-                }
+                Item::Field(field) => slice.visit_field(shared, field, &mut visit),
                 Item::Weights(projection) => {
                     let Some(synapses) = own[projection].as_mut().or(common[projection].as_mut()) else { continue };
                     synapses.settle(shared);
@@ -162,6 +155,36 @@ impl Pack {
                     slice.inboxes.iter_mut().for_each(|inbox| inbox.calendar.forget());
                 }
             }
+        }
+    }
+}
+
+impl Slice {
+    /// Shows a field with its elements in order, wherever their rows lie.
+    fn visit_field(&mut self, shared: &Shared, field: FieldId, mut visit: impl FnMut(Part)) {
+        let (group, branch_rows) = (shared.plan.fields[field].group, self.branch_rows(shared, field));
+        let (shape, roster) = (shared.layout.shapes[group], &self.rosters[group]);
+        let (words, lanes) = (vector::words_mut(&mut self.arena[shared.layout.range(field)]), shape.lanes);
+        let elements = match (branch_rows.0, roster.rows()) {
+            (None, None) => return visit(Part { words, lanes, elements: shape.elements(self.number) }),
+            (None, Some(_)) => shape.elements(self.number),
+            (Some(_), _) => 0..shared.plan.size_of(field),
+        };
+        // A group has either branches or a roster, and the other leaves the row as it is.
+        let first_word = |element: usize| branch_rows.of(roster.row_of(element)) * lanes;
+        let places = || (0..elements.len()).flat_map(|element| first_word(element)..first_word(element) + lanes);
+        let mut in_order = Vec::with_capacity(elements.len() * lanes);
+        places().for_each(|place| in_order.push(words[place]));
+        visit(Part { words: &mut in_order, lanes, elements: elements.clone() });
+        places().enumerate().for_each(|(at, place)| words[place] = in_order[at]);
+    }
+
+    /// What follows from the fields of a group is out of date once the host writes one.
+    fn note_write(&mut self, group: GroupId) {
+        self.cursors[group].has_gaps = true;
+        match group {
+            TRIAL => self.rosters.iter_mut().for_each(Roster::wake_all),
+            _ => self.rosters[group].wake_all(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Takes a span, and does the operations of its episodes and steps to one slice.
 
 use super::operations::{Operation, Run};
+use super::roster::Roster;
 use super::shared::Shared;
 use super::slice::{Inbox, Slice};
 use super::stopwatch::Stopwatch;
@@ -31,6 +32,7 @@ impl Slice {
             if span.begin {
                 self.inboxes.iter_mut().for_each(Inbox::forget_sum);
                 self.perform(shared, &operations.begin, now, weights, watch);
+                self.rosters.iter_mut().for_each(Roster::wake_all);
                 self.find_live_channels(shared);
                 self.begin_delays(shared, &operations.step);
             }
@@ -55,10 +57,8 @@ impl Slice {
                     Operation::Input(input, ref tape) => self.send_input(shared, input, tape.as_ref(), now.phase, step),
                     Operation::Broadcast(source) => self.broadcast(shared, source, step),
                     Operation::Tape(ref tape) => tape.run(&mut self.arena),
+                    Operation::IntegrateAwake(ref tape) => self.integrate_awake(shared, tape),
                     Operation::ListBranches(projection) => self.list_branches(shared, projection, step),
-                    Operation::ListSynapticBranches(projection) => {
-                        self.list_synaptic_branches(shared, projection, step)
-                    }
                     Operation::AdvanceHistory(ref tape) => self.advance_history(shared, tape, step),
                     Operation::CountArrivals { projection, counts } => {
                         let (arrived, words, lanes) = self.arrival_counts(shared, projection, counts, step);
@@ -88,11 +88,10 @@ impl Slice {
 
     /// No spike is in flight when an episode begins.
     fn begin_delays(&mut self, shared: &Shared, step: &[Run]) {
+        self.inboxes.iter_mut().for_each(|inbox| inbox.calendar.forget());
         for operation in step.iter().flat_map(|(_, operations)| operations) {
-            match operation {
-                Operation::ListSynapticBranches(projection) => self.inboxes[*projection].calendar.forget(),
-                Operation::AdvanceHistory(tape) => self.begin_history(shared, tape),
-                _ => {}
+            if let Operation::AdvanceHistory(tape) = operation {
+                self.begin_history(shared, tape);
             }
         }
     }

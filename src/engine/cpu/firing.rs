@@ -1,6 +1,5 @@
 //! Takes the neurons of a slice that have crossed their threshold, lists those that fire, and resets them.
 
-use super::layout::BLOCK;
 use super::shared::Shared;
 use super::slice::Slice;
 use super::spikes::Spikes;
@@ -8,6 +7,9 @@ use super::tapes::Program;
 use super::vector::{self, Vector, WIDTH};
 use crate::equations::{ONE, TRUE};
 use crate::ir::{Announcement, Firing};
+
+/// A vector by itself takes about as long as this many in a row.
+const COST_OF_SINGLE_VECTOR: usize = 4;
 
 impl Slice {
     pub fn fire(&mut self, shared: &Shared, firing: &Firing, reset: &Program, step: u32) {
@@ -21,7 +23,7 @@ impl Slice {
             padding.fill(0);
         }
 
-        let sent = self.sent[population.source].at_mut(step);
+        let (sent, roster) = (self.sent[population.source].at_mut(step), &self.rosters[group]);
         let to_reset = if let Some(contest) = firing.contest {
             let rivals = &mut self.chosen;
             rivals.lanes = layout.lanes;
@@ -31,6 +33,10 @@ impl Slice {
             contest.announcement.iter().for_each(|announcement| announce(shared, announcement, sent, &mut self.arena));
             // Where the rivals are not reset, only the winner has anything to do.
             if contest.announcement.is_some() { &*sent } else { &*rivals }
+        } else if let Some(awake) = roster.awake_vectors() {
+            sent.collect(level, &self.arena[crossed][..awake], &self.arena[indices][..awake], ONE);
+            sent.rows.sort_unstable();
+            &*sent
         } else {
             sent.collect(level, &self.arena[crossed], &self.arena[indices], ONE);
             &*sent
@@ -38,15 +44,18 @@ impl Slice {
         if to_reset.is_empty() {
             return;
         }
-        // One vector takes about half as long as a whole block, so picking out spikes pays only when they are rare.
         let resets_all = firing.contest.is_some_and(|contest| contest.resets_all);
-        if resets_all || to_reset.rows.len() * BLOCK / 2 >= reset.vectors {
+        if resets_all || to_reset.rows.len() * COST_OF_SINGLE_VECTOR >= reset.vectors {
             return reset.run(&mut self.arena);
         }
-        let words = |row: &u32| (*row as usize - neurons.start) * layout.lanes;
+        let words = |neuron: &u32| roster.row_of(*neuron as usize - neurons.start) * layout.lanes;
         self.firing.clear();
         self.firing
             .extend(to_reset.rows.iter().map(|row| words(row) / WIDTH..(words(row) + layout.lanes).div_ceil(WIDTH)));
+        // No vector may be reset twice.
+        if roster.rows().is_some() {
+            self.firing.sort_unstable_by_key(|vectors| vectors.start);
+        }
         self.firing.dedup();
         reset.run_on(&mut self.arena, &self.firing);
     }

@@ -1,7 +1,10 @@
 //! The memory that the engine takes, in bytes, worked out before any of it is allocated.
 
 use super::deferred::DeferredPotentiation;
+use super::history::Cursor;
+use super::itinerary::Itinerary;
 use super::pack::{PARTS_PER_THREAD, Pack};
+use super::roster::Roster;
 use super::shared::Shared;
 use super::slice::{Inbox, Slice};
 use super::spikes::{Ring, Spikes};
@@ -22,7 +25,8 @@ pub fn bytes(shared: &Shared, threads: usize) -> f64 {
         Store::deferring(shared).keys().map(|&index| deferred_bytes(shared, &plan.projections[index])).sum();
     let own = size_of::<Pack>() + Store::bytes(shared, false) + layout.slices * deferred;
     let common = Store::bytes(shared, true) + 4 * shared.slice_starts.iter().map(Vec::len).sum::<usize>();
-    slices + packs as f64 * own as f64 + common as f64
+    let itineraries: usize = shared.itineraries.iter().flatten().map(Itinerary::bytes).sum();
+    slices + packs as f64 * own as f64 + (common + itineraries) as f64
 }
 
 fn slice_bytes(shared: &Shared) -> f64 {
@@ -30,7 +34,11 @@ fn slice_bytes(shared: &Shared) -> f64 {
     // An input with a tape has a word for what each channel sends.
     let computed = plan.inputs.iter().zip(&plan.sources).filter(|(drive, _)| drive.kernel().is_some());
     let sent: usize = computed.map(|(_, input)| layout.shapes[input.group].vectors).sum();
+    let may_sleep = layout.shapes.iter().zip(&layout.belongings).filter(|(_, belongings)| belongings.is_some());
+    let rosters: usize = may_sleep.map(|(shape, _)| 4 * shape.rows).sum();
     let fixed = size_of::<Slice>()
+        + rosters
+        + plan.groups.len() * (size_of::<Roster>() + size_of::<Cursor>())
         + plan.projections.len() * size_of::<Inbox>()
         + (shared.workspace.arena.vectors + shared.batch_space.arena.vectors + sent) * size_of::<Vector>();
     let listed = plan.sources.iter().zip(&layout.is_dense).filter(|(_, is_dense)| !**is_dense);

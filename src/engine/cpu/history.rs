@@ -23,6 +23,8 @@ pub struct History {
     pub pitch: usize,
     /// For each delay, the rows from the newest generation to its own.
     lags: Vec<usize>,
+    /// 2^64 over the number of delays, rounded up. The high half of its product with a branch is the source.
+    per_delay: u64,
 }
 
 /// Where a slice stands in a ring.
@@ -49,7 +51,8 @@ impl History {
         // Gaps are filled from the spikes in flight, and none is kept for a delay that outlasts the episodes.
         let keeps_spikes = longest <= plan.sources[projection.source].max_delay;
         let lags = projection.delays.iter().map(|delay| (delay - shortest) as usize * pitch).collect();
-        (is_compact && keeps_spikes).then_some(Self { projection: index, generations, pitch, lags })
+        let per_delay = u64::MAX / projection.delays.len() as u64 + 1;
+        (is_compact && keeps_spikes).then_some(Self { projection: index, generations, pitch, lags, per_delay })
     }
 
     pub fn rows(&self) -> usize {
@@ -81,8 +84,8 @@ impl BranchRows<'_> {
     #[inline(always)]
     pub fn of(self, branch: usize) -> usize {
         let Some((history, cursor)) = self.0 else { return branch };
-        let delays = history.lags.len() as u32;
-        let (source, rank) = (branch as u32 / delays, branch as u32 % delays);
-        history.wrap(cursor.newest + history.lags[rank as usize]) + source as usize
+        let source = ((branch as u128 * u128::from(history.per_delay)) >> 64) as usize;
+        let rank = branch - source * history.lags.len();
+        history.wrap(cursor.newest + history.lags[rank]) + source
     }
 }

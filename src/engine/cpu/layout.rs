@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::history::History;
+use super::rest::sleeping_groups;
 use super::vector::{Vector, WIDTH};
 use crate::engine::Schedule;
 use crate::error::Result;
@@ -103,6 +104,14 @@ impl Shape {
     }
 }
 
+/// The buffers whose rows move with their neurons, when those wake or fall asleep.
+#[derive(Clone)]
+pub struct Belongings {
+    pub fields: Vec<Buffer>,
+    /// The neuron in each row.
+    pub indices: Buffer,
+}
+
 pub struct Layout {
     pub schedule: Schedule,
     /// Trials in a pack: 1, or a power of two that fills whole vectors.
@@ -115,6 +124,8 @@ pub struct Layout {
     pub shapes: Vec<Shape>,
     /// For each group.
     pub histories: Vec<Option<History>>,
+    /// For each group whose neurons may sleep.
+    pub belongings: Vec<Option<Belongings>>,
     pub fields: Vec<Buffer>,
     /// For each group.
     pub indices: Vec<Buffer>,
@@ -160,14 +171,17 @@ impl Layout {
             _ => arena.whole(if is_used { shapes[group].vectors } else { 0 }),
         };
         let has_results = |group: GroupId| !matches!(plan.groups[group].kind, GroupKind::Arrivals(_));
+        let fields: Vec<Buffer> = plan.fields.iter().map(|field| place_if(true, field.group)).collect();
+        let indices: Vec<Buffer> = plan.group_ids().map(|group| place_if(histories[group].is_none(), group)).collect();
         Ok(Self {
             schedule,
             lanes,
             slices,
             window: if slices > 1 { window } else { u32::MAX },
             is_dense: (0..plan.sources.len()).map(|source| plan.is_private(source)).collect(),
-            fields: plan.fields.iter().map(|field| place_if(true, field.group)).collect(),
-            indices: plan.group_ids().map(|group| place_if(histories[group].is_none(), group)).collect(),
+            belongings: if lanes == 1 { belongings(plan, &fields, &indices) } else { vec![None; plan.groups.len()] },
+            fields,
+            indices,
             results: plan.group_ids().map(|group| [(); 2].map(|()| place_if(has_results(group), group))).collect(),
             data: (plan.sources[..plan.inputs.len()].iter())
                 .map(|input| match input.stimulus.frames.first() {
@@ -209,6 +223,17 @@ pub fn slice_starts(sparse: &Sparse, shape: Shape, slices: usize) -> Vec<u32> {
         return Vec::new();
     }
     sparse.part_starts(slices, |slice| shape.elements(slice).start)
+}
+
+fn belongings(plan: &Plan, fields: &[Buffer], indices: &[Buffer]) -> Vec<Option<Belongings>> {
+    let mut all = vec![None; plan.groups.len()];
+    for group in sleeping_groups(plan) {
+        all[group.0] = Some(Belongings { fields: Vec::new(), indices: indices[group.0] });
+    }
+    for (field, buffer) in plan.fields.iter().zip(fields) {
+        all[field.group.0].iter_mut().for_each(|own| own.fields.push(*buffer));
+    }
+    all
 }
 
 fn suits_packing(plan: &Plan) -> bool {

@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::layout::{BLOCK, Buffer, Layout};
+use super::rest::restlessness;
 use super::tapes::{Program, Workspace};
 use crate::ir::{
-    Action, DelayLine, EpisodeParts, EpisodePasses, FieldId, Firing, GroupId, GroupKind, Kernel, OnSpikes,
-    OuterProduct, Pass, Plan, Purpose, Scaling, Selection, Slot, SynapseSlot, Walk,
+    Action, DelayLine, EpisodeParts, EpisodePasses, FieldId, Firing, GroupId, Kernel, OnSpikes, OuterProduct, Pass,
+    Plan, Purpose, Scaling, Selection, Slot, SynapseSlot, Walk,
 };
 
 /// Operations in a row that have one purpose.
@@ -19,10 +20,9 @@ pub enum Operation {
     /// Puts what this source's one element has sent where tapes load it.
     Broadcast(usize),
     Tape(Program),
+    IntegrateAwake(SleepingTape),
     /// Lists the branches of this projection at which something arrives, where a source has several.
     ListBranches(usize),
-    /// The same, but leaves out the branches that have no synapses.
-    ListSynapticBranches(usize),
     AdvanceHistory(HistoryTape),
     CountArrivals {
         projection: usize,
@@ -44,6 +44,15 @@ pub enum Operation {
     Walk(CompiledWalk),
     Normalise(Scaling, Program),
     Record(usize),
+}
+
+/// The tape of a population whose neurons may sleep.
+pub struct SleepingTape {
+    pub group: GroupId,
+    pub integrate: Program,
+    pub restlessness: Program,
+    /// The projections onto it.
+    pub incoming: Vec<usize>,
 }
 
 /// The tape of a group of branches that is kept as a history.
@@ -68,28 +77,13 @@ pub struct CompiledWalk {
 }
 
 pub struct Compiler<'a> {
-    plan: &'a Plan,
-    layout: &'a Layout,
-    workspace: &'a mut Workspace,
-    batch_space: &'a mut Workspace,
-    /// The projections in which each branch counts its own arrivals, even one without synapses.
-    counting_branches: HashSet<usize>,
+    pub plan: &'a Plan,
+    pub layout: &'a Layout,
+    pub workspace: &'a mut Workspace,
+    pub batch_space: &'a mut Workspace,
 }
 
-impl<'a> Compiler<'a> {
-    pub fn new(
-        plan: &'a Plan,
-        layout: &'a Layout,
-        workspace: &'a mut Workspace,
-        batch_space: &'a mut Workspace,
-    ) -> Self {
-        let counting = plan.groups.iter().zip(&layout.histories).filter_map(|(group, history)| match group.kind {
-            GroupKind::Arrivals(projection) if history.is_none() => Some(projection),
-            _ => None,
-        });
-        Self { plan, layout, workspace, batch_space, counting_branches: counting.collect() }
-    }
-
+impl Compiler<'_> {
     pub fn episode(&mut self, passes: &EpisodePasses) -> EpisodeOperations {
         passes.as_ref().map(|passes| self.list(passes))
     }
@@ -101,6 +95,12 @@ impl<'a> Compiler<'a> {
     fn list(&mut self, passes: &[Pass]) -> Vec<Run> {
         let (mut runs, mut erasures, mut listed) = (Vec::<Run>::new(), Vec::new(), HashSet::new());
         let mut counts_of_history = HashMap::new();
+        let firing_of = |pass: &Pass| match pass.action {
+            Action::Fire { firing, .. } => Some((self.plan.group_of(pass), firing)),
+            _ => None,
+        };
+        let mut sleepers = HashMap::<GroupId, Firing>::from_iter(passes.iter().filter_map(firing_of));
+        sleepers.retain(|group, _| self.layout.belongings[*group].is_some());
         for passes in passes.chunk_by(|a, b| a.purpose == b.purpose) {
             let mut operations = Vec::new();
             for pass in passes {
@@ -112,6 +112,9 @@ impl<'a> Compiler<'a> {
                     }
                     Action::Tape(ref kernel) if let Some(counts) = counts_of_history.remove(&group) => {
                         operations.push(Operation::AdvanceHistory(self.history_tape(kernel, counts)));
+                    }
+                    Action::Tape(ref kernel) if let Some(firing) = sleepers.get(&group) => {
+                        operations.push(Operation::IntegrateAwake(self.sleeping_tape(kernel, firing)));
                     }
                     Action::CountArrivals { projection, counts } => {
                         erasures.push(Operation::EraseArrivals { projection, counts });
@@ -138,16 +141,17 @@ impl<'a> Compiler<'a> {
             &Action::CountArrivals { projection, .. } | &Action::Deliver(projection)
                 if self.plan.projections[projection].delays.len() > 1 && listed.insert(projection) =>
             {
-                // Analog values are summed in the order of their delays.
-                let is_analog = self.plan.sources[self.plan.projections[projection].source].analog;
-                if is_analog || self.counting_branches.contains(&projection) {
-                    vec![Operation::ListBranches(projection)]
-                } else {
-                    vec![Operation::ListSynapticBranches(projection)]
-                }
+                vec![Operation::ListBranches(projection)]
             }
             _ => Vec::new(),
         }
+    }
+
+    fn sleeping_tape(&mut self, kernel: &Kernel, firing: &Firing) -> SleepingTape {
+        let incoming = self.plan.populations[firing.population].incoming.clone();
+        let inputs = incoming.iter().map(|projection| self.plan.projections[*projection].received);
+        let test = restlessness(kernel, inputs.chain([firing.crossed]));
+        SleepingTape { group: kernel.group, integrate: self.tape(kernel), restlessness: self.tape(&test), incoming }
     }
 
     fn history_tape(&mut self, kernel: &Kernel, counts: FieldId) -> HistoryTape {

@@ -61,6 +61,8 @@ impl Pack {
         let fields = shared.plan.field_ids().zip(&shared.plan.fields);
         let tallies: Vec<_> =
             fields.filter(|(_, f)| f.role == Role::Tally).map(|(id, _)| shared.layout.range(id)).collect();
+        // Tallies are summed row by row.
+        self.slices.iter_mut().for_each(|slice| slice.restore_order(shared));
         let parts: Vec<Span> = span.split(threads * PARTS_PER_THREAD).collect();
         let run_copy = |part: &Span| {
             let mut slices = self.slices.clone();
@@ -68,6 +70,7 @@ impl Pack {
                 slices[slice].arena[tally.clone()].fill(vector::Vector::ZERO);
             }
             threads::run_in_turn(shared, part, slices.iter_mut().zip(self.weights.shared(common)).collect());
+            slices.iter_mut().for_each(|slice| slice.restore_order(shared));
             slices
         };
         let copies: Vec<Vec<Slice>> = parts.par_iter().map(run_copy).collect();

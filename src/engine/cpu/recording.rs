@@ -17,7 +17,8 @@ impl Slice {
             return;
         }
         let (probe, log) = (&plan.probes[index], &mut self.logs[index]);
-        let neurons = layout.shapes[plan.fields[probe.field].group].elements(self.number);
+        let group = plan.fields[probe.field].group;
+        let (neurons, roster) = (layout.shapes[group].elements(self.number), &self.rosters[group]);
         let rows = vector::words(&self.arena[layout.range(probe.field)]);
         if let (ProbeKind::Spikes, Some(step)) = (probe.kind, step) {
             log.volleys.resize_with(lanes, Vec::new);
@@ -25,7 +26,9 @@ impl Slice {
             fired.each(shared.level, |neuron, lane| Volley::note(&mut log.volleys[lane], episode, step, neuron));
         } else if let Some(chosen) = &probe.chosen {
             let own = chosen.neurons.iter().map(|neuron| *neuron as usize).filter(|neuron| neurons.contains(neuron));
-            log.words.extend(own.flat_map(|neuron| &rows[(neuron - neurons.start) * lanes..][..lanes]));
+            log.words.extend(own.flat_map(|neuron| &rows[roster.row_of(neuron - neurons.start) * lanes..][..lanes]));
+        } else if let Some(places) = roster.rows() {
+            log.words.extend(places.iter().map(|row| rows[*row as usize]));
         } else {
             log.words.extend(&rows[..neurons.len() * lanes]);
         }

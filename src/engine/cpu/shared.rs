@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use fearless_simd::Level;
+use rayon::prelude::*;
 
+use super::itinerary::Itinerary;
 use super::layout::{Layout, slice_starts};
 use super::operations::{Compiler, EpisodeOperations};
 use super::tapes::{Processor, Program, Workspace};
 use crate::engine::{Profile, Schedule};
 use crate::error::Result;
-use crate::ir::{FieldId, InitialWeights, Plan, Projection};
+use crate::ir::{FieldId, GroupKind, InitialWeights, Plan, Projection};
 
 pub struct Shared {
     pub plan: Arc<Plan>,
@@ -25,6 +27,8 @@ pub struct Shared {
     pub draws: Vec<Option<Program>>,
     /// For each projection.
     pub slice_starts: Vec<Vec<u32>>,
+    /// For each projection, that of each slice or none.
+    pub itineraries: Vec<Vec<Itinerary>>,
     pub profile: Option<Profile>,
 }
 
@@ -32,7 +36,9 @@ impl Shared {
     pub fn new(plan: Arc<Plan>, schedule: Option<Schedule>, threads: usize, processor: Processor) -> Result<Self> {
         let (mut workspace, mut batch_space) = (Workspace::new(processor), Workspace::new(processor));
         let layout = Layout::new(&plan, schedule, threads, &mut workspace.arena)?;
-        let mut compiler = Compiler::new(&plan, &layout, &mut workspace, &mut batch_space);
+        let itineraries = itineraries(&plan, &layout);
+        let mut compiler =
+            Compiler { plan: &plan, layout: &layout, workspace: &mut workspace, batch_space: &mut batch_space };
         let operations = plan.passes.modes.iter().map(|passes| compiler.episode(passes)).collect();
         let draw = |projection: &Projection| match &projection.weights {
             InitialWeights::Drawn(kernel) => Some(compiler.tape(kernel)),
@@ -53,6 +59,7 @@ impl Shared {
             operations,
             draws,
             slice_starts,
+            itineraries,
             profile: None,
         })
     }
@@ -62,4 +69,23 @@ impl Shared {
     pub fn lanes_of(&self, field: FieldId) -> usize {
         self.layout.shapes[self.plan.fields[field].group].lanes
     }
+}
+
+fn itineraries(plan: &Plan, layout: &Layout) -> Vec<Vec<Itinerary>> {
+    // A branch that keeps its own traces must hear of its spikes, even if it has no synapse.
+    let mut lists_all_branches = vec![false; plan.projections.len()];
+    for (group, history) in plan.groups.iter().zip(&layout.histories) {
+        if let (GroupKind::Arrivals(projection), None) = (group.kind, history) {
+            lists_all_branches[projection] = true;
+        }
+    }
+    let of_slices = |(projection, lists_all): (&Projection, &bool)| {
+        let Some(sparse) = Itinerary::suitable_wiring(plan, projection).filter(|_| !lists_all) else {
+            return Vec::new();
+        };
+        let (shape, max_delay) = (layout.shapes[projection.column_group], plan.sources[projection.source].max_delay);
+        let of_slice = |slice| Itinerary::new(projection, sparse, max_delay, shape.elements(slice));
+        (0..layout.slices).into_par_iter().map(of_slice).collect()
+    };
+    plan.projections.iter().zip(&lists_all_branches).map(of_slices).collect()
 }

@@ -6,6 +6,7 @@ use super::batch::BatchMemory;
 use super::calendar::Calendar;
 use super::history::Cursor;
 use super::poisson::Generator;
+use super::roster::Roster;
 use super::shared::Shared;
 use super::spikes::{Ring, Spikes};
 use super::touched::Touched;
@@ -27,6 +28,8 @@ pub struct Slice {
     pub inboxes: Vec<Inbox>,
     /// For each group.
     pub cursors: Vec<Cursor>,
+    /// For each group.
+    pub rosters: Vec<Roster>,
     pub batch: BatchMemory,
     /// A list that an operation needs only while it runs.
     pub chosen: Spikes,
@@ -109,6 +112,7 @@ impl Slice {
             players: vec![Player::default(); plan.inputs.len()],
             inboxes: plan.projections.iter().map(|projection| Inbox::new(shared, projection)).collect(),
             cursors: vec![Cursor::default(); plan.groups.len()],
+            rosters: layout.shapes.iter().map(|shape| Roster::new(shape.elements(number))).collect(),
             batch: BatchMemory::new(shared),
             chosen: Spikes::new(layout.lanes),
             firing: Vec::new(),

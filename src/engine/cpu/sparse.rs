@@ -99,6 +99,8 @@ pub struct SparseView<'a> {
     weights: &'a SparseWeights,
     slice: usize,
     pub targets: Range<usize>,
+    /// The row of each of those, if they have been moved. Only delivery looks at it.
+    rows: Option<&'a [u32]>,
 }
 
 /// The spikes that reach a part, with its list of targets.
@@ -117,7 +119,11 @@ impl<'a> SparseView<'a> {
         let projection = &shared.plan.projections[index];
         let sparse = projection.sparse().expect("only sparse projections have such weights");
         let targets = shared.layout.shapes[shared.plan.fields[projection.received].group].elements(slice);
-        Self { shared, projection, sparse, starts: &shared.slice_starts[index], weights, slice, targets }
+        Self { shared, projection, sparse, starts: &shared.slice_starts[index], weights, slice, targets, rows: None }
+    }
+
+    pub fn with_rows(self, rows: Option<&'a [u32]>) -> Self {
+        Self { rows, ..self }
     }
 
     #[inline(always)]
@@ -170,7 +176,7 @@ impl<'a> SparseView<'a> {
 
     /// Whether the spikes are likely to reach few of the slice's vectors of targets.
     fn are_few(&self, spikes: &Spikes, vectors: usize) -> bool {
-        let mut left = Some(vectors * self.shared.layout.slices / 2);
+        let mut left = (spikes.rows.len() < vectors).then_some(vectors * self.shared.layout.slices / 2);
         spikes.rows.iter().all(|branch| {
             left = left.and_then(|left| left.checked_sub(self.sparse.branch(*branch as usize).len()));
             left.is_some()
@@ -210,7 +216,8 @@ impl<'a> SparseView<'a> {
     ) {
         /// More branches would push the first ones out of the cache.
         const FETCHED: usize = 64;
-        for places in spikes.rows.iter().take(FETCHED).map(|branch| self.places(list, *branch as usize)) {
+        let fetched = if self.sparse.has_short_branches() { 0 } else { FETCHED };
+        for places in spikes.rows.iter().take(fetched).map(|branch| self.places(list, *branch as usize)) {
             self.weights.words.get(places.clone()).into_iter().for_each(vector::prefetch);
             vector::prefetch(&list[places]);
         }
@@ -234,7 +241,8 @@ impl<'a> SparseView<'a> {
     ) {
         for (branch, values) in spikes.iter() {
             for place in self.places(list, branch) {
-                let first = (list[place].index() - self.targets.start) * lanes;
+                let target = list[place].index() - self.targets.start;
+                let first = self.rows.map_or(target, |rows| rows[target] as usize) * lanes;
                 for lane in 0..lanes {
                     let x = f32::from_bits(values[lane & (spikes.lanes - 1)]);
                     visit(first + lane, lane, x, self.weights.real(place, lane));
@@ -254,10 +262,13 @@ impl<'a> SparseView<'a> {
         scales: &[f32],
         sums: &mut [N],
     ) {
+        let add = |at: usize, lane: usize, x: f32, weight: f32| {
+            sums[at] += N::from(rounded_one(weight, scales[lane])) * N::from(x as i32);
+        };
         if self.shared.layout.lanes > 1 {
-            return self.each_synapse(list, spikes, self.shared.layout.lanes, |at, lane, x, weight| {
-                sums[at] += N::from(rounded_one(weight, scales[lane])) * N::from(x as i32);
-            });
+            return self.each_synapse(list, spikes, self.shared.layout.lanes, add);
+        } else if self.rows.is_some() || self.sparse.has_short_branches() {
+            return self.each_synapse(list, spikes, 1, add);
         }
         let (first, scale) = (self.targets.start, scales[0]);
         for (branch, values) in spikes.iter() {

@@ -44,7 +44,12 @@ impl Spikes {
     #[inline(always)]
     pub fn each(&self, level: Level, mut visit: impl FnMut(u32, usize)) {
         if self.lanes == 1 {
-            return self.rows.iter().for_each(|row| visit(*row, 0));
+            return self
+                .rows
+                .iter()
+                .zip(&self.values)
+                .filter(|(_, value)| **value != 0)
+                .for_each(|(row, _)| visit(*row, 0));
         }
         dispatch!(level, simd => for (row, values) in self.iter() {
             for (first, words) in (0..).step_by(WIDTH).zip(values.as_chunks().0) {

@@ -13,21 +13,17 @@ use crate::ir::{Convolution, FieldId, Projection};
 
 impl Slice {
     pub fn list_branches(&mut self, shared: &Shared, index: usize, step: u32) {
-        let (projection, branches) = (&shared.plan.projections[index], &mut self.inboxes[index].branches);
+        let (projection, Inbox { branches, calendar, .. }) =
+            (&shared.plan.projections[index], &mut self.inboxes[index]);
+        if let Some(itinerary) = shared.itineraries[index].get(self.number) {
+            return calendar.list(itinerary, &self.sent[projection.source], step, branches);
+        }
         branches.clear();
         for (rank, &delay) in (0..).zip(&projection.delays) {
             let spikes = self.sent[projection.source].at(step, delay);
             branches.rows.extend(spikes.rows.iter().map(|row| row * projection.delays.len() as u32 + rank));
             branches.values.extend(&spikes.values);
         }
-    }
-
-    pub fn list_synaptic_branches(&mut self, shared: &Shared, index: usize, step: u32) {
-        let (projection, Inbox { branches, calendar, .. }) =
-            (&shared.plan.projections[index], &mut self.inboxes[index]);
-        let max_delay = shared.plan.sources[projection.source].max_delay;
-        branches.clear();
-        calendar.list(projection, max_delay, &self.sent[projection.source], step, branches);
     }
 
     /// What arrives, and the words and lanes of the field that counts it.
@@ -48,6 +44,7 @@ impl Slice {
         if layout.is_dense[projection.source] {
             return self.deliver_whole_input(shared, index, weights);
         }
+        self.wake_targets(shared, index, step, weights);
         let amounts = projection.amounts.map(|field| (field, self.branch_rows(shared, field)));
         let inbox = &mut self.inboxes[index];
         let mut arrived = arrivals(projection, &self.sent, &inbox.branches, step);
@@ -66,7 +63,12 @@ impl Slice {
         if arrived.is_empty() {
             inbox.touched.erase(&mut self.arena[layout.range(projection.received)]);
         } else {
-            sum_arrivals(shared, (index, self.number), arrived, &mut self.arena, weights, &mut inbox.touched);
+            let targets = Targets {
+                slice: self.number,
+                rows: self.rosters[projection.column_group].rows(),
+                touched: &mut inbox.touched,
+            };
+            sum_arrivals(shared, index, targets, arrived, &mut self.arena, weights);
         }
     }
 
@@ -98,20 +100,28 @@ fn fits_one_word(shared: &Shared, projection: &Projection, arrived: &Spikes, are
     spikes.saturating_mul(u64::from(largest) * u64::from(per_pair)) <= i32::MAX as u64
 }
 
+/// What a slice knows of a projection's targets.
+struct Targets<'a> {
+    slice: usize,
+    /// Each one's row, if they have been moved.
+    rows: Option<&'a [u32]>,
+    touched: &'a mut Touched,
+}
+
 /// Hands the arrivals to the loop for the projection's storage.
 fn sum_arrivals(
     shared: &Shared,
-    (index, slice): (usize, usize),
+    index: usize,
+    Targets { slice, rows, touched }: Targets,
     arrived: &Spikes,
     arena: &mut [Vector],
     weights: &mut Weights,
-    touched: &mut Touched,
 ) {
     let projection = &shared.plan.projections[index];
     let fits_one_word = fits_one_word(shared, projection, arrived, arena);
     let [received, scales] = received_and_scales(shared, projection, arena);
     if let Some(sparse_weights) = weights.sparse(index) {
-        let part = SparseView::new(shared, index, sparse_weights, slice);
+        let part = SparseView::new(shared, index, sparse_weights, slice).with_rows(rows);
         // SAFETY: a slice writes only the weights onto its own targets. Weights that all trials share never
         // learn, and those that episodes share wait for their batch, as `run_side_by_side` checks.
         return unsafe { part.deliver(arrived, fits_one_word, scales, received, touched) };

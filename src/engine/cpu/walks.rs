@@ -46,19 +46,25 @@ impl Lane<'_> {
     fn visit(self, branch: usize, place: usize, target: usize) -> Visit {
         Visit { place, lane: self.number, source: self.of_branch(branch), target: self.of_target(target) }
     }
-
-    /// The listed elements that have a spike in this lane.
-    fn among(self, spikes: &Spikes) -> impl Iterator<Item = usize> {
-        spikes.iter().filter(move |(_, values)| values[self.number & (spikes.lanes - 1)] != 0).map(|(row, _)| row)
-    }
 }
 
 impl<'a> Walker<'a> {
-    fn lanes(&self) -> impl Iterator<Item = Lane<'a>> + use<'a> {
-        let (shared, rows, first_target) = (self.batch.shared, self.rows, self.columns.start);
+    /// The one with the number 0.
+    fn first_lane(&self) -> Lane<'a> {
+        let shared = self.batch.shared;
         let source_lanes = self.batch.walk.source_field.map_or(1, |field| shared.lanes_of(field));
-        let lanes = shared.layout.lanes;
-        (0..lanes).map(move |number| Lane { rows, number, lanes, source_lanes, first_target })
+        Lane { rows: self.rows, number: 0, lanes: shared.layout.lanes, source_lanes, first_target: self.columns.start }
+    }
+
+    /// Calls `visit` with each listed element, once for each lane in which it has a spike.
+    #[inline(always)]
+    fn each_spike(&mut self, spikes: &Spikes, mut visit: impl FnMut(&mut Self, Lane<'a>, usize)) {
+        let first = self.first_lane();
+        // A list that all trials share has one lane for all of them.
+        let copies = first.lanes / spikes.lanes;
+        spikes.each(self.batch.shared.level, |element, lane| {
+            (lane..lane + copies).for_each(|number| visit(self, Lane { number, ..first }, element as usize));
+        });
     }
 
     fn words(&self, field: FieldId) -> &'a [u32] {
@@ -80,48 +86,48 @@ impl<'a> Walker<'a> {
     }
 
     pub fn over_rows(mut self, rows: &Spikes) {
-        for lane in self.lanes() {
-            lane.among(rows).for_each(|branch| self.row(lane, branch, |_| true));
-        }
+        self.each_spike(rows, |walker, lane, branch| walker.row(lane, branch, |_| true));
         self.batch.flush();
     }
 
     pub fn over_spikes(mut self, spikes: &OnSpikes, arrived: &Spikes, fired: &Spikes) {
-        let (counts, factors) = (self.words(spikes.arrived), spikes.source_factor.map(|field| self.words(field)));
-        for lane in self.lanes() {
-            if spikes.acts_on_arrival {
-                self.arrivals(lane, spikes, arrived);
-            }
-            for target in lane.among(fired) {
-                self.projection.each_onto(target, |branch, place| {
-                    let source = lane.of_branch(branch);
-                    let was_visited = spikes.acts_on_arrival && counts[source] != 0;
-                    if !was_visited && factors.is_none_or(|factors| factors[source] != 0) {
-                        self.batch.push(lane.visit(branch, place, target));
-                    }
-                });
-            }
+        if spikes.acts_on_arrival && !arrived.is_empty() {
+            self.arrivals(spikes, arrived);
         }
+        let (counts, factors) = (self.words(spikes.arrived), spikes.source_factor.map(|field| self.words(field)));
+        self.each_spike(fired, |walker, lane, target| {
+            walker.projection.each_onto(target, |branch, place| {
+                let source = lane.of_branch(branch);
+                let was_visited = spikes.acts_on_arrival && counts[source] != 0;
+                if !was_visited && factors.is_none_or(|factors| factors[source] != 0) {
+                    walker.batch.push(lane.visit(branch, place, target));
+                }
+            });
+        });
         self.batch.flush();
     }
 
-    fn arrivals(&mut self, lane: Lane, spikes: &OnSpikes, arrived: &Spikes) {
-        let mut branches = lane.among(arrived).peekable();
-        if !matches!(self.projection.wiring, Wiring::All) || branches.peek().is_none() {
-            return branches.for_each(|branch| self.row(lane, branch, |_| true));
+    fn arrivals(&mut self, spikes: &OnSpikes, arrived: &Spikes) {
+        if !matches!(self.projection.wiring, Wiring::All) {
+            return self.each_spike(arrived, |walker, lane, branch| walker.row(lane, branch, |_| true));
         }
         // Where neurons compete, few columns of a matrix have a factor.
-        let (factors, targets) = (spikes.target_factors.map(|field| self.words(field)), self.projection.targets);
-        let has_factor = |target: &usize| factors.iter().any(|factor| factor[lane.of_target(*target)] != 0);
-        let active = Vec::from_iter((0..targets).filter(has_factor));
-        for branch in branches {
-            active.iter().for_each(|&target| self.batch.push(lane.visit(branch, branch * targets + target, target)));
-        }
+        let ([up, down], targets) = (spikes.target_factors.map(|field| self.words(field)), self.projection.targets);
+        let has_factor = |word: usize| up[word] | down[word] != 0;
+        let lanes = self.batch.shared.layout.lanes;
+        let active =
+            Vec::from_iter((0..targets).filter(|target| (target * lanes..(target + 1) * lanes).any(has_factor)));
+        self.each_spike(arrived, |walker, lane, branch| {
+            for &target in active.iter().filter(|target| has_factor(lane.of_target(**target))) {
+                walker.batch.push(lane.visit(branch, branch * targets + target, target));
+            }
+        });
     }
 
     pub fn over_all(mut self, unchanged: &Unchanged) {
         let (spiked, variables) = (unchanged.columns.map(|field| self.words(field)), self.batch.variables);
-        for lane in self.lanes() {
+        let first = self.first_lane();
+        for lane in (0..first.lanes).map(|number| Lane { number, ..first }) {
             let may_change =
                 |place: usize| !unchanged.with_no_sum || variables[place * lane.lanes + lane.number].load(Relaxed) != 0;
             let is_chosen = |column: &usize| spiked.is_none_or(|spiked| spiked[lane.of_target(*column)] != 0);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::dispatch::When;
-use super::jobs::{Fence, Stage, Sweep, Task};
+use super::jobs::{Stage, Sweep, Task};
 use super::layout::Layout;
 
 pub const SMALL_WORKGROUP: usize = 64;
@@ -121,7 +121,7 @@ impl StepCounts {
         Self {
             sweeps: tasks.into_iter().flat_map(|task| task.sweeps.iter().copied()).collect(),
             barriers: meetings.len(),
-            fences: meetings.iter().filter(|stage| stage.fences.contains(&Fence::Always)).count(),
+            fences: meetings.iter().map(|stage| stage.certain_fences()).sum(),
         }
     }
 }

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 
 use crate::ir::{Access, GroupId, Purpose, Resource};
 
+const FENCE: &str = "storageBarrier();";
+
 /// What a job can read or write.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Memory {
@@ -156,10 +158,15 @@ impl Job {
 }
 
 impl Stage {
+    /// The fences that it has even if no condition holds. They are counted in the WGSL, so that the two cannot part.
+    pub fn certain_fences(&self) -> usize {
+        self.with_barrier("").matches(FENCE).count() * usize::from(self.fences.contains(&Fence::Always))
+    }
+
     /// Its `statements`, and the barrier after them.
     pub fn with_barrier(&self, statements: &str) -> String {
         if self.fences.contains(&Fence::Always) && !self.fences.iter().any(|fence| matches!(fence, Fence::If(_))) {
-            return format!("{statements}storageBarrier(); workgroupBarrier();\n");
+            return format!("{statements}{FENCE} workgroupBarrier();\n");
         }
         let conditions = self.fences.iter().filter_map(|fence| match fence {
             Fence::Never => None,
@@ -171,9 +178,9 @@ impl Stage {
             // The owners of those words have written them without a fence.
             condition => format!(
                 "{{ let crosses = {condition};
-                if crosses {{ storageBarrier(); }}
+                if crosses {{ {FENCE} }}
                 {statements}
-                if crosses {{ storageBarrier(); }}
+                if crosses {{ {FENCE} }}
                 workgroupBarrier(); }}\n"
             ),
         }
@@ -246,6 +253,28 @@ mod tests {
             |&(sums, writes, is_local, delay)| Access { resource: Memory::Sums(sums), writes, is_local, delay };
         let tasks = vec![Task::new("f".into(), 1, Sharing::Elements(GroupId(group)))];
         Job { purpose: Purpose::Deliver, accesses: accesses.iter().map(access).collect(), tasks, fence: Fence::Never }
+    }
+
+    /// A software adapter runs a workgroup on one thread, and so would not show a missing fence.
+    #[test]
+    fn a_stage_has_the_fences_that_its_jobs_need() {
+        let written = |fences: &[Fence]| {
+            let stage = Stage { purpose: Purpose::Learn, tasks: Vec::new(), fences: fences.to_vec() };
+            let text = Vec::from_iter(stage.with_barrier("work(); ").split_whitespace()).join(" ");
+            (text, stage.certain_fences())
+        };
+        let fenced_if = |condition: &str| {
+            let fence = "if crosses { storageBarrier(); }";
+            format!("{{ let crosses = {condition}; {fence} work(); {fence} workgroupBarrier(); }}")
+        };
+        let [a, b] = ["a", "b"].map(|condition| Fence::If(condition.into()));
+        assert_eq!(written(&[Fence::Never]), ("work(); workgroupBarrier();".into(), 0));
+        assert_eq!(
+            written(&[Fence::Never, Fence::Always]),
+            ("work(); storageBarrier(); workgroupBarrier();".into(), 1)
+        );
+        assert_eq!(written(&[a.clone(), Fence::Never, b]), (fenced_if("a || b"), 0));
+        assert_eq!(written(&[a, Fence::Always]), (fenced_if("a || true"), 2));
     }
 
     #[test]

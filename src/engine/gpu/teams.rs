@@ -89,21 +89,17 @@ fn targets_of_a_spike(projection: &Projection) -> usize {
     }
 }
 
-fn branch_lengths(projection: &Projection) -> impl Iterator<Item = usize> {
-    projection.sparse().into_iter().flat_map(|sparse| (0..sparse.branches()).map(|branch| sparse.branch(branch).len()))
-}
-
 /// The synapses of a sparse branch at which spikes often arrive. Unless most branches are empty, no seed changes it.
 pub fn usual_branch(projection: &Projection) -> usize {
     let mean = projection.capacity.div_ceil(projection.branches().max(1));
-    let used = branch_lengths(projection).filter(|length| *length > 0).count();
+    let used = projection.sparse().map_or(0, |sparse| sparse.branch_lengths().above_zero);
     // The commonest delay has about twice the mean.
     let of_the_shape = if projection.delays.len() > 1 { 2 * mean } else { mean };
     of_the_shape.max(projection.stored_weights() / used.max(1) / 2).max(1)
 }
 
 pub fn longest_branch(projection: &Projection) -> usize {
-    branch_lengths(projection).fold(0, usize::max)
+    projection.sparse().map_or(0, |sparse| sparse.branch_lengths().longest)
 }
 
 impl Team {
