@@ -1,4 +1,5 @@
-//! The `cpu` engine leaves out neurons at rest, and the delays that no spike uses. Random models are too small and too
+//! The `cpu` engine leaves out neurons at rest, the delays that no spike uses, and draws that another slice makes.
+//! Random models are too small and too
 //! lively to lean on that, so these do, and must still give the reference engine's bits.
 
 use spikelet::{Engine, Model, Options, Schedule};
@@ -89,4 +90,14 @@ fn branches_that_share_a_history_learn_as_if_each_had_its_own() {
     }
     check(DELAYED, &["projections.p.short_term={ u = 0.5, tau_rec = 30.0, tau_facil = 50.0 }"]);
     check(DELAYED, &["projections.p.plasticity.rule=stdp", "duration=30", "episodes=8"]);
+}
+
+#[test]
+fn slices_that_draw_for_each_other_get_the_spikes_of_one_that_draws_alone() {
+    // Rare spikes are picked out, and the others counted. Channels with no rate are left out.
+    for rate in ["5.0", "900.0", "{ uniform = [0.0, 20.0] }", "{ normal = [0.0, 300.0], clip = [0.0, 900.0] }"] {
+        let input = format!("inputs.x={{ size = 150, poisson = {rate} }}");
+        check(DELAYED, &[&input, "projections.drive.connect.total=600", "projections.drive.weight=0.02"]);
+        check(DELAYED, &[&input, "projections.p.delay=200", "projections.drive.plasticity.rule=stdp", "trials=2"]);
+    }
 }

@@ -10,6 +10,7 @@ use super::layout::{BLOCK, STRIDE};
 use super::operations::CompiledWalk;
 use super::shared::Shared;
 use super::store::Held;
+use super::sums::rounded_one;
 use super::vector::{self, Vector, WIDTH};
 use crate::ir::{SynapseSlot, sum_to_f32};
 
@@ -49,6 +50,8 @@ pub struct Batch<'a> {
     pub weights: Held<'a>,
     /// For each synapse and lane, its two further words.
     pub variables: &'a [AtomicI64],
+    /// Whether no other thread adds to those of the slice's synapses.
+    pub is_exclusive: bool,
     pub memory: &'a mut BatchMemory,
 }
 
@@ -117,7 +120,12 @@ impl Batch<'_> {
                 }),
                 SynapseSlot::AddToSum => {
                     for (cell, result) in cells.filter(|(_, result)| **result != 0) {
-                        cell.fetch_add(f32::from_bits(*result).round_ties_even() as i64, Relaxed);
+                        let summand = i64::from(rounded_one(f32::from_bits(*result), 1.0));
+                        if self.is_exclusive {
+                            cell.store(cell.load(Relaxed).wrapping_add(summand), Relaxed);
+                        } else {
+                            cell.fetch_add(summand, Relaxed);
+                        }
                     }
                 }
                 _ => unreachable!("a synapse writes only its own words"),

@@ -1,5 +1,6 @@
-//! What a slice's inputs send. Every slice of a pack works that out for itself.
+//! What a slice's inputs send. Every slice of a pack works that out for itself, unless they have shared the draws.
 
+use super::poisson::Draw;
 use super::shared::Shared;
 use super::slice::Slice;
 use super::tapes::Program;
@@ -42,6 +43,17 @@ impl Slice {
         }
     }
 
+    /// Lists in `chosen` what this slice's part of a Poisson input will send in a later step of the episode.
+    pub fn draw_own_part(&mut self, shared: &Shared, (input, program): (usize, &Program), step: u32) {
+        let (Drive::Poisson(poisson), player) = (&shared.plan.inputs[input], &mut self.players[input]) else {
+            unreachable!("slices share the draws of Poisson inputs only")
+        };
+        shared.layout.step.fill(&mut self.arena, step);
+        let draw = Draw { poisson, program, step, vectors: player.generator.part(self.number, shared.layout.slices) };
+        self.chosen.lanes = 1;
+        player.generator.list(shared, &draw, &mut self.arena, &mut player.dense, &mut self.chosen);
+    }
+
     pub fn send_input(&mut self, shared: &Shared, input: usize, program: Option<&Program>, phase: usize, step: u32) {
         let (layout, drive) = (&shared.layout, &shared.plan.inputs[input]);
         let (source, sent, player) =
@@ -70,10 +82,13 @@ impl Slice {
                     self.arena[layout.range(*field)].fill(Vector::ZERO);
                 }
             }
-            (Drive::Poisson(poisson), Some(draw)) => {
-                player.generator.draw(shared, (poisson, draw), &mut self.arena, step, &mut player.dense);
-                if !layout.is_dense[input] {
-                    sent.collect(shared.level, &player.dense, &self.arena[indices], u32::MAX);
+            (Drive::Poisson(_), _) if let Some(drawn) = player.ahead.take(step) => std::mem::swap(sent, drawn),
+            (Drive::Poisson(poisson), Some(program)) => {
+                let draw = Draw { poisson, program, step, vectors: player.generator.part(0, 1) };
+                if layout.is_dense[input] {
+                    player.generator.count(shared, &draw, &mut self.arena, &mut player.dense);
+                } else {
+                    player.generator.list(shared, &draw, &mut self.arena, &mut player.dense, sent);
                 }
             }
             (Drive::Computed(_), Some(program)) => {

@@ -20,6 +20,10 @@ const MAX_LANES: usize = 256;
 const SLICE_ALIGN: usize = 32;
 /// Threads take about as long to meet as to do this much work.
 const WORTH_A_MEETING: usize = 40_000;
+/// A Poisson input with more channels takes longer to draw than to hand round.
+const FEW_CHANNELS: usize = 2 * WIDTH;
+/// The longest window in which slices draw for each other.
+const MOST_STEPS_AHEAD: u32 = 64;
 
 /// Tapes run on this many vectors at a time, so every buffer has room for a multiple of it.
 pub const STRIDE: usize = 4;
@@ -121,6 +125,8 @@ pub struct Layout {
     pub window: u32,
     /// For each source, whether it keeps what it sends as a word for each channel, and not as a list.
     pub is_dense: Vec<bool>,
+    /// For each input, whether each slice draws a part of its spikes, a window ahead, for all of them.
+    pub shares_draws: Vec<bool>,
     pub shapes: Vec<Shape>,
     /// For each group.
     pub histories: Vec<Option<History>>,
@@ -157,6 +163,8 @@ impl Layout {
             _ => (1, 1),
         };
 
+        let shares_draws =
+            Vec::from_iter((0..plan.inputs.len()).map(|input| slices > 1 && is_worth_sharing(plan, input)));
         let by_trial = groups_that_read_their_trial(plan);
         let lanes_of = |group| if is_same_in_every_trial(plan, group, &by_trial) { 1 } else { lanes };
         let histories: Vec<Option<History>> =
@@ -177,7 +185,12 @@ impl Layout {
             schedule,
             lanes,
             slices,
-            window: if slices > 1 { window } else { u32::MAX },
+            window: match slices {
+                1 => u32::MAX,
+                _ if shares_draws.contains(&true) => window.min(MOST_STEPS_AHEAD),
+                _ => window,
+            },
+            shares_draws,
             is_dense: (0..plan.sources.len()).map(|source| plan.is_private(source)).collect(),
             belongings: if lanes == 1 { belongings(plan, &fields, &indices) } else { vec![None; plan.groups.len()] },
             fields,
@@ -250,12 +263,22 @@ fn has_sliced_storage(plan: &Plan, pass: &Pass) -> bool {
     }
 }
 
+/// Whether an input is a Poisson one that every slice needs whole.
+fn is_worth_sharing(plan: &Plan, input: usize) -> bool {
+    matches!(plan.inputs[input], Drive::Poisson(_))
+        && plan.sources[input].size > FEW_CHANNELS
+        && !plan.is_private(input)
+}
+
 fn choose(plan: &Plan, threads: usize, window: u32) -> Schedule {
+    let has_many_neurons = plan.populations.iter().any(|population| plan.size_of(population.v) > SLICE_ALIGN);
+    let has_many_draws =
+        (0..plan.inputs.len()).any(|input| plan.sources[input].size > MAX_LANES && is_worth_sharing(plan, input));
     if suits_packing(plan) {
         Schedule::Trials
     } else if plan.trials < threads
         && plan.work_per_step() * window.min(plan.phases[0].steps) as usize >= WORTH_A_MEETING
-        && plan.populations.iter().any(|population| plan.size_of(population.v) > SLICE_ALIGN)
+        && (has_many_neurons || has_many_draws)
     {
         Schedule::Slices
     } else {

@@ -67,10 +67,19 @@ impl Slice {
         }
         let part =
             weights.sparse(index).map(|sparse_weights| SparseView::new(shared, index, sparse_weights, self.number));
-        let (variables, weights) = (weights.variables(index), weights.held(index));
+        let (is_exclusive, variables, weights) =
+            (weights.is_exclusive(), weights.variables(index), weights.held(index));
         let walker = Walker {
             rows: walk.source_field.map(|field| self.branch_rows(shared, field)).unwrap_or_default(),
-            batch: Batch { shared, walk, arena: &self.arena, weights, variables, memory: &mut self.batch },
+            batch: Batch {
+                shared,
+                walk,
+                arena: &self.arena,
+                weights,
+                variables,
+                is_exclusive,
+                memory: &mut self.batch,
+            },
             projection,
             part,
             columns: shared.layout.shapes[projection.column_group].elements(self.number),

@@ -8,13 +8,15 @@ use super::history::Cursor;
 use super::poisson::Generator;
 use super::roster::Roster;
 use super::shared::Shared;
-use super::spikes::{Ring, Spikes};
+use super::spikes::{Ahead, Ring, Spikes};
 use super::touched::Touched;
 use super::vector::{self, Vector};
 use crate::engine::Volley;
 use crate::ir::Projection;
 
+/// On cache lines of its own, since the next slice belongs to another thread.
 #[derive(Clone)]
+#[repr(align(128))]
 pub struct Slice {
     pub number: usize,
     pub first_trial: usize,
@@ -57,6 +59,7 @@ pub struct Player {
     pub shown: Option<usize>,
     pub frame: Vec<u32>,
     pub generator: Generator,
+    pub ahead: Ahead,
     /// What each channel sends, before it is listed or in place of that.
     pub dense: Vec<Vector>,
 }

@@ -171,3 +171,31 @@ impl Ring {
         &mut self.slots[slot]
     }
 }
+
+/// What an input will send in the next steps, if that is known.
+#[derive(Clone, Default)]
+pub struct Ahead {
+    steps: Range<u32>,
+    /// From the last of those steps to the first.
+    lists: Vec<Spikes>,
+}
+
+impl Ahead {
+    /// Makes an empty list for each of some steps.
+    pub fn expect(&mut self, steps: Range<u32>) {
+        self.lists.resize(steps.len().max(self.lists.len()), Spikes::new(1));
+        self.lists[..steps.len()].iter_mut().for_each(Spikes::clear);
+        self.steps = steps;
+    }
+
+    pub fn at_mut(&mut self, step: u32) -> &mut Spikes {
+        &mut self.lists[(self.steps.end - 1 - step) as usize]
+    }
+
+    /// The list of the next step, which is then no longer ahead.
+    pub fn take(&mut self, step: u32) -> Option<&mut Spikes> {
+        let next = self.steps.next()?;
+        assert_eq!(next, step, "the steps that have been drawn are the next to run");
+        Some(self.at_mut(step))
+    }
+}

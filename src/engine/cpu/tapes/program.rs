@@ -17,7 +17,7 @@ pub struct Program {
     /// What is the same for all elements, with the vectors for which it is computed once.
     invariants: Vec<(Routine, Range<usize>)>,
     body: Routine,
-    /// The size of its group, with the padding that it runs over.
+    /// The size of its group, with any padding that it runs over.
     pub vectors: usize,
 }
 
@@ -42,12 +42,12 @@ impl Period {
 impl Program {
     /// For all elements of the kernel's group.
     pub fn for_group(kernel: &Kernel, layout: &Layout, space: &mut Workspace) -> Self {
-        let vectors = match layout.shapes[kernel.group].vectors {
-            1 => 1,
-            _ if kernel.group == TRIAL => BLOCK,
-            vectors => vectors.next_multiple_of(STRIDE),
-        };
-        Self::new(&kernel.tape, |slot| layout.buffer(slot, kernel.group), vectors, space)
+        let own = layout.shapes[kernel.group].vectors;
+        // The interpreter does a whole stride sooner than a part of one.
+        let padded = |vectors: usize| if vectors == 1 { 1 } else { vectors.next_multiple_of(STRIDE) };
+        let vectors = if kernel.group == TRIAL && own > 1 { BLOCK } else { own };
+        let program = Self::new(&kernel.tape, |slot| layout.buffer(slot, kernel.group), padded(vectors), space);
+        Self { vectors: if program.body.is_generated() { vectors } else { padded(vectors) }, ..program }
     }
 
     /// `buffer` tells where each slot lies in the workspace's arena.

@@ -35,7 +35,6 @@ impl Routine {
         Self { code, vectors, reach: furthest.max(space.arena.vectors) }
     }
 
-    #[cfg(test)]
     pub fn is_generated(&self) -> bool {
         !matches!(self.code, Code::Interpreted(_))
     }
