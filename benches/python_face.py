@@ -1,7 +1,9 @@
 """Times the Python package: the workloads beside the command, single calls, and a large edge list."""
 
 import argparse
+import itertools
 import json
+import math
 import statistics
 import subprocess
 import tempfile
@@ -50,6 +52,46 @@ def calls(inputs: int, neurons: int, number: int) -> None:
         print(f"{inputs} x {neurons}, {name:14} {1e6 * seconds:8.1f} us")
 
 
+def reward_agents(agents: int = 256, states: int = 162, actions: int = 2, number: int = 300) -> None:
+    """One step of agents that each see one state and learn by reward, beside the same equations in NumPy."""
+    rng = np.random.default_rng(0)
+    sights = itertools.cycle(np.eye(states, dtype=np.float32)[rng.integers(states, size=(50, agents))])
+    reward = rng.normal(0, 0.01, (agents, 1)).astype(np.float32)
+
+    model = sk.Model(dt=1.0, duration=1e6, trials=agents)
+    x, out = model.input("x", states, feed="spikes"), model.population("out", actions)
+    model.input("reward", 1, feed="values")
+    model.connect(x, out, weight=sk.uniform(0.0, 0.3), plasticity=sk.stdp(reward="reward", tau_eligibility=50.0))
+    simulation = sk.Simulation(model, engine="cpu")
+
+    def in_spikelet() -> None:
+        simulation.feed(x, next(sights))
+        simulation.feed("reward", reward)
+        simulation.step()
+        simulation.spikes(out)
+
+    # NumPy is fastest with the longest axes last.
+    weights = rng.uniform(0, 0.3, (actions, agents, states)).astype(np.float32)
+    eligibility, pre = np.zeros_like(weights), np.zeros_like(weights[0])
+    v, post = np.zeros((2, actions, agents), np.float32)
+
+    def in_numpy() -> None:
+        seen = next(sights)
+        for variable, tau in (v, 20), (pre, 20), (post, 20), (eligibility, 50):
+            variable *= math.exp(-1 / tau)
+        v[:] += np.einsum("ats,ts->at", weights, seen)
+        fired = v >= 1
+        v[fired] = 0
+        eligibility[:] += (np.float32(1e-3) * fired)[..., None] * pre - (1.2e-3 * post)[..., None] * seen
+        pre[:] += seen
+        post[:] += fired
+        np.clip(weights + reward * eligibility, 0, 1, out=weights)
+
+    for name, step in ("Spikelet", in_spikelet), ("NumPy", in_numpy):
+        seconds = statistics.median(timeit.repeat(step, number=number, repeat=5)) / number
+        print(f"a step of {agents} reward agents in {name}: {1e3 * seconds:.2f} ms")
+
+
 def edge_list(runs: int, synapses: int, neurons: int = 20_000) -> None:
     rng = np.random.default_rng(0)
     edges = {"pre": rng.integers(neurons, size=synapses), "post": rng.integers(neurons, size=synapses)}
@@ -72,6 +114,7 @@ def main() -> None:
     args = cli.parse_args()
     calls(40, 2, 20_000)
     calls(4000, 4000, 200)
+    reward_agents()
     edge_list(3, args.synapses)
     workloads(args.workloads, args.spikelet, args.runs)
 

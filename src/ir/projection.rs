@@ -95,6 +95,10 @@ impl Projection {
         if let Wiring::Sparse(sparse) = &self.wiring { Some(sparse) } else { None }
     }
 
+    pub fn delays_up_to(&self, longest: u32) -> &[u32] {
+        &self.delays[..self.delays.partition_point(|delay| *delay <= longest)]
+    }
+
     /// Each source has a branch for each delay.
     pub fn branches(&self) -> usize {
         self.sources * self.delays.len()

@@ -185,7 +185,7 @@ impl Sparse {
 
     /// Those of some branches only.
     pub fn columns_of(&self, branches: Range<usize>) -> Columns {
-        let mut by_delay: Vec<usize> = branches.collect();
+        let mut by_delay = Vec::from_iter(branches.filter(|branch| !self.branch(*branch).is_empty()));
         by_delay.sort_by_key(|branch| branch % self.delays);
         let synapses = by_delay.iter().flat_map(|&branch| self.branch(branch).map(move |place| (branch, place)));
         let (starts, entries) = with_targets!(&self.targets, list => group_by_key(

@@ -21,8 +21,10 @@ pub struct History {
     pub generations: usize,
     /// The rows of a generation: one for each source, and then padding to a whole vector.
     pub pitch: usize,
-    /// For each delay, the rows from the newest generation to its own.
+    /// For each delay that ends within an episode, the rows from the newest generation to its own.
     lags: Vec<usize>,
+    /// The number of all delays.
+    delays: usize,
     /// 2^64 over the number of delays, rounded up. The high half of its product with a branch is the source.
     per_delay: u64,
 }
@@ -43,19 +45,28 @@ impl History {
             return None;
         };
         let projection = &plan.projections[index];
-        let &[shortest, .., longest] = &projection.delays[..] else { return None };
-        let generations = (longest - shortest) as usize + 1;
-        let pitch = projection.sources.next_multiple_of(WIDTH.div_ceil(lanes));
+        let &[shortest, _, ..] = &projection.delays[..] else { return None };
+        let in_time = projection.delays_up_to(plan.sources[projection.source].max_delay);
+        let generations = in_time.last().map_or(0, |longest| longest - shortest) as usize + 1;
+        let (delays, pitch) = (projection.delays.len(), projection.sources.next_multiple_of(WIDTH.div_ceil(lanes)));
         let is_small = generations * pitch * plan.trials <= MOST_WORDS;
-        let is_compact = generations <= projection.delays.len() * if is_small { WIDEST_SPREAD } else { USUAL_SPREAD };
-        // Gaps are filled from the spikes in flight, and none is kept for a delay that outlasts the episodes.
-        let keeps_spikes = longest <= plan.sources[projection.source].max_delay;
-        let lags = projection.delays.iter().map(|delay| (delay - shortest) as usize * pitch).collect();
-        let per_delay = u64::MAX / projection.delays.len() as u64 + 1;
-        (is_compact && keeps_spikes).then_some(Self { projection: index, generations, pitch, lags, per_delay })
+        (generations <= delays * if is_small { WIDEST_SPREAD } else { USUAL_SPREAD }).then(|| Self {
+            projection: index,
+            generations,
+            pitch,
+            lags: in_time.iter().map(|delay| (delay - shortest) as usize * pitch).collect(),
+            delays,
+            per_delay: u64::MAX / delays as u64 + 1,
+        })
     }
 
+    /// After those of the ring come those of a generation that stays at rest, for the delays that outlast the episodes.
     pub fn rows(&self) -> usize {
+        self.ring_rows() + if self.lags.len() < self.delays { self.pitch } else { 0 }
+    }
+
+    #[inline(always)]
+    fn ring_rows(&self) -> usize {
         self.generations * self.pitch
     }
 
@@ -67,12 +78,12 @@ impl History {
 
     /// The oldest generation becomes the newest.
     pub fn turn(&self, cursor: &mut Cursor) {
-        cursor.newest = self.wrap(cursor.newest + self.rows() - self.pitch);
+        cursor.newest = self.wrap(cursor.newest + self.ring_rows() - self.pitch);
     }
 
     #[inline(always)]
     fn wrap(&self, row: usize) -> usize {
-        if row >= self.rows() { row - self.rows() } else { row }
+        if row >= self.ring_rows() { row - self.ring_rows() } else { row }
     }
 }
 
@@ -85,7 +96,7 @@ impl BranchRows<'_> {
     pub fn of(self, branch: usize) -> usize {
         let Some((history, cursor)) = self.0 else { return branch };
         let source = ((branch as u128 * u128::from(history.per_delay)) >> 64) as usize;
-        let rank = branch - source * history.lags.len();
-        history.wrap(cursor.newest + history.lags[rank]) + source
+        let rank = branch - source * history.delays;
+        history.lags.get(rank).map_or(history.ring_rows(), |lag| history.wrap(cursor.newest + lag)) + source
     }
 }

@@ -32,7 +32,7 @@ impl Itinerary {
     /// `max_delay` is that of the source.
     pub fn new(projection: &Projection, sparse: &Sparse, max_delay: u32, targets: Range<usize>) -> Self {
         let (delays, mut starts, mut stops) = (&projection.delays, vec![0], Vec::new());
-        let in_time = &delays[..delays.partition_point(|delay| *delay <= max_delay)];
+        let in_time = projection.delays_up_to(max_delay);
         for source in 0..projection.sources {
             for (branch, &delay) in (source * delays.len()..).zip(in_time) {
                 if sparse.branch(branch).any(|place| targets.contains(&sparse.target(place))) {

@@ -45,6 +45,8 @@ fn traces_are_worked_out_once_for_each_source_and_only_branches_with_synapses_ar
     let branches = plan.group_ids().find(|group| plan.groups[*group].kind == GroupKind::Arrivals(0)).unwrap();
     assert!(plan.groups[branches].size > 100);
     assert_eq!(layout.histories[branches].as_ref().map(|history| history.pitch), Some(16));
+    let outlasting = after_episode(QUIET, &["projections.p.plasticity.rule=stdp", "duration=20"]);
+    assert!(outlasting.shared.layout.histories[branches].is_some(), "delays past the end must not cost the history");
     // Every source fires in every step.
     let sparse = plan.projections[0].sparse().unwrap();
     let with_synapses = (0..sparse.branches()).filter(|branch| !sparse.branch(*branch).is_empty()).count();
