@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::choice::{SLICE_ALIGN, choose, has_sliced_storage, is_worth_sharing};
 use super::history::History;
 use super::rest::sleeping_groups;
 use super::vector::{Vector, WIDTH};
@@ -13,15 +14,7 @@ use crate::engine::Schedule;
 use crate::error::Result;
 use crate::ir::{Action, Drive, FieldId, GroupId, GroupKind, Pass, Plan, Slot, Sparse, TRIAL};
 
-/// A network with more synapses, or neurons, fills the lanes well by itself.
-const SMALL_NETWORK: usize = 2048;
 const MAX_LANES: usize = 256;
-/// Slices start at a whole word of recorded spikes.
-const SLICE_ALIGN: usize = 32;
-/// Threads take about as long to meet as to do this much work.
-const WORTH_A_MEETING: usize = 40_000;
-/// A Poisson input with more channels takes longer to draw than to hand round.
-const FEW_CHANNELS: usize = 2 * WIDTH;
 /// The longest window in which slices draw for each other.
 const MOST_STEPS_AHEAD: u32 = 64;
 
@@ -247,43 +240,6 @@ fn belongings(plan: &Plan, fields: &[Buffer], indices: &[Buffer]) -> Vec<Option<
         all[field.group.0].iter_mut().for_each(|own| own.fields.push(*buffer));
     }
     all
-}
-
-fn suits_packing(plan: &Plan) -> bool {
-    let neurons: usize = plan.sources.iter().map(|source| source.size).sum();
-    plan.trials >= WIDTH / 2 && plan.connections() + 8 * neurons <= SMALL_NETWORK
-}
-
-/// Whether the loop for a pass can keep to the synapses onto a slice's targets.
-fn has_sliced_storage(plan: &Plan, pass: &Pass) -> bool {
-    match &pass.action {
-        Action::Deliver(projection) => plan.projections[*projection].convolution().is_none(),
-        Action::Walk(walk) => walk.outer_product().is_some() || plan.projections[walk.projection].sparse().is_some(),
-        _ => true,
-    }
-}
-
-/// Whether an input is a Poisson one that every slice needs whole.
-fn is_worth_sharing(plan: &Plan, input: usize) -> bool {
-    matches!(plan.inputs[input], Drive::Poisson(_))
-        && plan.sources[input].size > FEW_CHANNELS
-        && !plan.is_private(input)
-}
-
-fn choose(plan: &Plan, threads: usize, window: u32) -> Schedule {
-    let has_many_neurons = plan.populations.iter().any(|population| plan.size_of(population.v) > SLICE_ALIGN);
-    let has_many_draws =
-        (0..plan.inputs.len()).any(|input| plan.sources[input].size > MAX_LANES && is_worth_sharing(plan, input));
-    if suits_packing(plan) {
-        Schedule::Trials
-    } else if plan.trials < threads
-        && plan.work_per_step() * window.min(plan.phases[0].steps) as usize >= WORTH_A_MEETING
-        && (has_many_neurons || has_many_draws)
-    {
-        Schedule::Slices
-    } else {
-        Schedule::Neurons
-    }
 }
 
 fn shape(plan: &Plan, group: GroupId, lanes: usize, slices: usize) -> Shape {

@@ -4,6 +4,7 @@ mod access;
 mod barrier;
 mod batch;
 mod calendar;
+mod choice;
 mod convolution;
 mod crew;
 mod deferred;

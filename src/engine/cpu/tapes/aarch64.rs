@@ -3,6 +3,8 @@
 //! One of the routine's registers is four `q` registers, its *parts*, which together hold a vector. `x0` is the arena,
 //! `x1` the position in bytes, and `x2` the last position.
 
+#![expect(clippy::useless_conversion, reason = "the assembler converts each register's number")]
+
 use dynasmrt::aarch64::Aarch64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler, dynasm};
 

@@ -3,6 +3,8 @@
 //! One of the routine's registers is several `ymm` registers, its *parts*, so that the processor has work that does not
 //! wait for the last result. `rdi` is the arena, `rsi` the position in bytes, and `rdx` the last position.
 
+#![expect(clippy::useless_conversion, reason = "the assembler converts each register's number")]
+
 use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler, dynasm};
 
