@@ -10,9 +10,9 @@ const SMALL_NETWORK: usize = 2048;
 pub const SLICE_ALIGN: usize = 32;
 /// Threads take about as long to meet as to do this much work.
 const WORTH_A_MEETING: usize = 40_000;
-/// A Poisson input with more channels takes longer to draw than to hand round.
-const FEW_CHANNELS: usize = 2 * WIDTH;
-/// One with more is by itself a reason for slices.
+/// A Poisson input with more channels for each slice takes longer to draw than to hand round.
+const FEW_CHANNELS: usize = WIDTH;
+/// One with more in all is by itself a reason for slices.
 const MANY_CHANNELS: usize = 16 * WIDTH;
 
 fn suits_packing(plan: &Plan) -> bool {
@@ -29,18 +29,18 @@ pub fn has_sliced_storage(plan: &Plan, pass: &Pass) -> bool {
     }
 }
 
-/// Whether an input is a Poisson one that every slice needs whole.
-pub fn is_worth_sharing(plan: &Plan, input: usize) -> bool {
+/// Whether an input is a Poisson one that every slice needs whole, and that is large enough to draw in parts.
+pub fn is_worth_sharing(plan: &Plan, input: usize, slices: usize) -> bool {
     matches!(plan.inputs[input], Drive::Poisson(_))
-        && plan.sources[input].size > FEW_CHANNELS
+        && plan.sources[input].size > FEW_CHANNELS * slices
         && !plan.is_private(input)
 }
 
 /// `window` is zero if the network cannot be sliced.
 pub fn choose(plan: &Plan, threads: usize, window: u32) -> Schedule {
     let has_many_neurons = plan.populations.iter().any(|population| plan.size_of(population.v) > SLICE_ALIGN);
-    let has_many_draws =
-        (0..plan.inputs.len()).any(|input| plan.sources[input].size > MANY_CHANNELS && is_worth_sharing(plan, input));
+    let has_many_draws = (0..plan.inputs.len())
+        .any(|input| plan.sources[input].size > MANY_CHANNELS && is_worth_sharing(plan, input, threads));
     if suits_packing(plan) {
         Schedule::Trials
     } else if plan.trials < threads

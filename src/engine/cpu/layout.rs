@@ -157,7 +157,7 @@ impl Layout {
         };
 
         let shares_draws =
-            Vec::from_iter((0..plan.inputs.len()).map(|input| slices > 1 && is_worth_sharing(plan, input)));
+            Vec::from_iter((0..plan.inputs.len()).map(|input| slices > 1 && is_worth_sharing(plan, input, slices)));
         let by_trial = groups_that_read_their_trial(plan);
         let lanes_of = |group| if is_same_in_every_trial(plan, group, &by_trial) { 1 } else { lanes };
         let histories: Vec<Option<History>> =
