@@ -12,7 +12,9 @@ pub const SLICE_ALIGN: usize = 32;
 const WORTH_A_MEETING: usize = 40_000;
 /// A Poisson input with more channels for each slice takes longer to draw than to hand round.
 const FEW_CHANNELS: usize = WIDTH;
-/// One with more in all is by itself a reason for slices.
+/// With so many synapses for each of its channels, the draws are too small a part of a step to meet for.
+const MANY_SYNAPSES: usize = 2048;
+/// An input with more channels in all is by itself a reason for slices.
 const MANY_CHANNELS: usize = 16 * WIDTH;
 
 fn suits_packing(plan: &Plan) -> bool {
@@ -33,6 +35,7 @@ pub fn has_sliced_storage(plan: &Plan, pass: &Pass) -> bool {
 pub fn is_worth_sharing(plan: &Plan, input: usize, slices: usize) -> bool {
     matches!(plan.inputs[input], Drive::Poisson(_))
         && plan.sources[input].size > FEW_CHANNELS * slices
+        && plan.connections() < MANY_SYNAPSES * plan.sources[input].size
         && !plan.is_private(input)
 }
 
